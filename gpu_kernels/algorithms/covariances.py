@@ -1,0 +1,75 @@
+"""The four shapes that a mixture's covariances can take, laid out as scikit-learn's.
+
+full (k, d, d); tied (d, d); diag (k, d); spherical (k,).
+"""
+
+import math
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from gpu_kernels.backends.interface import Gaussians
+from gpu_kernels.common import Array
+
+CovarianceType: TypeAlias = Literal["full", "tied", "diag", "spherical"]
+
+
+def is_diagonal(kind: CovarianceType) -> bool:
+    return kind in ("diag", "spherical")
+
+
+def covariance_shape(kind: CovarianceType, k: int, d: int) -> tuple[int, ...]:
+    return {"full": (k, d, d), "tied": (d, d), "diag": (k, d), "spherical": (k,)}[kind]
+
+
+def count_parameters(kind: CovarianceType, k: int, d: int) -> int:
+    """The mixture's free parameters, weights and means included."""
+    triangle = d * (d + 1) // 2
+    return {"full": k * triangle, "tied": triangle, "diag": k * d, "spherical": k}[kind] + k * d + k - 1
+
+
+def constrain(kind: CovarianceType, spreads: Array, weights: Array) -> Array:
+    """Turn each component's own covariance, (k, d, d) or diagonal (k, d), into the shape of `kind`."""
+    if kind == "tied":
+        return np.asarray(np.einsum("k,kij->ij", weights, spreads))
+    return np.asarray(spreads.mean(axis=1)) if kind == "spherical" else spreads
+
+
+def per_component(kind: CovarianceType, covariances: Array, k: int, d: int) -> Array:
+    """The inverse view of `constrain`: (k, d, d), or diagonal (k, d)."""
+    if kind == "tied":
+        return np.broadcast_to(covariances, (k, d, d))
+    return np.broadcast_to(covariances[:, None], (k, d)) if kind == "spherical" else covariances
+
+
+def from_variances(kind: CovarianceType, variances: Array) -> Array:
+    """Uncorrelated columns with these variances (d,), as one component's covariance."""
+    return variances if is_diagonal(kind) else np.diag(variances)
+
+
+def variances_of(spreads: Array) -> Array:
+    """The (k, d) diagonals of per-component covariances."""
+    return spreads if spreads.ndim == 2 else np.diagonal(spreads, axis1=1, axis2=2)
+
+
+def to_gaussians(kind: CovarianceType, weights: Array, means: Array, covariances: Array) -> Gaussians:
+    """Factor the covariances. Raises `LinAlgError` if one is not positive definite."""
+    k, d = means.shape
+    if is_diagonal(kind):
+        if not (covariances > 0).all():
+            raise np.linalg.LinAlgError("a variance is not positive")
+        whiteners = covariances**-0.5
+    else:
+        whiteners = _invert_lower(np.linalg.cholesky(covariances))
+    whiteners = np.ascontiguousarray(per_component(kind, whiteners, k, d))
+    log_scales = np.log(weights) + np.log(variances_of(whiteners)).sum(axis=1) - d / 2 * math.log(2 * math.pi)
+    return Gaussians(log_scales, np.ascontiguousarray(means), whiteners)
+
+
+def _invert_lower(factors: Array) -> Array:
+    from scipy.linalg.lapack import dtrtri  # Slow to import, and the API process never factors.
+
+    d = factors.shape[-1]
+    # LAPACK sees a row-major lower triangle as a column-major upper one, and needs no copy.
+    inverses = [dtrtri(factor.T, lower=0)[0].T for factor in factors.reshape(-1, d, d)]
+    return np.array(inverses).reshape(factors.shape)

@@ -1,0 +1,188 @@
+"""k-means by Lloyd's algorithm, under MATLAB's five metrics."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gpu_kernels.algorithms.starts import (
+    StartMethod,
+    checked_centers,
+    default_n_init,
+    draw_starts,
+    require_enough_rows,
+)
+from gpu_kernels.backends.interface import Assignment, CenterRule, Lloyd, Points
+from gpu_kernels.common import Array, InputError, Progress, no_progress, row_blocks
+from gpu_kernels.embeddings import embed
+from gpu_kernels.matrix import Matrix
+from gpu_kernels.metrics import Metric
+
+KMeansMetric: TypeAlias = Literal["sqeuclidean", "cityblock", "cosine", "correlation", "hamming"]
+
+_RULES = {
+    "sqeuclidean": CenterRule.MEAN,
+    "cosine": CenterRule.DIRECTION,
+    "correlation": CenterRule.DIRECTION,
+    "cityblock": CenterRule.MEDIAN,
+    # Between binary rows, the count of differing columns is the cityblock distance.
+    "hamming": CenterRule.MEDIAN,
+}
+
+
+@dataclass(frozen=True)
+class KMeansOptions:
+    k: int
+    metric: KMeansMetric = "sqeuclidean"
+    init: StartMethod | Array = "kmeans++"  # or (k, d) centres, which are transformed as the rows are
+    n_init: int | None = None
+    max_iter: int = 300
+    tol: float = 1e-4  # on the centres' squared shift, as a share of the columns' mean variance
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class KMeansModel:
+    """All that `predict_kmeans` needs."""
+
+    metric: KMeansMetric
+    centers: Array  # float64 (k, d); under cosine and correlation, means of the normalised rows
+    tie_order: Array  # a row equally near several centres joins the one that comes first here
+
+
+@dataclass(frozen=True)
+class KMeansFit:
+    model: KMeansModel
+    labels: Array
+    sizes: Array
+    objective: float  # each row's distance to its centre, summed
+    n_iter: int  # centre updates
+    converged: bool
+
+
+class Outcome(NamedTuple):
+    """A finished run, still held by its stepper."""
+
+    lloyd: Lloyd
+    run: int
+    n_iter: int
+    converged: bool
+
+
+def kmeans(data: Matrix, options: KMeansOptions, progress: Progress = no_progress) -> KMeansFit:
+    """Return the best of `n_init` runs. Clusters follow a given start's order, otherwise falling size."""
+    best: KMeansFit | None = None
+    divisor = Metric(options.metric).core(data.n_features).divisor
+    for lloyd, run, n_iter, converged in kmeans_runs(data, options, progress):
+        objective = lloyd.objective(run) / divisor
+        if best is not None and objective >= best.objective:
+            continue
+        sizes = lloyd.sizes(run)
+        order = cluster_order(sizes, given_start=not isinstance(options.init, str))
+        numbering = np.argsort(order).astype(np.int32)
+        model = KMeansModel(options.metric, lloyd.centers(run)[order], tie_order=numbering)
+        best = KMeansFit(model, lloyd.labels(run, numbering), sizes[order], objective, n_iter, converged)
+    assert best is not None
+    return best
+
+
+def predict_kmeans(data: Matrix, model: KMeansModel) -> Array:
+    """Label each row with its nearest centre."""
+    if data.n_features != model.centers.shape[1]:
+        message = f"The model has {model.centers.shape[1]} columns and the data {data.n_features}."
+        raise InputError("width_mismatch", message)
+    lloyd = _points(data, model.metric).lloyd(_RULES[model.metric], [model.centers[model.tie_order]])
+    lloyd.assign([0])
+    return lloyd.labels(0, model.tie_order.astype(np.int32))
+
+
+def cluster_order(sizes: Array, *, given_start: bool) -> Array:
+    """The order in which a fit presents its clusters."""
+    return np.arange(len(sizes)) if given_start else np.argsort(-sizes, kind="stable")
+
+
+def kmeans_runs(data: Matrix, options: KMeansOptions, progress: Progress) -> Iterator[Outcome]:
+    """Run every restart to its end, as many at once as the backend serves with one read of the rows."""
+    require_enough_rows(options.k, data.n_rows)
+    points = _points(data, options.metric)
+    rule, embedding = _RULES[options.metric], Metric(options.metric).embedding
+    rng = np.random.default_rng(options.seed)
+    # Every run from a given start would end alike.
+    n_init = options.n_init or default_n_init(data.n_rows, given_start=False)
+    n_init = n_init if isinstance(options.init, str) else 1
+
+    for done in range(0, n_init, data.backend.runs_per_pass):
+        n_runs = min(data.backend.runs_per_pass, n_init - done)
+
+        def report(stage: str, fraction: float, done: int = done, n_runs: int = n_runs) -> None:
+            progress(stage, (done + fraction * n_runs) / n_init)
+
+        if isinstance(options.init, str):
+            starts = draw_starts(points, options.init, options.k, n_runs, rule.fold, rng, report)
+        else:
+            starts = [checked_centers(options.init, options.k, data.n_features)]
+        try:
+            lloyd = points.lloyd(rule, [embed(start, embedding, np.float64) for start in starts])
+        except InputError as error:
+            raise InputError("invalid_init", f"In the start centres: {error}") from error
+        yield from _iterate(lloyd, points, n_runs, options, report)
+
+
+def _iterate(
+    lloyd: Lloyd, points: Points, n_runs: int, options: KMeansOptions, progress: Progress
+) -> list[Outcome]:
+    negligible_shift = options.tol * float(points.summary.variance.mean())
+    outcomes = []
+    running = list(range(n_runs))
+    for n_iter in range(options.max_iter + 1):
+        progress("iterate", n_iter / (options.max_iter + 1))
+        if n_iter:
+            lloyd.update(running)
+        for run, step in zip(list(running), lloyd.assign(running), strict=True):
+            if step.n_empty:
+                _reseed_empty_clusters(lloyd, run, points, step)
+            is_still = step.n_moved == 0 or (options.tol > 0 and step.shift <= negligible_shift)
+            converged = n_iter > 0 and is_still and not step.n_empty
+            if converged or n_iter == options.max_iter:
+                running.remove(run)
+                outcomes.append(Outcome(lloyd, run, n_iter, converged))
+        if not running:
+            break
+    return sorted(outcomes, key=lambda outcome: outcome.run)
+
+
+def _reseed_empty_clusters(lloyd: Lloyd, run: int, points: Points, step: Assignment) -> None:
+    """Move each empty centre onto one of the rows farthest from their own centres."""
+    n_empty = step.n_empty
+    rounds_left = len(lloyd.sizes(run))  # Each round pins at least one more centre to a row of its own.
+    while n_empty:
+        centers, sizes, costs = lloyd.centers(run), lloyd.sizes(run), lloyd.costs(run)
+        seeds = _farthest_distinct_rows(points.rows, costs, n_empty)
+        if not len(seeds) or not rounds_left:
+            raise InputError(
+                "too_few_distinct_rows",
+                f"k is {len(centers)}, but the data has only {len(centers) - n_empty} distinct rows. "
+                "Ask for fewer clusters.",
+            )
+        centers[np.flatnonzero(sizes == 0)[: len(seeds)]] = seeds
+        lloyd.replace_centers(run, centers)
+        n_empty = lloyd.assign([run])[0].n_empty
+        rounds_left -= 1
+
+
+def _farthest_distinct_rows(rows: Array, costs: Array, count: int) -> Array:
+    """Up to `count` rows of positive cost, farthest first. Copies share a cost, so take one row per cost."""
+    values, firsts = np.unique(costs, return_index=True)
+    return rows[firsts[values > 0][::-1][:count]]
+
+
+def _points(data: Matrix, metric: KMeansMetric) -> Points:
+    points = data.points(Metric(metric).embedding)
+    if metric == "hamming":
+        for block in row_blocks(data.rows):
+            rows = data.rows[block]
+            if len(strays := rows[(rows != 0) & (rows != 1)]):
+                message = f"hamming k-means needs values of 0 and 1, not {strays[0]}. Use cityblock."
+                raise InputError("not_binary", message)
+    return points

@@ -1,0 +1,77 @@
+"""The silhouette (Rousseeuw, 1987), in memory linear in n."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_kernels.common import Array, InputError, Progress, no_progress
+from gpu_kernels.matrix import Matrix
+from gpu_kernels.metrics import Metric
+
+SAMPLE_ROWS = 5_000
+
+
+class SilhouetteScore(NamedTuple):
+    value: float
+    n_rows: int  # how many rows it was measured on
+
+
+def silhouette(data: Matrix, labels: Array, metric: Metric, progress: Progress = no_progress) -> Array:
+    """Return (b − a) / max(a, b) for each row: 0 for a singleton, NaN for a negative label.
+
+    a is the row's mean distance to its cluster mates, and b its least mean distance to another cluster.
+    """
+    labelled = np.flatnonzero(labels >= 0)
+    widths = np.full(data.n_rows, np.nan)
+    widths[labelled] = _widths(data, labelled, labels[labelled], metric, progress)
+    return widths
+
+
+def silhouette_score(
+    data: Matrix, labels: Array, metric: Metric, *, seed: int = 0, progress: Progress = no_progress
+) -> SilhouetteScore:
+    """Return the mean silhouette. Past `SAMPLE_ROWS` labelled rows it is estimated from a sample."""
+    if labels.min() >= 0:
+        rows, labelled = None, labels
+    else:
+        rows = np.flatnonzero(labels >= 0)
+        labelled = labels[rows]
+    sizes = np.bincount(labelled)
+    sample = _sample(labelled, sizes, np.random.default_rng(seed))
+    sample_labels = labelled[sample]
+    widths = _widths(data, sample if rows is None else rows[sample], sample_labels, metric, progress)
+    rows_represented = sizes[sample_labels] / np.bincount(sample_labels)[sample_labels]
+    return SilhouetteScore(float(np.average(widths, weights=rows_represented)), len(sample))
+
+
+def _sample(labels: Array, sizes: Array, rng: np.random.Generator) -> Array:
+    """Draw rows uniformly, then add rows of small clusters, which would else vanish or look like singletons."""
+    if len(labels) <= SAMPLE_ROWS:
+        return np.arange(len(labels))
+    sample = rng.choice(len(labels), SAMPLE_ROWS, replace=False)
+    is_missed = np.bincount(labels[sample], minlength=len(sizes)) < np.minimum(sizes, 2)
+    # With more clusters than this, covering them all would defeat the sampling.
+    if is_missed.any() and is_missed.sum() <= SAMPLE_ROWS:
+        candidates = rng.permutation(np.flatnonzero(is_missed[labels]))
+        for _ in range(2):
+            _, firsts = np.unique(labels[candidates], return_index=True)
+            sample = np.union1d(sample, candidates[firsts])
+            candidates = np.delete(candidates, firsts)
+    return sample
+
+
+def _widths(data: Matrix, rows: Array, labels: Array, metric: Metric, progress: Progress) -> Array:
+    sizes = np.unique(labels, return_counts=True)[1]
+    if len(sizes) < 2:
+        raise InputError("too_few_clusters", f"The silhouette needs two clusters; there are {len(sizes)}.")
+    order = np.argsort(labels, kind="stable")
+    by_cluster = Matrix(data.rows[rows[order]], data.backend, basis=data.rows)
+    own_sum, nearest = by_cluster.points_for_pairs(metric).cluster_distances(
+        metric.core(data.n_features), np.concatenate([[0], np.cumsum(sizes)]), progress
+    )
+    n_mates = np.repeat(sizes - 1, sizes)
+    own = own_sum / np.maximum(n_mates, 1)
+    larger = np.maximum(own, nearest)
+    widths = np.empty(len(rows))
+    widths[order] = np.divide(nearest - own, larger, np.zeros(len(rows)), where=(n_mates > 0) & (larger > 0))
+    return widths

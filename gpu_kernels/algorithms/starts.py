@@ -1,0 +1,71 @@
+"""Starting centres for k-means and mixtures. All randomness comes from one host generator."""
+
+import math
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from gpu_kernels.backends.interface import Points
+from gpu_kernels.common import Array, InputError, Progress, require_finite
+from gpu_kernels.matrix import MAX_MAGNITUDE
+from gpu_kernels.metrics import Fold
+
+StartMethod: TypeAlias = Literal["kmeans++", "sample", "uniform"]
+
+_SMALL_DATA_ROWS = 10_000
+_SMALL_DATA_RESTARTS = 10
+
+
+def default_n_init(n_rows: int, *, given_start: bool) -> int:
+    """Restart where it is cheap and can change the answer."""
+    return _SMALL_DATA_RESTARTS if n_rows <= _SMALL_DATA_ROWS and not given_start else 1
+
+
+def require_enough_rows(k: int, n_rows: int) -> None:
+    if not 1 <= k <= n_rows:
+        raise InputError("invalid_k", f"k is {k}; it must lie between 1 and the number of rows, {n_rows}.")
+
+
+def checked_centers(centers: Array, k: int, n_features: int) -> Array:
+    """Return a user's start as float64, or say what is wrong with it."""
+    centers = np.array(centers, np.float64, order="C")
+    if centers.shape != (k, n_features):
+        message = f"The start has shape {centers.shape}; it needs {k} centres of {n_features} columns."
+        raise InputError("invalid_init", message)
+    require_finite(centers)
+    if np.abs(centers).max() > MAX_MAGNITUDE:
+        raise InputError("invalid_init", f"A start centre is past the limit of {MAX_MAGNITUDE:g}.")
+    return centers
+
+
+def draw_starts(
+    points: Points,
+    method: StartMethod,
+    k: int,
+    n_runs: int,
+    fold: Fold,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> list[Array]:
+    """Return `n_runs` float64 (k, d) arrays. Each run draws in turn, so batching changes nothing."""
+    n_rows, n_features = points.rows.shape
+    if method == "uniform":
+        return [rng.uniform(points.summary.low, points.summary.high, (k, n_features)) for _ in range(n_runs)]
+    if method == "sample":
+        chosen = np.array([rng.choice(n_rows, k, replace=False) for _ in range(n_runs)])
+    else:
+        chosen = _kmeans_plus_plus(points, k, n_runs, fold, rng, progress)
+    return [points.rows[rows].astype(np.float64) for rows in chosen]
+
+
+def _kmeans_plus_plus(
+    points: Points, k: int, n_runs: int, fold: Fold, rng: np.random.Generator, progress: Progress
+) -> Array:
+    """Greedy k-means++ (Arthur and Vassilvitskii, 2007): the best of a few cost-weighted draws."""
+    n_trials = 2 + int(math.log(k))
+    draws = rng.random((n_runs, k, n_trials))
+    seeder = points.seeder(fold, (draws[:, 0, 0] * len(points.rows)).astype(np.int64))
+    for center in range(1, k):
+        progress("start", center / k)
+        seeder.add_center(np.ascontiguousarray(draws[:, center]))
+    return seeder.chosen_rows()

@@ -1,0 +1,10 @@
+"""The two implementations of `interface.py`. Each is imported on demand: Numba and CuPy load slowly."""
+
+from gpu_kernels.backends.interface import Backend
+
+
+def open_cpu(threads: int | None = None) -> Backend:
+    """The CPU backend, by default on every core that this process may use."""
+    from gpu_kernels.backends.cpu import CpuBackend
+
+    return CpuBackend(threads)

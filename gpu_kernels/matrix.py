@@ -1,0 +1,98 @@
+"""The input of every algorithm: checked rows, and the backend that computes on them."""
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from gpu_kernels.backends.interface import Backend, Points, Summary
+from gpu_kernels.common import Array, InputError, require_finite
+from gpu_kernels.embeddings import Embedding, embed
+from gpu_kernels.metrics import Fold, Metric
+
+# Squares, and sums of many squares, must stay in range.
+MAX_MAGNITUDE = 1e100
+_MIN_SPREAD = 1e-100
+_FLOAT32_MAX_MAGNITUDE = 1e15
+_FLOAT32_MIN_MAGNITUDE = 1e-11
+
+
+class Matrix:
+    """Rows on a backend. Keeping one between jobs keeps its rows resident on the device.
+
+    Floating-point rows keep their dtype and are not copied; anything else becomes float64.
+    `basis`, if given, supplies the column statistics of seuclidean and mahalanobis.
+    """
+
+    def __init__(self, rows: ArrayLike, backend: Backend, basis: Array | None = None) -> None:
+        rows = np.asarray(rows)
+        if rows.ndim != 2 or rows.size == 0:
+            raise InputError("empty_data", f"Need a table with rows and columns, not shape {rows.shape}.")
+        is_supported = rows.dtype.kind == "f" and rows.itemsize <= 8
+        self.rows: Array = np.require(rows, f"f{rows.itemsize if is_supported else 8}", "CA")
+        self.backend = backend
+        self._basis = basis
+        self._loaded: dict[tuple[Embedding, np.dtype[np.floating]], Points] = {}
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.rows)
+
+    @property
+    def n_features(self) -> int:
+        return int(self.rows.shape[1])
+
+    @property
+    def nbytes(self) -> int:
+        """Bytes held beyond `rows`: the backend's copies, and transformed rows on the host."""
+        return sum(
+            points.nbytes + (0 if points.rows is self.rows else points.rows.nbytes)
+            for points in self._loaded.values()
+        )
+
+    def points(self, embedding: Embedding = Embedding.NONE) -> Points:
+        """The rows for fitting centres, as narrow as their range allows."""
+        if embedding is not Embedding.NONE:
+            return self.points_as(embedding, np.promote_types(self.rows.dtype, np.float32))
+        points = self.points_as(embedding, self.rows.dtype)
+        largest = _largest_magnitude(points.summary)
+        if largest > _FLOAT32_MAX_MAGNITUDE or 0 < largest < _FLOAT32_MIN_MAGNITUDE:
+            return self.points_as(embedding, np.float64)
+        return points
+
+    def points_for_pairs(self, metric: Metric) -> Points:
+        """The rows for measuring pairs, wide enough that the closest pair keeps its digits."""
+        if metric.embedding is not Embedding.NONE:
+            return self.points_as(metric.embedding, np.float64)
+        points = self.points()
+        if points.summary.smallest.min() < _FLOAT32_MIN_MAGNITUDE or has_wide_range(metric):
+            return self.points_as(Embedding.NONE, np.float64)
+        return points
+
+    def points_as(self, embedding: Embedding, dtype: DTypeLike) -> Points:
+        key = (embedding, np.dtype(dtype))
+        if key not in self._loaded:
+            points = self.backend.load(embed(self.rows, embedding, dtype, self._basis))
+            _require_workable_range(points)
+            self._loaded[key] = points
+        return self._loaded[key]
+
+
+def has_wide_range(metric: Metric) -> bool:
+    """Whether distances can be too large for float32 whatever the rows: minkowski with p < 1."""
+    core = metric.core(1)
+    return core.fold is Fold.POWERS and core.p < 1
+
+
+def _largest_magnitude(summary: Summary) -> float:
+    return float(max(-summary.low.min(), summary.high.max()))
+
+
+def _require_workable_range(points: Points) -> None:
+    summary = points.summary
+    if not np.isfinite(summary.mean).all():
+        require_finite(points.rows)
+    if (largest := _largest_magnitude(summary)) > MAX_MAGNITUDE:
+        message = f"The data holds a magnitude of {largest:.3g}; the limit is {MAX_MAGNITUDE:g}. Rescale it."
+        raise InputError("out_of_range", message)
+    if 0 < (spread := (summary.high - summary.low).max()) < _MIN_SPREAD:
+        message = f"No column spans more than {spread:.3g}; the limit is {_MIN_SPREAD:g}. Rescale the data."
+        raise InputError("out_of_range", message)

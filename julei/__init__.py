@@ -1,0 +1,1 @@
+"""Julei, a GPU-backed clustering service."""

@@ -1,0 +1,1 @@
+"""The server: HTTP routes, the job queue and its workers."""
