@@ -27,10 +27,10 @@ class Matrix:
         if rows.ndim != 2 or rows.size == 0:
             raise InputError("empty_data", f"Need a table with rows and columns, not shape {rows.shape}.")
         is_supported = rows.dtype.kind == "f" and rows.itemsize <= 8
-        self.rows: Array = np.require(rows, f"f{rows.itemsize if is_supported else 8}", "CA")
+        self.rows: Array = np.require(rows, f"f{rows.itemsize if is_supported else 8}", ["C", "A"])
         self.backend = backend
         self._basis = basis
-        self._loaded: dict[tuple[Embedding, np.dtype[np.floating]], Points] = {}
+        self._loaded: dict[tuple[Embedding, np.dtype[np.generic]], Points] = {}
 
     @property
     def n_rows(self) -> int:

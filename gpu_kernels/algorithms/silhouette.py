@@ -45,7 +45,7 @@ def silhouette_score(
 
 
 def _sample(labels: Array, sizes: Array, rng: np.random.Generator) -> Array:
-    """Draw rows uniformly, then add rows of small clusters, which would else vanish or look like singletons."""
+    """Draw uniformly, then add rows of small clusters, which would vanish or look like singletons."""
     if len(labels) <= SAMPLE_ROWS:
         return np.arange(len(labels))
     sample = rng.choice(len(labels), SAMPLE_ROWS, replace=False)
