@@ -1,0 +1,1 @@
+"""The CUDA backend. Importing it needs no CuPy and touches no device."""

@@ -1,0 +1,84 @@
+"""A table's rows as kernels see them: resident on the device if they fit, otherwise streamed in chunks."""
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import NamedTuple
+
+from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div, round_up
+from gpu_kernels.backends.cuda.gpu import Gpu, Shelf
+from gpu_kernels.common import Array
+
+# Row numbers within a chunk fit an int, with room to round up. Offsets of values still need 64 bits.
+_MAX_CHUNK_ROWS = 1 << 30
+# Larger uploads are no faster.
+_MAX_STREAMED_BYTES = 1 << 28
+
+
+class Chunk(NamedTuple):
+    """Rows `start:stop` on the device, row-major (stop − start, d), in the table's own dtype."""
+
+    start: int
+    stop: int
+    rows: DeviceArray
+
+
+class DeviceRows:
+    """The host array `rows`, and whatever is kept on `gpu` for it."""
+
+    def __init__(self, gpu: Gpu, rows: Array) -> None:
+        self.gpu = gpu
+        self.rows = rows
+        self.n_rows: int = rows.shape[0]
+        self.n_features: int = rows.shape[1]
+        self._shelf = Shelf()
+
+    @property
+    def nbytes(self) -> int:
+        return self._shelf.nbytes
+
+    def summation_block(self, max_blocks: int, multiple: int) -> int:
+        """The rows per block, a multiple of `multiple`, that make at most `max_blocks` blocks.
+
+        It follows from the shape alone. So sum each block by itself, add the blocks in order, and the
+        total is the same however the rows are chunked.
+        """
+        return round_up(ceil_div(self.n_rows, max_blocks), multiple)
+
+    def chunks(self, block_rows: int, *, scratch_per_row: int = 0, start: int = 0) -> Iterator[Chunk]:
+        """Yield the rows from `start` on. Every chunk but the last holds whole blocks of `block_rows`.
+
+        Resident rows come as one chunk, unless the caller's `scratch_per_row` bytes would pass the budget.
+        A chunk is valid until the next is asked for. If `start` and `block_rows` are multiples of 8, it
+        begins on a 16-byte boundary.
+        """
+        resident = self.resident()
+        limit = _MAX_CHUNK_ROWS
+        bytes_per_row = scratch_per_row
+        if resident is None:
+            bytes_per_row += self.rows[0].nbytes
+            limit = _MAX_STREAMED_BYTES // self.rows[0].nbytes
+        if bytes_per_row:
+            limit = min(limit, self.gpu.scratch_budget() // bytes_per_row)
+        height = self.n_rows if limit >= self.n_rows else max(limit // block_rows, 1) * block_rows
+        for first in range(start, self.n_rows, height):
+            stop = min(first + height, self.n_rows)
+            rows = self.gpu.upload(self.rows[first:stop]) if resident is None else resident[first:stop]
+            yield Chunk(first, stop, rows)
+
+    def resident(self) -> DeviceArray | None:
+        """All the rows on the device, uploaded now if need be, or None if they do not fit."""
+        kept = self.derived("rows", self.rows.nbytes, lambda: (self.gpu.upload(self.rows),))
+        return None if kept is None else kept[0]
+
+    def derived(
+        self, key: Hashable, nbytes: int, build: Callable[[], tuple[DeviceArray, ...]]
+    ) -> tuple[DeviceArray, ...] | None:
+        """The arrays that `build` makes from the rows, about `nbytes` in all, kept for later jobs.
+
+        Returns None, without building, if there is no room: then derive them chunk by chunk. They may be
+        dropped from the shelf at any time, but stay valid while the caller holds them.
+        """
+        self.gpu.touch(self._shelf)
+        arrays = self._shelf.get(key)
+        if arrays is None and self.gpu.make_room(nbytes, spare=self._shelf):
+            arrays = self._shelf[key] = build()
+        return arrays
