@@ -45,12 +45,11 @@ class _Launch(ctypes.Structure):
 
 
 class EmulatedGpu(Gpu):
-    """Runs each launch to its end at once. `n_downloads` lets a test count read-backs."""
+    """Runs each launch to its end at once."""
 
     def __init__(self, order=Order.FORWARD, memory_budget=AMPLE_MEMORY, hardware=TURING):
         super().__init__(hardware, memory_budget)
         self.order = order
-        self.n_downloads = 0
 
     def launch(self, kernel, grid, block, *arguments, shared_bytes=0):
         super().launch(kernel, grid, block, *arguments, shared_bytes=shared_bytes)
@@ -74,7 +73,6 @@ class EmulatedGpu(Gpu):
         ctypes.memmove(out.address, host.ctypes.data, out.nbytes)
 
     def _download(self, array, out):
-        self.n_downloads += 1
         ctypes.memmove(out.ctypes.data, array.address, array.nbytes)
 
     def _copy(self, source, out):

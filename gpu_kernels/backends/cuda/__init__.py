@@ -1,1 +1,6 @@
-"""The CUDA backend. Importing it needs no CuPy and touches no device."""
+"""The CUDA backend, described in docs/cuda.md. Importing it needs no CuPy and touches no device."""
+
+from gpu_kernels.backends.cuda.backend import CudaBackend
+from gpu_kernels.backends.cuda.devices import Device, DeviceSearch, find_devices, is_device_lost, open_cuda
+
+__all__ = ["CudaBackend", "Device", "DeviceSearch", "find_devices", "is_device_lost", "open_cuda"]

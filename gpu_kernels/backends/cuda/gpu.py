@@ -71,6 +71,7 @@ class Gpu(ABC):
         self.memory_budget = memory_budget
         self.bytes_in_use = 0
         self.launched: set[Variant] = set()
+        self.n_downloads = 0
         # By id, least recently used first.
         self._shelves: weakref.WeakValueDictionary[int, Shelf] = weakref.WeakValueDictionary()
 
@@ -112,6 +113,7 @@ class Gpu(ABC):
             raise ValueError("a download needs a writable C-contiguous array")
         if array.size:
             self._download(array, out)
+            self.n_downloads += 1
         return out
 
     def copy(self, source: DeviceArray, out: DeviceArray) -> None:

@@ -9,8 +9,8 @@ from gpu_kernels.common import Array
 
 # Row numbers within a chunk fit an int, with room to round up. Offsets of values still need 64 bits.
 _MAX_CHUNK_ROWS = 1 << 30
-# Larger uploads are no faster.
-_MAX_STREAMED_BYTES = 1 << 28
+# Enough for a chunk of even the largest table to hold many summation blocks.
+_MAX_STREAMED_BYTES = 1 << 32
 
 
 class Chunk(NamedTuple):
@@ -50,19 +50,21 @@ class DeviceRows:
         A chunk is valid until the next is asked for. If `start` and `block_rows` are multiples of 8, it
         begins on a 16-byte boundary.
         """
-        resident = self.resident()
         limit = _MAX_CHUNK_ROWS
         bytes_per_row = scratch_per_row
-        if resident is None:
+        if self.resident() is None:
             bytes_per_row += self.rows[0].nbytes
             limit = _MAX_STREAMED_BYTES // self.rows[0].nbytes
         if bytes_per_row:
             limit = min(limit, self.gpu.scratch_budget() // bytes_per_row)
         height = self.n_rows if limit >= self.n_rows else max(limit // block_rows, 1) * block_rows
         for first in range(start, self.n_rows, height):
-            stop = min(first + height, self.n_rows)
-            rows = self.gpu.upload(self.rows[first:stop]) if resident is None else resident[first:stop]
-            yield Chunk(first, stop, rows)
+            yield self.chunk(first, min(first + height, self.n_rows))
+
+    def chunk(self, start: int, stop: int) -> Chunk:
+        resident = self.resident()
+        rows = self.gpu.upload(self.rows[start:stop]) if resident is None else resident[start:stop]
+        return Chunk(start, stop, rows)
 
     def resident(self) -> DeviceArray | None:
         """All the rows on the device, uploaded now if need be, or None if they do not fit."""

@@ -1,0 +1,99 @@
+"""A real device. CuPy serves only for memory, copies and NVRTC, so the emulator runs all that computes."""
+
+from typing import Any
+
+from gpu_kernels.backends.cuda.arrays import DeviceArray
+from gpu_kernels.backends.cuda.gpu import Dim3, Gpu, Hardware
+from gpu_kernels.backends.cuda.kernel import Variant
+from gpu_kernels.backends.cuda.staging import Staging
+from gpu_kernels.backends.cuda.toolkit import compile_options, import_cupy
+from gpu_kernels.common import Array
+
+# Of the memory free at the start. The rest is for compiled code and the pool's fragments.
+_USABLE_SHARE = 0.9
+# The driver queues an upload this small without waiting for the device, which staging might.
+_MAX_DIRECT_UPLOAD_BYTES = 64 << 10
+# Freeing waits for the device, so less than this is not worth giving back.
+_MIN_TRIMMED_BYTES = 64 << 20
+
+
+class CupyGpu(Gpu):
+    def __init__(self, index: int, memory_limit: int | None = None) -> None:
+        self._cupy = import_cupy()
+        self._runtime = self._cupy.cuda.runtime
+        self._index = index
+        self._select()
+        properties = self._runtime.getDeviceProperties(index)
+        hardware = Hardware(
+            architecture=10 * properties["major"] + properties["minor"],
+            n_multiprocessors=properties["multiProcessorCount"],
+            shared_memory_limit=max(properties["sharedMemPerBlock"], properties["sharedMemPerBlockOptin"]),
+        )
+        usable = int(_USABLE_SHARE * self._runtime.memGetInfo()[0])
+        super().__init__(hardware, usable if memory_limit is None else min(memory_limit, usable))
+        self._pool = self._cupy.cuda.MemoryPool()
+        # The default stream, which is where RawKernel launches and the pool orders its reuse.
+        self._stream = self._cupy.cuda.get_current_stream()
+        self._staging = Staging(self._cupy, self._stream)
+        self._functions: dict[Variant, Any] = {}
+        self._shared_bytes_allowed: dict[Variant, int] = {}
+
+    def synchronize(self) -> None:
+        self._select()
+        self._stream.synchronize()
+
+    def release_cached_memory(self) -> None:
+        self._select()
+        self._pool.free_all_blocks()
+
+    def _select(self) -> None:
+        """The current device belongs to the thread, and successive jobs may run on different threads."""
+        self._runtime.setDevice(self._index)
+
+    def _allocate(self, nbytes: int) -> tuple[Any, int]:
+        self._select()
+        pointer = self._pool.malloc(nbytes)  # CuPy's OutOfMemoryError is a MemoryError.
+        if self._pool.total_bytes() > max(
+            self.memory_budget, self.bytes_in_use + nbytes + _MIN_TRIMMED_BYTES
+        ):
+            self._pool.free_all_blocks()
+        return pointer, pointer.ptr
+
+    def _fill(self, array: DeviceArray, byte: int) -> None:
+        self._select()
+        self._runtime.memsetAsync(array.address, byte, array.nbytes, self._stream.ptr)
+
+    def _upload(self, host: Array, out: DeviceArray) -> None:
+        self._select()
+        if host.nbytes > _MAX_DIRECT_UPLOAD_BYTES:
+            self._staging.upload(host, out.address)
+        else:
+            self._memcpy(out, host.ctypes.data, self._runtime.memcpyHostToDevice)
+
+    def _download(self, array: DeviceArray, out: Array) -> None:
+        self._select()
+        self._staging.download(array.address, out)
+
+    def _copy(self, source: DeviceArray, out: DeviceArray) -> None:
+        self._select()
+        self._memcpy(out, source.address, self._runtime.memcpyDeviceToDevice)
+
+    def _memcpy(self, out: DeviceArray, source: int, direction: int) -> None:
+        self._runtime.memcpyAsync(out.address, source, out.nbytes, direction, self._stream.ptr)
+
+    def _launch(
+        self, variant: Variant, grid: Dim3, block: Dim3, values: list[Any], shared_bytes: int
+    ) -> None:
+        self._select()
+        function = self._functions.get(variant) or self._compile(variant)
+        if shared_bytes > self._shared_bytes_allowed[variant]:
+            function.max_dynamic_shared_size_bytes = self._shared_bytes_allowed[variant] = shared_bytes
+        function(grid, block, tuple(values), shared_mem=shared_bytes)
+
+    def _compile(self, variant: Variant) -> Any:
+        module = self._cupy.RawModule(
+            code=variant.source.code, options=compile_options(), name_expressions=[variant.expression]
+        )
+        function = self._functions[variant] = module.get_function(variant.expression)
+        self._shared_bytes_allowed[variant] = function.max_dynamic_shared_size_bytes
+        return function

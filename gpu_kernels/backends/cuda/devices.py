@@ -1,0 +1,113 @@
+"""Find and open CUDA devices, telling a machine without one from a machine whose set-up is broken."""
+
+import ctypes
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from gpu_kernels.backends.cuda.backend import CudaBackend
+from gpu_kernels.backends.cuda.cupy_gpu import CupyGpu
+from gpu_kernels.backends.cuda.toolkit import import_cupy
+
+_NO_DEVICE = 100
+# After one of these, every CUDA call fails until the process restarts. Driver and runtime share the numbers.
+_STICKY_ERRORS = {
+    214,  # uncorrectable ECC error
+    220,  # uncorrectable NVLink error
+    226,  # error contained by the GPU
+    700,  # illegal address
+    702,  # launch timed out
+    709,  # context destroyed
+    710,  # device-side assert
+    714,  # stack error
+    715,  # illegal instruction
+    716,  # misaligned address
+    717,  # invalid address space
+    718,  # invalid program counter
+    719,  # launch failed
+    721,  # tensor memory leaked
+    999,  # unknown, as when the card falls off the bus
+}
+_CUDA_13 = 13_000
+_WHICH_EXTRA = "The cuda13 extra needs driver 580 and sm_75 or newer; cuda12 serves older ones."
+
+
+@dataclass(frozen=True)
+class Device:
+    index: int
+    name: str
+    total_memory: int
+
+
+@dataclass(frozen=True)
+class DeviceSearch:
+    devices: list[Device] = field(default_factory=list)  # those that ran a kernel
+    problem: str | None = None  # for the user: why a GPU that seems present cannot be used
+
+
+def find_devices() -> DeviceSearch:
+    """Try a kernel on every device. Never raises.
+
+    This initialises CUDA, which holds some memory on each device and rules out a later fork. So a process
+    that will not compute should call it in a short-lived child.
+    """
+    if find_spec("cupy") is None:
+        return DeviceSearch(problem=_missing_cupy_problem())
+    try:
+        runtime = import_cupy().cuda.runtime
+        count = runtime.getDeviceCount() if runtime.driverGetVersion() else 0
+    except Exception as error:
+        if getattr(error, "status", None) == _NO_DEVICE:
+            return DeviceSearch()
+        return DeviceSearch(problem=f"CUDA failed to start: {_describe(error)} {_WHICH_EXTRA}")
+    devices, problems = [], []
+    for index in range(count):
+        try:
+            devices.append(_working_device(runtime, index))
+        except Exception as error:
+            problems.append(f"cuda:{index} cannot run a kernel: {_describe(error)}")
+    return DeviceSearch(devices, " ".join([*problems, _WHICH_EXTRA]) if problems else None)
+
+
+def open_cuda(index: int = 0, memory_limit: int | None = None) -> CudaBackend:
+    """The backend on one device. Work that needs more than `memory_limit` bytes goes in chunks."""
+    return CudaBackend(CupyGpu(index, memory_limit), index)
+
+
+def is_device_lost(error: BaseException) -> bool:
+    """Whether `error`, or one that led to it, leaves CUDA unusable until the process restarts."""
+    from_cuda = type(error).__name__ in ("CUDARuntimeError", "CUDADriverError")
+    if from_cuda and getattr(error, "status", None) in _STICKY_ERRORS:
+        return True
+    earlier = error.__cause__ or error.__context__
+    return earlier is not None and is_device_lost(earlier)
+
+
+def _working_device(runtime: Any, index: int) -> Device:
+    # Compilation is lazy, so only a launch shows that NVRTC is there and knows this card.
+    backend = open_cuda(index)
+    mean = backend.load(np.array([[1], [3]], np.float32)).summary.mean[0]
+    backend.release_cached_memory()
+    if mean != 2:
+        raise ArithmeticError(f"the mean of 1 and 3 came out as {mean}")
+    properties = runtime.getDeviceProperties(index)
+    return Device(index, properties["name"].decode(), properties["totalGlobalMem"])
+
+
+def _missing_cupy_problem() -> str | None:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+    if driver.cuInit(0) == _NO_DEVICE:
+        return None
+    version = ctypes.c_int()
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    extra = "cuda13" if version.value >= _CUDA_13 else "cuda12"
+    return f"An NVIDIA driver is installed but CuPy is not. Install julei[{extra}]. {_WHICH_EXTRA}"
+
+
+def _describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error).strip().rstrip('.')}."

@@ -1,0 +1,53 @@
+"""A pytest plugin that fails a full run of tests/numerics if a declared CUDA kernel was never launched.
+
+It is a plugin, named in pyproject.toml, because pytest-xdist's controller loads no nested conftest.py.
+"""
+
+from pathlib import Path
+
+import pytest
+
+NUMERICS = Path(__file__).parent / "numerics"
+
+
+class KernelCoverage:
+    def __init__(self):
+        self.launched = set()  # The `make_cuda` fixture adds to this.
+        self.is_full_run = False
+        self.left_tests_out = False
+        self.missed = []
+
+    def pytest_deselected(self, items):
+        needed = (item for item in items if item.path.parent == NUMERICS)
+        self.left_tests_out |= any(not item.get_closest_marker("large") for item in needed)
+
+    def pytest_collection_finish(self, session):
+        has_every_file = {item.path for item in session.items} >= set(NUMERICS.glob("test_*.py"))
+        picks_tests = any("::" in argument for argument in session.config.args)
+        self.is_full_run = has_every_file and not picks_tests and not self.left_tests_out
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node):
+        is_full_run, launched = getattr(node, "workeroutput", {}).get("kernel_coverage", (False, []))
+        self.is_full_run |= is_full_run
+        self.launched.update(launched)
+
+    def pytest_sessionfinish(self, session):
+        config = session.config
+        if hasattr(config, "workeroutput"):
+            config.workeroutput["kernel_coverage"] = (self.is_full_run, sorted(self.launched))
+        elif self.is_full_run and session.exitstatus == pytest.ExitCode.OK and not config.option.collectonly:
+            from gpu_kernels.backends.cuda.kernel import declared_variants
+
+            self.missed = [name for name in map(repr, declared_variants()) if name not in self.launched]
+            if self.missed:
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter):
+        if self.missed:
+            terminalreporter.section("FAILED: no test launched these CUDA kernels", red=True)
+            terminalreporter.line("\n".join(self.missed))
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(KernelCoverage(), "kernel-coverage")
