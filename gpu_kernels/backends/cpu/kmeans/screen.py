@@ -1,0 +1,187 @@
+"""Costs in float32, and the bound on their error.
+
+Rows x and centres c are moved to a common origin, scaled by a power of two and rounded to float32. With
+γ = (d + 10) / 2²⁴, the cost |x|² + |c|² − 2 x·c is then off by at most γ (|x|² + |c|²). Since
+|c|² ≤ 2 |x|² + 2 cost, that is at most
+
+    3 γ |x|² + 2 γ cost,
+
+which one far centre cannot spoil for the others. The cityblock fold, with |x| its own norm, errs less.
+"""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_kernels.backends.cpu import strip
+from gpu_kernels.backends.cpu.jit import aligned_empty, aligned_zeros, inlined, kernel, round_up
+from gpu_kernels.backends.cpu.rows import CHUNK, Rows, read, view_rows
+from gpu_kernels.backends.cpu.simd import (
+    WIDE_BYTES,
+    Vec,
+    absolute,
+    convert,
+    fma,
+    full,
+    item,
+    load,
+    store,
+    total,
+    wide_zero,
+)
+from gpu_kernels.backends.cpu.strip import STRIP, strip_sums
+from gpu_kernels.backends.cpu.threads import Threads
+from gpu_kernels.backends.interface import Summary
+from gpu_kernels.common import Array
+from gpu_kernels.metrics import Fold
+
+TILE = WIDE_BYTES // 4  # Rows in a transposed tile.
+FAR = 2.0**120  # The cost of a centre that is only padding.
+
+_ROW_REACH_EXPONENT = 20  # Scaled rows lie within 2²⁰ of the origin.
+_UNDERFLOW_SLACK = 2.0**-100
+_MAX_CENTER_NORM = 2.0**110
+_MAX_GAMMA = 0.05
+_ORIGIN_SAMPLE_ROWS = 64
+
+
+class Frame(NamedTuple):
+    origin: Array  # float64, padded to whole chunks
+    scale: float
+    gamma: float
+    squares: bool
+
+
+class Tiles(NamedTuple):
+    values: Array  # (tiles, d, TILE)
+    norms: Array  # (tiles, TILE)
+
+
+class Centers(NamedTuple):
+    exact: Array  # float64 (k, d padded to whole chunks), not moved or scaled
+    values: Array  # float32 (k padded to whole strips, padded d)
+    norms: Array  # FAR for padding; else |c|², or 0 under cityblock
+
+
+class Screen:
+    """One dataset's frame, and its tiles once they are asked for."""
+
+    def __init__(self, array: Array, rows: Rows, summary: Summary, fold: Fold, threads: Threads) -> None:
+        self.array, self.rows, self.summary, self.threads = array, rows, summary, threads
+        self.width = round_up(rows.n_features, CHUNK)
+        # A median, unlike the mean, stays among the rows when a few lie very far away.
+        sample = np.sort(array[:: max(1, len(array) // _ORIGIN_SAMPLE_ROWS)], axis=0)
+        origin = aligned_zeros((self.width,), np.float64)
+        origin[: rows.n_features] = sample[len(sample) // 2]
+        reach = float((summary.high - summary.low).max())
+        scale = 2.0 ** (_ROW_REACH_EXPONENT - math.frexp(reach)[1])
+        self.frame = Frame(origin, scale, (rows.n_features + 10) * 2.0**-24, fold is Fold.SQUARES)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in vars(self).get("tiles", ()))
+
+    @cached_property
+    def tiles(self) -> Tiles:
+        n_tiles, n_features = -(-self.rows.n_rows // TILE), self.rows.n_features
+        shapes = (n_tiles, n_features, TILE), (n_tiles, TILE)
+        tiles = Tiles(*(aligned_empty(shape, np.float32) for shape in shapes))
+
+        def task(start: int, stop: int) -> None:
+            staged = aligned_zeros((TILE, self.width), np.float32)
+            _fill_tiles(start, stop, self.rows, self.frame, staged, tiles)
+
+        self.threads.run(task, n_tiles, TILE * n_features)
+        return tiles
+
+
+class CenterBuffer:
+    """k centres in both precisions. Write to `exact`, then call `refresh`."""
+
+    def __init__(self, screen: Screen, k: int) -> None:
+        padded_k = round_up(k, STRIP)
+        self.arrays = Centers(
+            aligned_zeros((k, screen.width), np.float64),
+            aligned_zeros((padded_k, screen.width), np.float32),
+            np.full(padded_k, FAR, np.float32),
+        )
+        self.exact = self.arrays.exact[:, : screen.rows.n_features]
+        self._frame, self._as_rows = screen.frame, view_rows(self.arrays.exact)
+
+    def refresh(self) -> bool:
+        """Returns whether the error bound holds. It fails for a centre too far away for float32."""
+        return _stage_centers(self._as_rows, self._frame, self.arrays)
+
+
+@inlined
+def stage(rows: Rows, row: int, frame: Frame, staged: Array, slot: int) -> float:
+    """Write a row's float32 image to `staged[slot]`, and return its norm."""
+    norms = full(0, CHUNK, np.float64)
+    for column in range(0, rows.n_features, CHUNK):
+        values = (read(rows, row, column) - load(frame.origin, column, CHUNK)) * frame.scale
+        store(staged, (slot, column), convert(values, np.float32))
+        norms = fma(values, values, norms) if frame.squares else norms + absolute(values)
+    norm: float = total(norms)
+    return norm
+
+
+@inlined
+def slack(frame: Frame, norms: Vec) -> Vec:
+    """The part of the error that follows from the row alone. It takes a vector or a scalar."""
+    return norms * (3 * frame.gamma) + _UNDERFLOW_SLACK
+
+
+@inlined
+def cost_ceiling(frame: Frame, screened: Vec, norms: Vec) -> Vec:
+    return (screened + slack(frame, norms)) * (1 + 3 * frame.gamma)
+
+
+@inlined
+def cost_floor(frame: Frame, screened: Vec, norms: Vec) -> Vec:
+    return (screened - slack(frame, norms)) * (1 - 3 * frame.gamma)
+
+
+@inlined
+def strip_scores(frame: Frame, centers: Centers, first: int, tile: Array) -> tuple[Vec, Vec, Vec, Vec]:
+    """A tile's costs to four centres, less the rows' share that `cost_of_score` adds."""
+    zero = wide_zero(tile)
+    if frame.squares:
+        a, b, c, d = strip_sums(strip.PRODUCT, centers.values, first, tile, 0, 0, len(tile), zero)
+    else:
+        a, b, c, d = strip_sums(strip.GAP, centers.values, first, tile, 0, 0, len(tile), zero)
+    factor = -2.0 if frame.squares else 1.0
+    return (
+        fma(a, factor, item(centers.norms, first)),
+        fma(b, factor, item(centers.norms, first + 1)),
+        fma(c, factor, item(centers.norms, first + 2)),
+        fma(d, factor, item(centers.norms, first + 3)),
+    )
+
+
+@inlined
+def cost_of_score(frame: Frame, scores: Vec, norms: Vec) -> Vec:
+    return scores + norms if frame.squares else scores
+
+
+@kernel
+def _fill_tiles(start: int, stop: int, rows: Rows, frame: Frame, staged: Array, tiles: Tiles) -> None:
+    """The last tile is padded with copies of the last row."""
+    for tile in range(start, stop):
+        for lane in range(TILE):
+            row = min(tile * TILE + lane, rows.n_rows - 1)
+            tiles.norms[tile, lane] = stage(rows, row, frame, staged, lane)
+        for column in range(rows.n_features):
+            for lane in range(TILE):
+                tiles.values[tile, column, lane] = item(staged, (lane, column))
+
+
+@kernel
+def _stage_centers(as_rows: Rows, frame: Frame, centers: Centers) -> bool:
+    is_bounded = frame.gamma < _MAX_GAMMA
+    for center in range(as_rows.n_rows):
+        norm = stage(as_rows, center, frame, centers.values, center)
+        centers.norms[center] = norm if frame.squares else 0
+        is_bounded &= norm < _MAX_CENTER_NORM
+    return is_bounded

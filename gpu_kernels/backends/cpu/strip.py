@@ -1,0 +1,46 @@
+"""The inner loop of this backend: four rows against a vector of others, held in registers.
+
+It is a matrix product's micro-kernel with the multiply-add replaced by a choice of terms.
+"""
+
+from gpu_kernels.backends.cpu.jit import inlined
+from gpu_kernels.backends.cpu.simd import Vec, absolute, fma, item, load, maximum, where
+from gpu_kernels.common import Array
+
+STRIP = 4
+
+PRODUCT, SQUARED_GAP, GAP, LARGEST_GAP, MISMATCH, EITHER_NONZERO = range(6)
+
+
+@inlined
+def strip_sums(
+    term: int, left: Array, row: int, right: Array, column: int, start: int, stop: int, zero: Vec
+) -> tuple[Vec, Vec, Vec, Vec]:
+    """Sum `term` of `left[row + r, i]` and `right[i, column + lane]` over i in `start:stop`, for r < 4.
+
+    `term` must be a constant. `zero` sets the number of lanes. Both arrays must be padded to fit.
+    """
+    first = second = third = fourth = zero
+    for i in range(start, stop):
+        others = load(right, (i, column), zero)
+        first = _add_term(term, first, item(left, (row, i)), others)
+        second = _add_term(term, second, item(left, (row + 1, i)), others)
+        third = _add_term(term, third, item(left, (row + 2, i)), others)
+        fourth = _add_term(term, fourth, item(left, (row + 3, i)), others)
+    return first, second, third, fourth
+
+
+@inlined
+def _add_term(term: int, sums: Vec, value: float, others: Vec) -> Vec:
+    if term == PRODUCT:
+        return fma(others, value, sums)
+    gaps = others - value
+    if term == SQUARED_GAP:
+        return fma(gaps, gaps, sums)
+    if term == GAP:
+        return sums + absolute(gaps)
+    if term == LARGEST_GAP:
+        return maximum(sums, absolute(gaps))
+    if term == MISMATCH:
+        return where(others != value, sums + 1, sums)
+    return where(absolute(others) + abs(value) != 0, sums + 1, sums)
