@@ -76,7 +76,7 @@ def expressions_by_source():
 def _report(file_name="", architecture="90"):
     nvrtc = find_nvrtc(13 if int(architecture) >= 75 else 12)
     for source, expressions in expressions_by_source().items():
-        if source.path.name.endswith(file_name):
+        if str(source.path).endswith(file_name):
             print(*usages(compile_log(nvrtc, source.code, expressions, architecture)), sep="\n")
 
 

@@ -20,7 +20,7 @@ def require_nvrtc(major):
 
 
 @pytest.mark.parametrize(("major", "architecture"), TARGETS, ids=[f"sm_{target[1]}" for target in TARGETS])
-@pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.path.name)
+@pytest.mark.parametrize("source", SOURCES, ids=lambda source: str(source.path.relative_to(PACKAGE_DIR)))
 def test_compiles_without_spills(source, major, architecture):
     kernels = usages(compile_log(require_nvrtc(major), source.code, SOURCES[source], architecture))
     assert len(kernels) == len(SOURCES[source])

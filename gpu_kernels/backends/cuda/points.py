@@ -2,18 +2,27 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Self
 
+from gpu_kernels.backends.cuda.distances import cluster_distances, pairwise
+from gpu_kernels.backends.cuda.mixtures import CudaEm
 from gpu_kernels.backends.cuda.rows import DeviceRows
 from gpu_kernels.backends.cuda.summary import summarize
-from gpu_kernels.backends.interface import CenterRule, Lloyd, Seeder, Summary
-from gpu_kernels.common import Array
-from gpu_kernels.metrics import Fold
+from gpu_kernels.backends.interface import CenterRule, Em, Lloyd, Seeder, Summary
+from gpu_kernels.common import Array, Progress
+from gpu_kernels.metrics import Core, Fold
 
 
 class CudaPoints(DeviceRows):
     @cached_property
     def summary(self) -> Summary:
         return summarize(self)
+
+    def pairwise(self, core: Core, other: Self | None, out: Array, progress: Progress) -> None:
+        pairwise(self, core, other, out, progress)
+
+    def cluster_distances(self, core: Core, starts: Array, progress: Progress) -> tuple[Array, Array]:
+        return cluster_distances(self, core, starts, progress)
 
     def seeder(self, fold: Fold, first_rows: Array) -> Seeder:
         from gpu_kernels.backends.cuda.kmeans import start_seeder
@@ -24,3 +33,6 @@ class CudaPoints(DeviceRows):
         from gpu_kernels.backends.cuda.kmeans import start_lloyd
 
         return start_lloyd(self, rule, starts)
+
+    def em(self) -> Em:
+        return CudaEm(self)

@@ -1,10 +1,12 @@
 """A table's rows as kernels see them: resident on the device if they fit, otherwise streamed in chunks."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div, round_up
 from gpu_kernels.backends.cuda.gpu import Gpu, Shelf
+from gpu_kernels.backends.interface import Summary
 from gpu_kernels.common import Array
 
 # Row numbers within a chunk fit an int, with room to round up. Offsets of values still need 64 bits.
@@ -21,8 +23,8 @@ class Chunk(NamedTuple):
     rows: DeviceArray
 
 
-class DeviceRows:
-    """The host array `rows`, and whatever is kept on `gpu` for it."""
+class DeviceRows(ABC):
+    """The host array `rows`, and whatever is kept on `gpu` for it: all that a launcher needs of `Points`."""
 
     def __init__(self, gpu: Gpu, rows: Array) -> None:
         self.gpu = gpu
@@ -30,6 +32,10 @@ class DeviceRows:
         self.n_rows: int = rows.shape[0]
         self.n_features: int = rows.shape[1]
         self._shelf = Shelf()
+
+    @property
+    @abstractmethod
+    def summary(self) -> Summary: ...
 
     @property
     def nbytes(self) -> int:
@@ -43,18 +49,20 @@ class DeviceRows:
         """
         return round_up(ceil_div(self.n_rows, max_blocks), multiple)
 
-    def chunks(self, block_rows: int, *, scratch_per_row: int = 0, start: int = 0) -> Iterator[Chunk]:
+    def chunks(
+        self, block_rows: int, *, scratch_per_row: int = 0, start: int = 0, max_rows: int = _MAX_CHUNK_ROWS
+    ) -> Iterator[Chunk]:
         """Yield the rows from `start` on. Every chunk but the last holds whole blocks of `block_rows`.
 
         Resident rows come as one chunk, unless the caller's `scratch_per_row` bytes would pass the budget.
         A chunk is valid until the next is asked for. If `start` and `block_rows` are multiples of 8, it
         begins on a 16-byte boundary.
         """
-        limit = _MAX_CHUNK_ROWS
+        limit = min(max_rows, _MAX_CHUNK_ROWS)
         bytes_per_row = scratch_per_row
         if self.resident() is None:
             bytes_per_row += self.rows[0].nbytes
-            limit = _MAX_STREAMED_BYTES // self.rows[0].nbytes
+            limit = min(limit, _MAX_STREAMED_BYTES // self.rows[0].nbytes)
         if bytes_per_row:
             limit = min(limit, self.gpu.scratch_budget() // bytes_per_row)
         height = self.n_rows if limit >= self.n_rows else max(limit // block_rows, 1) * block_rows

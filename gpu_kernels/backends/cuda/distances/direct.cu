@@ -1,0 +1,36 @@
+// store_distances: the tile loop, with every distance written out.
+//
+// Contract  left and right are panels of d columns. Block (x, y) takes right tile x and left tile y, and
+//           leaves at once if a condensed result has none of its pairs.
+// Tile      See tile_loop.cuh. A warp writes 32 consecutive distances at a time, past the cache.
+// Numerics  See tile_loop.cuh.
+// Bound     The write, up to about 16 columns; beyond that, the tile loop's arithmetic.
+
+#include "output.cuh"
+#include "tile_loop.cuh"
+
+template <typename R, int FOLD>
+__global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, FOLD>)
+store_distances(const R* __restrict__ left, const R* __restrict__ right, int d, Core core, Output out) {
+  __shared__ TileMemory<R> memory;
+  const int first_row = blockIdx.y * TILE, first_column = blockIdx.x * TILE;
+  if (out.skips_tile(first_row, first_column, TILE)) return;
+  TileLoop<R, FOLD>::measure(left + i64(first_row) * d, right + i64(first_column) * d, d, core.p, memory);
+
+  // Each thread walks down part of one column.
+  constexpr int ROWS_PER_THREAD = TILE * TILE / TILE_THREADS<R>;
+  const int column = first_column + threadIdx.x % TILE;
+  const int start = first_row + threadIdx.x / TILE * ROWS_PER_THREAD;
+  const int stop = min(start + ROWS_PER_THREAD, out.n_stored_rows(column));
+  i64 at = out.row_offset(start) + column;
+#pragma unroll 2
+  for (int row = start; row < stop; row++) {
+    const R distance = core.finish(memory.folded[row - first_row][column - first_column]);
+    if (sizeof(R) == sizeof(double) && out.wide) {
+      __stcs(out.wide + at, double(distance));
+    } else {
+      __stcs(out.narrow + at, float(distance));
+    }
+    at += out.row_stride(row);
+  }
+}

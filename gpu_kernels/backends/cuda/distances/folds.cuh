@@ -1,0 +1,83 @@
+// How the coordinates of two rows combine into a distance: `Fold` and `Core` of metrics.py.
+//
+// A fold starts empty, takes one pair of coordinates per `add`, and gives its `value`. Those that run in
+// float can also `merge` another fold of the same rows. To add a metric, add a struct and its number.
+
+#include "common.cuh"
+
+enum FoldNumber { SQUARES, ABSOLUTE, LARGEST, POWERS, MISMATCHES, JACCARD };
+
+struct Core {
+  double divisor;
+  double p;
+  bool root;
+
+  template <typename R> __device__ __forceinline__ R finish(R folded) const {
+    const R distance = root ? sqrt(folded) : folded;
+    return R(divisor) == 1 ? distance : distance / R(divisor);
+  }
+};
+
+template <typename R, int FOLD> struct Fold;
+
+template <typename R> struct Fold<R, SQUARES> {
+  R sum = 0;
+  __device__ __forceinline__ void add(R x, R y, double) { sum = fma(x - y, x - y, sum); }
+  __device__ __forceinline__ void merge(Fold other) { sum += other.sum; }
+  __device__ __forceinline__ R value(double) const { return sum; }
+};
+
+template <typename R> struct Fold<R, ABSOLUTE> {
+  R sum = 0;
+  __device__ __forceinline__ void add(R x, R y, double) { sum += fabs(x - y); }
+  __device__ __forceinline__ void merge(Fold other) { sum += other.sum; }
+  __device__ __forceinline__ R value(double) const { return sum; }
+};
+
+template <typename R> struct Fold<R, LARGEST> {
+  R largest = 0;
+  __device__ __forceinline__ void add(R x, R y, double) {
+    // fmax is one instruction in float, but in double it is slower than a comparison.
+    largest = sizeof(R) == sizeof(float) ? fmax(largest, fabs(x - y)) : Max()(largest, fabs(x - y));
+  }
+  __device__ __forceinline__ void merge(Fold other) { largest = fmax(largest, other.largest); }
+  __device__ __forceinline__ R value(double) const { return largest; }
+};
+
+// Out of line, since a thread's tile would otherwise hold sixteen copies of `pow`.
+__device__ __noinline__ double ratio_to_the(double numerator, double denominator, double p) {
+  constexpr int MAX_MULTIPLIED_POWER = 8;
+  const double ratio = numerator / denominator;
+  if (p > MAX_MULTIPLIED_POWER || p != floor(p)) return pow(ratio, p);
+  double power = ratio;
+  for (int factor = 1; factor < int(p); factor++) power *= ratio;
+  return power;
+}
+
+// Sums in units of the largest gap so far, so that no power overflows and the largest never underflows.
+template <> struct Fold<double, POWERS> {
+  double unit = 0, sum = 0;
+  __device__ __forceinline__ void add(double x, double y, double p) {
+    const double gap = fabs(x - y);
+    if (gap == 0) return;
+    const double share = ratio_to_the(fmin(gap, unit), fmax(gap, unit), p);
+    sum = gap > unit ? sum * share + 1 : sum + share;
+    unit = fmax(gap, unit);
+  }
+  __device__ __forceinline__ double value(double p) const { return unit * ratio_to_the(sum, 1, 1 / p); }
+};
+
+template <> struct Fold<double, MISMATCHES> {
+  int mismatches = 0;
+  __device__ __forceinline__ void add(double x, double y, double) { mismatches += x != y; }
+  __device__ __forceinline__ double value(double) const { return mismatches; }
+};
+
+template <> struct Fold<double, JACCARD> {
+  int mismatches = 0, occupied = 0;
+  __device__ __forceinline__ void add(double x, double y, double) {
+    mismatches += x != y;
+    occupied += x != 0 || y != 0;
+  }
+  __device__ __forceinline__ double value(double) const { return double(mismatches) / max(occupied, 1); }
+};

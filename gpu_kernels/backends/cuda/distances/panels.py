@@ -1,0 +1,47 @@
+"""Prepare rows for the tile loop of tile_loop.cuh, whatever the reduction."""
+
+import numpy as np
+
+from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
+from gpu_kernels.backends.cuda.kernel import ROW_DTYPES, Source
+from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
+from gpu_kernels.metrics import Core, Fold
+
+_SOURCE = Source(__file__, "panels.cu")
+_WIDENINGS = [
+    (np.float16, np.float32),
+    (np.float32, np.float32),
+    *((dtype, np.float64) for dtype in ROW_DTYPES),
+]
+_PACK = _SOURCE.kernel("pack_panel", _WIDENINGS)
+_PACK_THREADS = _SOURCE.constant("THREADS")
+TILE = _SOURCE.constant("TILE")
+
+_LOOP = Source(__file__, "tile_loop.cuh")
+_LOOP_THREADS = {np.float32: _LOOP.constant("FLOAT_THREADS"), np.float64: _LOOP.constant("DOUBLE_THREADS")}
+# The rarer folds always run in float64, which halves their variants.
+_FLOAT32_FOLDS = (Fold.SQUARES, Fold.ABSOLUTE, Fold.LARGEST)
+# Past this, the loop's bound on float32 rounding no longer holds to 1e-5.
+_MAX_FLOAT32_COLUMNS = 4096
+
+# The variants that every reduction declares.
+LOOP_VARIANTS = [*((np.float32, fold) for fold in _FLOAT32_FOLDS), *((np.float64, fold) for fold in Fold)]
+
+
+class Panels:
+    """The tile loop's variant for one table and core, and the packing of rows for it."""
+
+    def __init__(self, points: DeviceRows, core: Core) -> None:
+        self.gpu, self.n_features = points.gpu, points.n_features
+        is_narrow = points.rows.itemsize < 8 and points.n_features <= _MAX_FLOAT32_COLUMNS
+        self.dtype = np.float32 if is_narrow and core.fold in _FLOAT32_FOLDS else np.float64
+        self.variant = (self.dtype, core.fold)
+        self.threads = _LOOP_THREADS[self.dtype]
+        self.core = (core.divisor, core.p, core.root)  # the struct of folds.cuh
+        self.bytes_per_row = points.n_features * np.dtype(self.dtype).itemsize
+
+    def pack(self, chunk: Chunk) -> DeviceArray:
+        rows = chunk.rows
+        panel = self.gpu.empty((ceil_div(len(rows), TILE), self.n_features, TILE), self.dtype)
+        self.gpu.launch(_PACK[rows.dtype, self.dtype], len(panel), _PACK_THREADS, rows, *rows.shape, panel)
+        return panel

@@ -1,0 +1,126 @@
+// The fused EM pass, and the sum of its blocks.
+
+#include "e_step.cuh"
+#include "m_step.cuh"
+
+// Blocks per multiprocessor: 168 registers a thread in float, and 255 in double.
+constexpr int FLOAT_BLOCKS = 3;
+constexpr int DOUBLE_BLOCKS = 2;
+
+// The rows' dtype is chosen at run time: loading is a small part of the work, and variants are costly.
+struct Rows {
+  const u8* bytes;
+  int item_size;
+  int n;
+  int d;
+};
+
+template <typename R> struct Mixture {
+  const R* whiteners;  // WhitenerBlock or DiagonalGroup records
+  const R* log_scales;
+  const R* origins;    // Null if no moments are wanted.
+  int k;
+  bool hard;
+};
+
+template <typename R> struct Tiling {
+  R* workspaces;       // One per block, or null to use shared memory.
+  i64 workspace_size;
+  int block_rows;      // A multiple of SEGMENT, as is the next.
+  int tile_rows;
+  int n_groups;        // Groups of columns in the workspace.
+};
+
+template <typename R> struct Results {
+  double* sums;        // (blocks, n_sums): the moments, if any, then the log-likelihood.
+  i64 n_sums;
+  int* labels;         // (n,), or null.
+  R* probabilities;    // (n, k), or null.
+};
+
+template <typename R>
+__device__ __forceinline__ void load_any_tile(const Rows& rows, int first, int n_rows, const Workspace<R>& tile) {
+  const u8* start = rows.bytes + i64(first) * rows.d * rows.item_size;
+  if (rows.item_size == sizeof(__half)) {
+    load_tile(reinterpret_cast<const __half*>(start), n_rows, rows.d, tile);
+  } else if (sizeof(R) == sizeof(float) || rows.item_size == sizeof(float)) {
+    load_tile(reinterpret_cast<const float*>(start), n_rows, rows.d, tile);
+  } else {
+    load_tile(reinterpret_cast<const double*>(start), n_rows, rows.d, tile);
+  }
+}
+
+// em_pass: log-likelihood, and moments or posteriors, in one read of the rows.
+//
+// Contract  rows are row-major, 16-byte aligned and no wider than R. BLOCK is the size of a whitener's
+//           pieces, or 0 for diagonal whiteners. Any n, d and k. Block b takes `block_rows` rows and writes
+//           all of sums[b]. Ties go to the lowest component. No atomics, so reruns match bit for bit.
+// Tile      `tile_rows` rows at a time go through the E step and then the M step. Dynamic shared memory
+//           holds two pieces per warp, then the workspace unless that is in global memory.
+// Numerics  Subtracts the mean or origin before any product. Sums in R over at most a segment, then a tile;
+//           in float64 from there on.
+// Bound     Arithmetic: k d² / 2 multiply-adds per row, and as many again where no responsibility is
+//           negligible. A lane holds 4 rows x BLOCK outputs, so a parameter load feeds 16 of them.
+template <typename R, int BLOCK>
+__global__ void __launch_bounds__(THREADS, sizeof(R) == sizeof(float) ? FLOAT_BLOCKS : DOUBLE_BLOCKS)
+em_pass(Rows rows, Mixture<R> mixture, Tiling<R> tiling, Results<R> results) {
+  constexpr bool DIAGONAL = BLOCK == 0;
+  constexpr int BUFFER_SIZE = 2 * WARPS * BLOCK * (BLOCK + 2);
+  const int k = mixture.k;
+  Workspace<R> tile;
+  tile.n_groups = tiling.n_groups;
+  tile.stride = tiling.tile_rows + 1;
+  tile.values = dynamic_shared<R>() + BUFFER_SIZE;
+  if (tiling.workspaces) tile.values = tiling.workspaces + blockIdx.x * tiling.workspace_size;
+
+  double* block_sums = results.sums + blockIdx.x * results.n_sums;
+  for (i64 i = threadIdx.x; i < results.n_sums; i += THREADS) block_sums[i] = 0;
+
+  const int stop = min(rows.n, int(blockIdx.x + 1) * tiling.block_rows);
+  for (int first = blockIdx.x * tiling.block_rows; first < stop; first += tiling.tile_rows) {
+    const int n_rows = min(tiling.tile_rows, stop - first);
+    tile.n_segments = ceil_div(n_rows, SEGMENT);
+    load_any_tile(rows, first, n_rows, tile);
+    __syncthreads();
+
+    if constexpr (DIAGONAL) {
+      const auto* whiteners = reinterpret_cast<const DiagonalGroup<R>*>(mixture.whiteners);
+      score_diagonal(whiteners, mixture.log_scales, k, rows.d, tile);
+    } else {
+      using Piece = WhitenerBlock<R, BLOCK>;
+      const auto* whiteners = reinterpret_cast<const Piece*>(mixture.whiteners);
+      score_full(whiteners, mixture.log_scales, k, rows.d, tile, dynamic_shared<Piece>());
+    }
+    __syncthreads();
+
+    int* labels = results.labels ? results.labels + first : nullptr;
+    // The barriers in this reduction also publish the responsibilities.
+    const double log_likelihood = block_reduce(normalize(tile, n_rows, k, mixture.hard, labels), Sum());
+    if (threadIdx.x == 0) block_sums[results.n_sums - 1] += log_likelihood;
+
+    if (mixture.origins) {
+      add_moments<DIAGONAL>(tile, n_rows, k, rows.d / GROUP + 1, mixture.origins, block_sums);
+    }
+    if (results.probabilities) {
+      R* out = results.probabilities + i64(first) * k;
+      for (int i = threadIdx.x; i < n_rows * k; i += THREADS) out[i] = tile.scores_of(i % k)[i / k];
+    }
+    __syncthreads();  // The next tile overwrites this one.
+  }
+}
+
+// add_blocks: add the blocks' sums to the totals.
+//
+// Contract  sums (n_blocks, n_sums); totals (n_sums,).
+// Tile      One thread per total.
+// Numerics  Strictly in the blocks' order, so it does not matter how many come in each launch.
+// Bound     One read of the sums.
+__global__ void __launch_bounds__(THREADS)
+add_blocks(const double* __restrict__ sums, int n_blocks, i64 n_sums, double* __restrict__ totals) {
+  const i64 i = i64(blockIdx.x) * THREADS + threadIdx.x;
+  if (i >= n_sums) return;
+  double total = totals[i];
+#pragma unroll 16
+  for (int block = 0; block < n_blocks; block++) total += sums[block * n_sums + i];
+  totals[i] = total;
+}

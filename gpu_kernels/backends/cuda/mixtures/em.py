@@ -1,0 +1,181 @@
+"""Launch the fused EM pass of em.cu."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div, real_dtype, round_up
+from gpu_kernels.backends.cuda.kernel import Source
+from gpu_kernels.backends.cuda.mixtures import layouts
+from gpu_kernels.backends.cuda.mixtures.layouts import DIAGONAL, GROUP
+from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
+from gpu_kernels.backends.interface import Gaussians, Moments, Posteriors
+from gpu_kernels.common import Array
+
+_SMALL_BLOCK, _LARGE_BLOCK = 8, 16
+_SOURCE = Source(__file__, "em.cu")
+_EM_PASS = _SOURCE.kernel(
+    "em_pass",
+    [
+        *((np.float32, block) for block in (DIAGONAL, _SMALL_BLOCK, _LARGE_BLOCK)),
+        *((np.float64, block) for block in (DIAGONAL, _SMALL_BLOCK)),
+    ],
+)
+_ADD_BLOCKS = _SOURCE.kernel("add_blocks")
+_THREADS, _WARP, _SEGMENT = map(_SOURCE.constant, ["THREADS", "WARP", "SEGMENT"])
+
+# Summation blocks may depend on the shape alone. This many, by item size, fill an H100 exactly once.
+_H100_MULTIPROCESSORS = 132
+_BLOCKS_WANTED = {
+    4: _H100_MULTIPROCESSORS * _SOURCE.constant("FLOAT_BLOCKS"),
+    8: _H100_MULTIPROCESSORS * _SOURCE.constant("DOUBLE_BLOCKS"),
+}
+_MAX_BLOCK_ROWS = 4096
+_MAX_BLOCKS_PER_LAUNCH = math.lcm(*_BLOCKS_WANTED.values())
+# A short tile suits shared memory. A tall one, in global memory, visits the block's sums less often.
+_SHORT_TILE, _TALL_TILE = 256, 1024
+_MAX_SHORT_TILE_BYTES = 64 << 10
+_STATIC_SHARED_BYTES = 2 << 10
+# float32 serves while every difference, scale and whitened value has a square well inside its range.
+_FLOAT32_LARGEST, _FLOAT32_LEAST_DEVIATION = 1e16, 1e-12
+
+
+class CudaEm:
+    def __init__(self, points: DeviceRows) -> None:
+        self.points = points
+
+    def moments(self, gaussians: Gaussians, origins: Array, *, hard: bool = False) -> Moments:
+        em_pass = _Pass(self.points, gaussians, origins, hard=hard)
+        for chunk in em_pass.chunks():
+            em_pass.run(chunk)
+        totals, log_likelihood = em_pass.finish()
+        shifts = origins.astype(em_pass.dtype) - origins
+        return layouts.read_moments(totals, shifts, log_likelihood, diagonal=em_pass.block == DIAGONAL)
+
+    def posteriors(self, gaussians: Gaussians, *, probabilities: bool = False) -> Posteriors:
+        gpu, n, k = self.points.gpu, self.points.n_rows, len(gaussians.means)
+        em_pass = _Pass(self.points, gaussians)
+        labels = np.empty(n, np.int32)
+        table = np.empty((n, k), em_pass.dtype) if probabilities else None
+        for chunk in em_pass.chunks(labels.itemsize + (0 if table is None else table[0].nbytes)):
+            chunk_labels = gpu.empty(len(chunk.rows), labels.dtype)
+            chunk_table = None if table is None else gpu.empty((len(chunk.rows), k), table.dtype)
+            em_pass.run(chunk, chunk_labels, chunk_table)
+            gpu.download(chunk_labels, labels[chunk.start : chunk.stop])
+            if table is not None and chunk_table is not None:
+                gpu.download(chunk_table, table[chunk.start : chunk.stop])
+        if table is not None:
+            table = table.astype(real_dtype(self.points.rows.dtype), copy=False)
+        return Posteriors(em_pass.finish()[1], labels, table)
+
+
+class _Tiling(NamedTuple):
+    """The struct of em.cu, less its pointer."""
+
+    workspace_size: int
+    block_rows: int
+    tile_rows: int
+    n_groups: int
+
+
+class _Pass:
+    """One pass over the rows with one mixture. It sums moments if it is given origins."""
+
+    def __init__(
+        self, points: DeviceRows, gaussians: Gaussians, origins: Array | None = None, *, hard: bool = False
+    ) -> None:
+        self.points, self.gpu = points, points.gpu
+        k, d = gaussians.means.shape
+        self.dtype = _working_dtype(points, gaussians, origins)
+        self.block = DIAGONAL if gaussians.whiteners.ndim == 2 else _piece_size(d, self.dtype)
+        self.tiling = _choose_tiling(points, k, self.block, self.dtype)
+
+        self.shared_bytes = 2 * (_THREADS // _WARP) * self.block * (self.block + 2) * self.dtype.itemsize
+        self.workspace_bytes = self.tiling.workspace_size * self.dtype.itemsize
+        room = self.gpu.hardware.shared_memory_limit - _STATIC_SHARED_BYTES - self.shared_bytes
+        self.works_in_shared = self.tiling.tile_rows == _SHORT_TILE and self.workspace_bytes <= room
+        if self.works_in_shared:
+            self.shared_bytes += self.workspace_bytes
+
+        # The scales' common part would only round away the differences between them.
+        self.common_log_scale = float(gaussians.log_scales.max())
+        self.mixture = (*self._upload(gaussians, origins), k, hard)
+        per_component = math.prod(layouts.patches_shape(d, diagonal=self.block == DIAGONAL))
+        self.totals = self.gpu.zeros(1 if origins is None else k * per_component + 1, np.float64)
+
+    def chunks(self, output_per_row: int = 0) -> Iterator[Chunk]:
+        block_rows = self.tiling.block_rows
+        per_block = self.totals.nbytes + (0 if self.works_in_shared else self.workspace_bytes)
+        scratch_per_row = output_per_row + ceil_div(per_block, block_rows)
+        max_rows = _MAX_BLOCKS_PER_LAUNCH * block_rows
+        return self.points.chunks(block_rows, scratch_per_row=scratch_per_row, max_rows=max_rows)
+
+    def run(self, chunk: Chunk, labels: DeviceArray | None = None, table: DeviceArray | None = None) -> None:
+        gpu, rows, n_sums = self.gpu, chunk.rows, self.totals.size
+        n_blocks = ceil_div(len(rows), self.tiling.block_rows)
+        sums = gpu.empty((n_blocks, n_sums), np.float64)
+        workspaces = (
+            None if self.works_in_shared else gpu.empty((n_blocks, self.tiling.workspace_size), self.dtype)
+        )
+        gpu.launch(
+            _EM_PASS[self.dtype, self.block],
+            n_blocks,
+            _THREADS,
+            (rows.view(np.uint8), rows.dtype.itemsize, *rows.shape),
+            self.mixture,
+            (workspaces, *self.tiling),
+            (sums, n_sums, labels, table),
+            shared_bytes=self.shared_bytes,
+        )
+        gpu.launch(_ADD_BLOCKS, ceil_div(n_sums, _THREADS), _THREADS, sums, n_blocks, n_sums, self.totals)
+
+    def finish(self) -> tuple[Array, float]:
+        """The moments as the kernel lays them out, and the log-likelihood, in one read-back."""
+        totals = self.gpu.download(self.totals)
+        return totals[:-1], float(totals[-1]) + self.points.n_rows * self.common_log_scale
+
+    def _upload(
+        self, gaussians: Gaussians, origins: Array | None
+    ) -> tuple[DeviceArray, DeviceArray, DeviceArray | None]:
+        """The whiteners, log scales and origins, in one copy. Only the scales, last, can be unaligned."""
+        records = layouts.whitener_records(gaussians, self.block, self.dtype).ravel()
+        width = layouts.moment_groups(self.points.n_features) * GROUP
+        flat_origins = np.empty(0) if origins is None else layouts.padded(origins, width).ravel()
+        log_scales = gaussians.log_scales - self.common_log_scale
+        packed = self.gpu.upload(np.concatenate([records, flat_origins, log_scales], dtype=self.dtype))
+        return packed, packed[-len(log_scales) :], None if origins is None else packed[len(records) :]
+
+
+def _working_dtype(points: DeviceRows, gaussians: Gaussians, origins: Array | None) -> np.dtype[Any]:
+    """float32 for narrow rows, unless they or the mixture could take it out of its range."""
+    if points.rows.itemsize < 8:
+        summary = points.summary
+        places = [summary.low, summary.high, gaussians.means, *([] if origins is None else [origins])]
+        reach = 2 * float(np.abs(np.vstack(places)).max())
+        scale = float(max(gaussians.whiteners.max(), -gaussians.whiteners.min()))
+        longest_whitened = reach * scale * points.n_features
+        least_variance = summary.variance.min(initial=np.inf, where=summary.variance > 0)
+        if (
+            max(reach, scale, longest_whitened) <= _FLOAT32_LARGEST
+            and least_variance >= _FLOAT32_LEAST_DEVIATION**2
+        ):
+            return np.dtype(np.float32)
+    return np.dtype(np.float64)
+
+
+def _piece_size(d: int, dtype: np.dtype[Any]) -> int:
+    """Large pieces load less per product, but waste more on padding. float64 has no registers for them."""
+    pads_little = round_up(d, _LARGE_BLOCK) - round_up(d, _SMALL_BLOCK) <= d // _SMALL_BLOCK
+    return _LARGE_BLOCK if pads_little and dtype == np.float32 else _SMALL_BLOCK
+
+
+def _choose_tiling(points: DeviceRows, k: int, block: int, dtype: np.dtype[Any]) -> _Tiling:
+    d = points.n_features
+    n_groups = max(layouts.moment_groups(d), round_up(d, block or GROUP) // GROUP)
+    values_per_row = n_groups * GROUP + k
+    block_rows = min(points.summation_block(_BLOCKS_WANTED[dtype.itemsize], _SEGMENT), _MAX_BLOCK_ROWS)
+    is_small = _SHORT_TILE * values_per_row * dtype.itemsize <= _MAX_SHORT_TILE_BYTES
+    tile_rows = _SHORT_TILE if is_small else min(_TALL_TILE, block_rows)
+    return _Tiling(round_up((tile_rows + 1) * values_per_row, GROUP), block_rows, tile_rows, n_groups)
