@@ -1,0 +1,90 @@
+"""The state of a batch of runs on the device, in the form of the structs in batch.cuh."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_kernels.backends.cuda.arrays import DeviceArray
+from gpu_kernels.backends.cuda.kmeans.ledger import Ledger, open_ledger
+from gpu_kernels.backends.cuda.points import CudaPoints
+from gpu_kernels.backends.cuda.rows import Chunk
+from gpu_kernels.backends.interface import CenterRule
+
+
+class Table(NamedTuple):
+    data: DeviceArray
+    itemsize: int
+    n: int
+    d: int
+
+
+def as_table(rows: DeviceArray) -> Table:
+    n, d = rows.shape
+    return Table(rows.view(np.uint8), rows.dtype.itemsize, n, d)
+
+
+class Run(NamedTuple):
+    number: int
+    first_center: int
+    k: int
+
+    @property
+    def span(self) -> slice:
+        """Its part of any array that has an entry per centre."""
+        return slice(self.first_center, self.first_center + self.k)
+
+
+class Runs(NamedTuple):
+    """Some of a batch's runs."""
+
+    members: list[Run]
+    on_device: tuple[DeviceArray, int]
+    max_k: int
+
+
+class Labels(NamedTuple):
+    values: DeviceArray
+    run_stride: int
+
+
+class Books(NamedTuple):
+    """See moves.cuh."""
+
+    rows: Table
+    targets: DeviceArray
+    labels: Labels
+    ledger: Ledger
+
+
+class Batch:
+    def __init__(self, points: CudaPoints, rule: CenterRule, ks: Sequence[int]) -> None:
+        self.points, self.rule = points, rule
+        self.gpu = gpu = points.gpu
+        self.runs = [Run(*run) for run in zip(range(len(ks)), accumulate(ks, initial=0), ks, strict=False)]
+        shape = (sum(ks), points.n_features)
+        self.centers = gpu.empty(shape, np.float64)
+        # What rows are compared with.
+        self.targets = gpu.empty(shape, np.float64) if rule is CenterRule.DIRECTION else self.centers
+        # Each target's squared step in the last update.
+        self.shifts = gpu.zeros(sum(ks), np.float64)
+        self.labels = gpu.empty((len(ks), points.n_rows), np.int32)
+        gpu.fill_bytes(self.labels, 0xFF)
+        self.ledger = open_ledger(points, ks, with_sums=rule is not CenterRule.MEDIAN)
+        self._selections: dict[tuple[int, ...], Runs] = {}
+
+    def select(self, numbers: Sequence[int]) -> Runs:
+        """These runs, uploaded only the first time that they are asked for together."""
+        key = tuple(numbers)
+        if key not in self._selections:
+            members = [self.runs[number] for number in key]
+            on_device = (self.gpu.upload(np.array(members, np.int32)), len(members))
+            self._selections[key] = Runs(members, on_device, max(run.k for run in members))
+        return self._selections[key]
+
+    def labels_of(self, chunk: Chunk) -> Labels:
+        return Labels(self.labels.reshape(-1)[chunk.start :], self.points.n_rows)
+
+    def books(self, chunk: Chunk, ledger: Ledger) -> Books:
+        return Books(as_table(chunk.rows), self.targets, self.labels_of(chunk), ledger)

@@ -1,0 +1,80 @@
+// The work per centre: moving it, and reporting on a pass.
+
+#include "ledger.cuh"
+
+constexpr int THREADS = 128;
+constexpr int N_REPORTED = 5;
+
+struct Centers {
+  double* proposals;  // (centres, d)
+  double* centers;    // (centres, d)
+  double* targets;    // what rows are compared with: `centers` itself, or those scaled to unit length
+  double* shifts;     // (centres,) the squared length of each target's last update
+};
+
+// move_centers: adopt the proposals, or with `averaging` the ledger's means.
+//
+// Contract  Block (b, r) serves THREADS / 32 centres of runs[r]. Where targets are unit vectors, a centre
+//           with a zero proposal stays. `shifts` may be null, and is then left alone.
+// Tile      A warp per centre.
+// Numerics  float64, in a fixed order.
+// Bound     One pass over the ledger and the centres.
+__global__ void __launch_bounds__(THREADS)
+move_centers(Centers state, Runs runs, Ledger ledger, bool averaging) {
+  const Run run = runs[blockIdx.y];
+  const int label = blockIdx.x * (THREADS / WARP) + warp_index();
+  if (label >= run.k) return;
+  const int center = run.first_center + label;
+  const i64 first = i64(center) * ledger.d;
+
+  double squares = 0;
+  for (int column = lane_index(); column < ledger.d; column += WARP) {
+    double& proposal = state.proposals[first + column];
+    if (averaging) proposal = ledger.mean(center, column);
+    squares = fma(proposal, proposal, squares);
+  }
+  const bool normalizes = state.targets != state.centers;
+  const double length = normalizes ? sqrt(warp_reduce(squares, Sum())) : 1;
+
+  double shift = 0;
+  for (int column = lane_index(); column < ledger.d && length > 0; column += WARP) {
+    const double proposal = state.proposals[first + column];
+    const double target = normalizes ? proposal / length : proposal;
+    const double step = target - state.targets[first + column];
+    shift = fma(step, step, shift);
+    state.centers[first + column] = proposal;
+    state.targets[first + column] = target;
+  }
+  shift = warp_reduce(shift, Sum());
+  if (state.shifts && lane_index() == 0) state.shifts[center] = shift;
+}
+
+// report_pass: gather the few numbers that the host reads after a pass.
+//
+// Contract  Block r writes reports[r]: the tallies of runs[r], which it resets, its count of empty
+//           clusters, and its total shift.
+// Tile      A block per run.
+// Numerics  float64, in a fixed order.
+// Bound     Launch latency.
+__global__ void __launch_bounds__(THREADS)
+report_pass(const double* __restrict__ shifts, Runs runs, Ledger ledger, double* __restrict__ reports) {
+  const Run run = runs[blockIdx.x];
+  int n_empty = 0;
+  double shift = 0;
+  for (int center = run.first_center + threadIdx.x; center < run.first_center + run.k; center += THREADS) {
+    n_empty += ledger.cells[ledger.size_cell(center)] == 0;
+    shift += shifts[center];
+  }
+  n_empty = block_reduce(n_empty, Sum());
+  shift = block_reduce(shift, Sum());
+  if (threadIdx.x > 0) return;
+
+  double* const report = reports + blockIdx.x * N_REPORTED;
+  for (int tally = 0; tally < N_TALLIES; tally++) {
+    u64& cell = ledger.cells[ledger.tally_cell(run, Tally(tally))];
+    report[tally] = double(cell);
+    cell = 0;
+  }
+  report[N_TALLIES] = n_empty;
+  report[N_TALLIES + 1] = shift;
+}

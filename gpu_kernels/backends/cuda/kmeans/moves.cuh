@@ -1,0 +1,100 @@
+// How every route ends: a warp queues the rows whose label may change, settles the close calls among
+// them, and books the moves. Rows that stay where they were cost nothing here.
+
+#include "direct.cuh"
+#include "ledger.cuh"
+
+struct alignas(16) Move {
+  int row;
+  int from;
+  int to;           // negative for a close call
+  float threshold;  // of a close call: no centre with a higher score can be the nearest
+};
+
+// What a search reads and changes, for one chunk of rows.
+struct Books {
+  Table rows;
+  const double* targets;  // the centres that rows are compared with
+  Labels labels;
+  Ledger ledger;
+};
+
+// The whole warp calls each method.
+struct MoveQueue {
+  Move* moves;  // the warp's own shared memory
+  int count = 0;
+
+  __device__ __forceinline__ void push_if_changed(Move move, Table rows) {
+    const bool is_pushed = move.row < rows.n && (move.to != move.from || move.to < 0);
+    const u32 pushed = __ballot_sync(ALL_LANES, is_pushed);
+    if (is_pushed) {
+      moves[count + __popc(pushed & ((1u << lane_index()) - 1))] = move;
+      prefetch_to_l2(rows.bytes + i64(move.row) * rows.d * rows.itemsize);
+    }
+    count += __popc(pushed);
+  }
+
+  // Empties the queue. `offer_candidates(move, recheck)` names the centres that a close call may join.
+  template <typename Offer>
+  __device__ __forceinline__ void settle(int fold, const Books& books, Run run, Offer offer_candidates) {
+    if (!count) return;
+    __syncwarp();
+    decide_close_calls(fold, books, run, offer_candidates);
+    __syncwarp();
+    relabel(books, run);
+    if (books.ledger.n_limbs) transfer_values(books, run);
+    __syncwarp();
+    count = 0;
+  }
+
+ private:
+  template <typename Offer>
+  __device__ __forceinline__ void decide_close_calls(int fold, const Books& books, Run run, Offer offer) {
+    const double* const targets = books.targets + i64(run.first_center) * books.rows.d;
+    for (int first = 0; first < count; first += WARP) {
+      const int mine = first + lane_index();
+      u32 close = __ballot_sync(ALL_LANES, mine < count && moves[mine].to < 0);
+      tally(books, run, RECHECKED, close);
+      for (; close; close &= close - 1) {
+        Move& move = moves[first + __ffs(close) - 1];
+        Recheck recheck{fold, books.rows, move.row, targets};
+        offer(move, recheck);
+        __syncwarp();
+        if (lane_index() == 0) move.to = recheck.nearest;
+      }
+    }
+  }
+
+  __device__ __forceinline__ void relabel(const Books& books, Run run) const {
+    const Ledger& ledger = books.ledger;
+    for (int first = 0; first < count; first += WARP) {
+      const int mine = first + lane_index();
+      const Move move = mine < count ? moves[mine] : Move{};
+      tally(books, run, MOVED, __ballot_sync(ALL_LANES, move.to != move.from));
+      if (move.to == move.from) continue;
+      books.labels.of(run)[move.row] = move.to;
+      ledger.add(ledger.size_cell(run.first_center + move.to), 1);
+      if (move.from >= 0) ledger.add(ledger.size_cell(run.first_center + move.from), -1);
+    }
+  }
+
+  // Lanes spread over columns, and over several moves at once if the rows are narrow.
+  __device__ __forceinline__ void transfer_values(const Books& books, Run run) const {
+    const int bits = team_bits(books.rows.d);
+    for (int i = lane_index() >> bits; i < count; i += WARP >> bits) {
+      const Move move = moves[i];
+      if (move.to == move.from) continue;
+      const int from = move.from < 0 ? -1 : run.first_center + move.from;
+#pragma unroll 1
+      for (int column = lane_index() & ((1 << bits) - 1); column < books.rows.d; column += WARP) {
+        double value;
+        books.rows.with_row(move.row, [&](auto values) { value = widen(values[column]); });
+        books.ledger.transfer(value, column, from, run.first_center + move.to);
+      }
+    }
+  }
+
+  __device__ __forceinline__ static void tally(const Books& books, Run run, Tally which, u32 lanes) {
+    if (lanes && lane_index() == 0) books.ledger.add(books.ledger.tally_cell(run, which), __popc(lanes));
+  }
+};

@@ -1,0 +1,116 @@
+"""The `Seeder` of `interface.py`. Nothing is read back until `chosen_rows`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
+from gpu_kernels.backends.cuda.kernel import Source
+from gpu_kernels.backends.cuda.kmeans.batch import as_table
+from gpu_kernels.backends.cuda.points import CudaPoints
+from gpu_kernels.common import Array
+from gpu_kernels.metrics import Fold
+
+_SOURCE = Source(__file__, "seeder.cu")
+_REALS = (np.float32, np.float64)
+_VARIANTS = [(real, fold) for real in _REALS for fold in (Fold.SQUARES, Fold.ABSOLUTE)]
+_NOMINATE = _SOURCE.kernel("nominate_rows", _VARIANTS)
+_WEIGH = _SOURCE.kernel("weigh_nominees", _VARIANTS)
+_KEEP_BEST = _SOURCE.kernel("keep_best", _REALS)
+_THREADS = _SOURCE.constant("THREADS")
+_TRIALS_PER_BLOCK = _SOURCE.constant("TRIALS_PER_BLOCK")
+_MAX_SUMMED_BLOCKS = 8192
+
+
+class _Seeding(NamedTuple):
+    """See seeder.cu."""
+
+    costs: DeviceArray
+    newest: DeviceArray
+    nominees: DeviceArray
+    nominated_rows: DeviceArray
+    sums: DeviceArray
+    trial_sums: DeviceArray
+    n: int
+    n_runs: int
+    n_trials: int
+    n_blocks: int
+    block_rows: int
+
+
+class CudaSeeder:
+    def __init__(self, points: CudaPoints, fold: Fold, first_rows: Array) -> None:
+        self._points, self._fold = points, fold
+        gpu, n_runs = points.gpu, len(first_rows)
+        self._block_rows = points.summation_block(_MAX_SUMMED_BLOCKS, _THREADS)
+        self._real = _cost_dtype(points, self._block_rows)
+        self._costs = gpu.empty((n_runs, points.n_rows), self._real)
+        gpu.fill_bytes(self._costs, 0xFF)
+        self._newest = gpu.upload(points.rows[first_rows].astype(self._real))
+        self._sums = gpu.empty((n_runs, ceil_div(points.n_rows, self._block_rows)), np.float64)
+        self._chosen = gpu.empty((1, n_runs), np.int64)  # It doubles when full.
+        self._n_chosen = 0
+
+        # The first centre is the only nominee of a round of its own.
+        seeding = self._open_round(n_trials=1)
+        gpu.copy(self._newest, seeding.nominees)
+        gpu.upload(np.asarray(first_rows, np.int64), seeding.nominated_rows)
+        self._keep_best_nominee(seeding)
+
+    def add_center(self, draws: Array) -> None:
+        gpu, (n_runs, n_trials) = self._points.gpu, draws.shape
+        seeding, device_draws = self._open_round(n_trials), gpu.upload(draws)
+        for start, _, rows in self._points.chunks(self._block_rows):
+            arguments = (as_table(rows), start // self._block_rows, device_draws, seeding)
+            gpu.launch(_NOMINATE[self._real, self._fold], (n_trials, n_runs), _THREADS, *arguments)
+        self._keep_best_nominee(seeding)
+
+    def chosen_rows(self) -> Array:
+        return np.ascontiguousarray(self._points.gpu.download(self._chosen[: self._n_chosen]).T)
+
+    def _open_round(self, n_trials: int) -> _Seeding:
+        gpu, (n_runs, n_blocks) = self._points.gpu, self._sums.shape
+        return _Seeding(
+            self._costs,
+            self._newest,
+            gpu.empty((n_runs, n_trials, self._points.n_features), self._real),
+            gpu.empty((n_runs, n_trials), np.int64),
+            self._sums,
+            gpu.empty((n_runs, n_trials, n_blocks), np.float64),
+            self._points.n_rows,
+            n_runs,
+            n_trials,
+            n_blocks,
+            self._block_rows,
+        )
+
+    def _keep_best_nominee(self, seeding: _Seeding) -> None:
+        points, gpu = self._points, self._points.gpu
+        for start, _, rows in points.chunks(self._block_rows):
+            n_blocks = ceil_div(len(rows), self._block_rows) * seeding.n_runs
+            for first_trial in range(0, seeding.n_trials, _TRIALS_PER_BLOCK):
+                arguments = (as_table(rows), start // self._block_rows, first_trial, seeding)
+                gpu.launch(_WEIGH[self._real, self._fold], n_blocks, _THREADS, *arguments)
+        chosen = self._next_chosen()
+        gpu.launch(_KEEP_BEST[self._real], seeding.n_runs, _THREADS, seeding, points.n_features, chosen)
+
+    def _next_chosen(self) -> DeviceArray:
+        if self._n_chosen == len(self._chosen):
+            longer = self._points.gpu.empty((2 * self._n_chosen, len(self._costs)), np.int64)
+            self._points.gpu.copy(self._chosen, longer[: self._n_chosen])
+            self._chosen = longer
+        self._n_chosen += 1
+        return self._chosen[self._n_chosen - 1]
+
+
+def start_seeder(points: CudaPoints, fold: Fold, first_rows: Array) -> CudaSeeder:
+    return CudaSeeder(points, fold, first_rows)
+
+
+def _cost_dtype(points: CudaPoints, block_rows: int) -> np.dtype[Any]:
+    """float32 if it holds the rows, the least squared gap between them, and a block's summed costs."""
+    summary, limits = points.summary, np.finfo(np.float32)
+    least_gap = float(summary.smallest.min()) * float(limits.eps) / 2
+    largest_sum = float(np.square(summary.high - summary.low).sum()) * block_rows
+    is_in_range = least_gap**2 > float(limits.tiny) and largest_sum < float(limits.max) / 2
+    return np.dtype(np.float32 if points.rows.itemsize <= 4 and is_in_range else np.float64)

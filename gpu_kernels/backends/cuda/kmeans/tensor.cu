@@ -1,0 +1,154 @@
+// The tensor-core search for one run: `find_nearest` screens the listed rows, and `collect_rivals` screens
+// the few close calls again, now that each has a threshold, to name the centres that could still win.
+
+#include "score_tiles.cuh"
+#include "worklist.cuh"
+
+// Tiles of centres in one task of `collect_rivals`. Short tasks let a few close calls fill the card.
+constexpr int TILES_PER_TASK = 4;
+
+// A score carries its place among the thread's centres in its lowest bits, which `rounding` allows for.
+constexpr u32 PLACE_MASK = THREAD_CENTERS - 1;
+
+__device__ __forceinline__ float with_place(float score, u32 place) {
+  u32 bits = __float_as_uint(score);
+#ifdef CUDA_EMULATOR
+  bits = (bits & ~PLACE_MASK) | place;
+#else
+  // The same in one instruction. With two constants, the compiler would spend two.
+  asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(bits) : "r"(~PLACE_MASK), "r"(place));
+#endif
+  return __uint_as_float(bits);
+}
+
+struct alignas(16) Leaders {
+  float best;
+  float second;
+  int label;
+};
+
+__device__ __forceinline__ Leaders merge(Leaders a, Leaders b) {
+  const float second = fminf(fminf(a.second, b.second), fmaxf(a.best, b.best));
+  return {fminf(a.best, b.best), second, b.best < a.best ? b.label : a.label};
+}
+
+__device__ __forceinline__ Leaders from_lane(Leaders mine, int flip) {
+  return {__shfl_xor_sync(ALL_LANES, mine.best, flip), __shfl_xor_sync(ALL_LANES, mine.second, flip),
+          __shfl_xor_sync(ALL_LANES, mine.label, flip)};
+}
+
+// Records the listed row at `position` as sure, with its margin, or as a close call.
+__device__ __forceinline__ void judge(Leaders found, int position, Halves rows, Halves centers,
+                                      Worklist work) {
+  constexpr float TIE = 0x1p-40f;  // Wider than the direct formula's own rounding, so that it decides ties.
+  const int row = work.rows[position];
+  const Extent x = rows.extents()[row], c = centers.extents()[found.label];
+  const float floor_error = 3 * rows.rounding;
+  const float slack = 2 * x.reach * c.reach + floor_error * c.floor + TIE * x.floor;
+  const bool is_screened = x.floor < FAR_ROW_FLOOR && c.floor < FAR_FLOOR;
+  const float threshold = is_screened ? found.best + slack : infinity<float>();
+
+  if (found.second > threshold) {
+    const float to_own = sqrtf(2 * (threshold + (1 + floor_error) * x.floor));
+    const float to_others = sqrtf(2 * fmaxf(found.second + x.floor, 0));
+    work.margins[row] = to_others * ROUND_DOWN - to_own * ROUND_UP;
+    work.verdicts[position] = found.label;
+    return;
+  }
+  const int call = atomicAdd(work.counts + CLOSE_CALLS, 1);
+  work.margins[row] = 0;
+  work.verdicts[position] = -1 - call;
+  work.close_rows[call] = row;
+  work.thresholds[call] = threshold;
+  for (int word = 0; word < work.n_words; word++) work.rivals_of(call)[word] = 0;
+}
+
+// find_nearest: the two lowest scores of each listed row, without storing any others.
+//
+// Contract  Block b serves 128 listed rows, and leaves at once if there are none. Writes their verdicts and
+//           margins, and lists the close calls. Dynamic shared memory holds the ring of score_tiles.cuh.
+// Tile      128 rows x (64 WARPS_ACROSS) centres x DEPTH columns.
+// Numerics  halves.cuh. A row is sure only if the second score's lower bound is above the best's upper bound.
+// Bound     2nkd flops on tensor cores, and four other instructions per score, which matter below d = 256.
+template <int WARPS_ACROSS, int DEPTH, int STAGES>
+__global__ void __launch_bounds__(2 * WARPS_ACROSS * WARP)
+find_nearest(Halves rows, Halves centers, int k, Worklist work) {
+  using Tiles = ScoreTiles<WARPS_ACROSS, DEPTH, STAGES>;
+  if (WARPS_ACROSS > 2 && ARCHITECTURE < 80) __trap();  // It fits neither their shared memory nor registers.
+  const int first = blockIdx.x * TILE_ROWS, n_listed = work.counts[LISTED] - first;
+  if (n_listed <= 0) return;
+
+  Leaders leaders[THREAD_ROWS];  // Until the loop ends, `label` is only the tile.
+#pragma unroll
+  for (int row = 0; row < THREAD_ROWS; row++) leaders[row] = {infinity<float>(), infinity<float>(), 0};
+  const Tiles tiles{rows, centers, work.rows + first, n_listed};
+  const int n_tiles = ceil_div(k, Tiles::TILE_CENTERS);
+  tiles.for_each(dynamic_shared<__half>(), 0, n_tiles, [&](Scores& scores, int tile) {
+#pragma unroll
+    for (int row = 0; row < THREAD_ROWS; row++) {
+      Leaders& found = leaders[row];
+      const float best_before = found.best;
+#pragma unroll
+      for (int center = 0; center < THREAD_CENTERS; center++) {
+        const float score = with_place(scores.at(row, center), center);
+        found.second = fminf(found.second, fmaxf(found.best, score));
+        found.best = fminf(found.best, score);
+      }
+      if (found.best < best_before) found.label = tile;
+    }
+  });
+
+  Leaders* const per_warp = dynamic_shared<Leaders>();  // (WARPS_ACROSS, TILE_ROWS)
+#pragma unroll
+  for (int row = 0; row < THREAD_ROWS; row++) {
+    Leaders found = leaders[row];
+    const int place = __float_as_uint(found.best) & PLACE_MASK;
+    found.label = found.label * Tiles::TILE_CENTERS + Tiles::tile_center(place);
+    found = merge(found, from_lane(found, 1));
+    found = merge(found, from_lane(found, 2));
+    if (lane_index() % 4 == 0) per_warp[Tiles::warp_across() * TILE_ROWS + Tiles::tile_row(row)] = found;
+  }
+  __syncthreads();
+
+  const int tile_row = threadIdx.x;
+  if (tile_row >= min(n_listed, TILE_ROWS)) return;
+  Leaders found = per_warp[tile_row];
+#pragma unroll
+  for (int warp = 1; warp < WARPS_ACROSS; warp++) found = merge(found, per_warp[warp * TILE_ROWS + tile_row]);
+  judge(found, first + tile_row, rows, centers, work);
+}
+
+// collect_rivals: mark every centre whose score is within a close call's threshold.
+//
+// Contract  Any grid. Sets bits in the close calls' rivals. Shared memory as for `find_nearest`.
+// Tile      A task is 128 close calls against TILES_PER_TASK tiles of centres.
+// Numerics  halves.cuh. The nearest centre's score is at most the threshold, so it is always marked.
+// Bound     The close calls' share of `find_nearest`.
+template <int WARPS_ACROSS, int DEPTH, int STAGES>
+__global__ void __launch_bounds__(2 * WARPS_ACROSS * WARP)
+collect_rivals(Halves rows, Halves centers, int k, Worklist work) {
+  using Tiles = ScoreTiles<WARPS_ACROSS, DEPTH, STAGES>;
+  const int n_calls = work.counts[CLOSE_CALLS];
+  const int n_tiles = ceil_div(k, Tiles::TILE_CENTERS), n_parts = ceil_div(n_tiles, TILES_PER_TASK);
+  for (i64 task = blockIdx.x; task < i64(ceil_div(n_calls, TILE_ROWS)) * n_parts; task += gridDim.x) {
+    const int first = int(task / n_parts) * TILE_ROWS, first_tile = int(task % n_parts) * TILES_PER_TASK;
+    const int end_tile = min(first_tile + TILES_PER_TASK, n_tiles);
+    const Tiles tiles{rows, centers, work.close_rows + first, n_calls - first};
+    tiles.for_each(dynamic_shared<__half>(), first_tile, end_tile, [&](Scores& scores, int tile) {
+#pragma unroll
+      for (int row = 0; row < THREAD_ROWS; row++) {
+        const int call = first + Tiles::tile_row(row);
+        const float threshold = call < n_calls ? work.thresholds[call] : -infinity<float>();
+        u32 within = 0;
+#pragma unroll
+        for (int center = 0; center < THREAD_CENTERS; center++) {
+          within |= u32(scores.at(row, center) <= threshold) << center;
+        }
+        for (; within; within &= within - 1) {
+          const int label = tile * Tiles::TILE_CENTERS + Tiles::tile_center(__ffs(within) - 1);
+          if (label < k) work.mark_rival(call, label);
+        }
+      }
+    });
+  }
+}
