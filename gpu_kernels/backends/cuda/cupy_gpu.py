@@ -1,5 +1,6 @@
 """A real device. CuPy serves only for memory, copies and NVRTC, so the emulator runs all that computes."""
 
+from functools import cache
 from typing import Any
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray
@@ -35,8 +36,6 @@ class CupyGpu(Gpu):
         # The default stream, which is where RawKernel launches and the pool orders its reuse.
         self._stream = self._cupy.cuda.get_current_stream()
         self._staging = Staging(self._cupy, self._stream)
-        self._functions: dict[Variant, Any] = {}
-        self._shared_bytes_allowed: dict[Variant, int] = {}
 
     def synchronize(self) -> None:
         self._select()
@@ -85,15 +84,26 @@ class CupyGpu(Gpu):
         self, variant: Variant, grid: Dim3, block: Dim3, values: list[Any], shared_bytes: int
     ) -> None:
         self._select()
-        function = self._functions.get(variant) or self._compile(variant)
-        if shared_bytes > self._shared_bytes_allowed[variant]:
-            function.max_dynamic_shared_size_bytes = self._shared_bytes_allowed[variant] = shared_bytes
-        function(grid, block, tuple(values), shared_mem=shared_bytes)
+        _load_function(self._index, variant).launch(grid, block, tuple(values), shared_bytes)
 
-    def _compile(self, variant: Variant) -> Any:
-        module = self._cupy.RawModule(
+
+class _Function:
+    """A variant, compiled for the current device."""
+
+    def __init__(self, variant: Variant) -> None:
+        module = import_cupy().RawModule(
             code=variant.source.code, options=compile_options(), name_expressions=[variant.expression]
         )
-        function = self._functions[variant] = module.get_function(variant.expression)
-        self._shared_bytes_allowed[variant] = function.max_dynamic_shared_size_bytes
-        return function
+        self._kernel = module.get_function(variant.expression)
+        self._shared_bytes_allowed: int = self._kernel.max_dynamic_shared_size_bytes
+
+    def launch(self, grid: Dim3, block: Dim3, values: tuple[Any, ...], shared_bytes: int) -> None:
+        if shared_bytes > self._shared_bytes_allowed:
+            self._kernel.max_dynamic_shared_size_bytes = shared_bytes
+            self._shared_bytes_allowed = shared_bytes
+        self._kernel(grid, block, values, shared_mem=shared_bytes)
+
+
+@cache
+def _load_function(device_index: int, variant: Variant) -> _Function:
+    return _Function(variant)

@@ -42,7 +42,8 @@ class Source:
 
         A header is sought beside the file that names it, then in the package's folder. It needs no guard.
         """
-        return _paste_includes(self.path, set())
+        # CuPy writes the source out in the locale's encoding, which may lack the comments' symbols.
+        return _paste_includes(self.path, set()).encode("ascii", "replace").decode()
 
     def constant(self, name: str) -> int:
         """The value of `constexpr int name = <digits>;`, so that host and kernel share one definition."""

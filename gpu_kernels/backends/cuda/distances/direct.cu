@@ -9,6 +9,21 @@
 #include "output.cuh"
 #include "tile_loop.cuh"
 
+// Each thread walks down part of one column.
+template <typename R, typename V>
+__device__ __forceinline__ void store_tile(const TileMemory<R>& memory, const Core& core, const Output& out,
+                                           V* values, int first_row, int first_column) {
+  constexpr int ROWS_PER_THREAD = TILE * TILE / TILE_THREADS<R>;
+  const int column = threadIdx.x % TILE;
+  const int start = threadIdx.x / TILE * ROWS_PER_THREAD;
+  const int stop = min(start + ROWS_PER_THREAD, out.n_stored_rows(first_column + column) - first_row);
+  Cursor<V> cursor = out.locate(values, first_row + start, first_column + column);
+#pragma unroll 2
+  for (int row = start; row < stop; row++, cursor.next_row()) {
+    __stcs(cursor.at, V(core.finish(memory.folded[row][column])));
+  }
+}
+
 template <typename R, int FOLD>
 __global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, FOLD>)
 store_distances(const R* __restrict__ left, const R* __restrict__ right, int d, Core core, Output out) {
@@ -16,21 +31,9 @@ store_distances(const R* __restrict__ left, const R* __restrict__ right, int d, 
   const int first_row = blockIdx.y * TILE, first_column = blockIdx.x * TILE;
   if (out.skips_tile(first_row, first_column, TILE)) return;
   TileLoop<R, FOLD>::measure(left + i64(first_row) * d, right + i64(first_column) * d, d, core.p, memory);
-
-  // Each thread walks down part of one column.
-  constexpr int ROWS_PER_THREAD = TILE * TILE / TILE_THREADS<R>;
-  const int column = first_column + threadIdx.x % TILE;
-  const int start = first_row + threadIdx.x / TILE * ROWS_PER_THREAD;
-  const int stop = min(start + ROWS_PER_THREAD, out.n_stored_rows(column));
-  i64 at = out.row_offset(start) + column;
-#pragma unroll 2
-  for (int row = start; row < stop; row++) {
-    const R distance = core.finish(memory.folded[row - first_row][column - first_column]);
-    if (sizeof(R) == sizeof(double) && out.wide) {
-      __stcs(out.wide + at, double(distance));
-    } else {
-      __stcs(out.narrow + at, float(distance));
-    }
-    at += out.row_stride(row);
+  if (sizeof(R) == sizeof(double) && out.wide) {
+    store_tile(memory, core, out, out.wide, first_row, first_column);
+  } else {
+    store_tile(memory, core, out, out.narrow, first_row, first_column);
   }
 }

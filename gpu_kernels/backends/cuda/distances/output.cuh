@@ -3,6 +3,18 @@
 
 #include "common.cuh"
 
+// Walks down one column of the result without a multiplication.
+template <typename V> struct Cursor {
+  V* at;
+  i64 stride;
+  int shrinkage;  // Each row of a triangle is one shorter than the last.
+
+  __device__ __forceinline__ void next_row() {
+    at += stride;
+    stride -= shrinkage;
+  }
+};
+
 struct Output {
   float* narrow;  // Exactly one of the two is not null.
   double* wide;
@@ -14,15 +26,11 @@ struct Output {
   int n_columns;
   bool condensed;
 
-  // Where column 0 of `row` is, or would be if it were stored.
-  __device__ __forceinline__ i64 row_offset(int row) const {
-    const i64 i = first_row + row;
-    return (condensed ? i * (2 * width - i - 3) / 2 - 1 : i * width) + first_column - origin;
-  }
-
-  // row_offset(row + 1) - row_offset(row), without a multiplication.
-  __device__ __forceinline__ i64 row_stride(int row) const {
-    return condensed ? width - (first_row + row) - 2 : width;
+  // Where a pair is in `narrow` or `wide`, or would be if it were stored.
+  template <typename V> __device__ __forceinline__ Cursor<V> locate(V* values, int row, int column) const {
+    const i64 i = first_row + row, j = first_column + column;
+    if (condensed) return {values + (i * (2 * width - i - 3) / 2 + j - 1 - origin), width - i - 2, 1};
+    return {values + (i * width + j - origin), width, 0};
   }
 
   // The rows stored in `column` are the first so many, which may be fewer than none.

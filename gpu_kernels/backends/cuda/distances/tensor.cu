@@ -114,7 +114,8 @@ __device__ __forceinline__ void fragments_to_rows(const float (&fragments)[MMAS_
   __syncwarp();
 }
 
-// Bit r of a lane's `close_rows` marks the pair (first_row + r, first_column + lane). The warp measures each.
+// Bit r of a lane's `close_rows` marks the pair (first_row + r, first_column + lane). The warp measures each,
+// and the lane overwrites what it stored.
 template <typename T>
 __device__ __forceinline__ void store_close_pairs(const T* left, const T* right, int d, bool root, const Output& out,
                                                   int first_row, int first_column, u32 close_rows) {
@@ -131,7 +132,7 @@ __device__ __forceinline__ void store_close_pairs(const T* left, const T* right,
     }
     sum = warp_reduce(sum, Sum());
     if (lane == owner) {
-      out.narrow[out.row_offset(row) + column] = root ? sqrtf(sum) : sum;
+      *out.locate(out.narrow, row, column).at = root ? sqrtf(sum) : sum;
       close_rows &= close_rows - 1;
     }
   }
@@ -182,11 +183,12 @@ store_euclidean(SplitRows<T> left, SplitRows<T> right, int d, float close_ratio,
   }
   __syncthreads();  // The rows of dots overwrite the stages.
 
-  i64 at = out.row_offset(first_row) + first_column + lane;
+  const float close_floor = close_ratio * d;
+  Cursor<float> cursor = out.locate(out.narrow, first_row, first_column + lane);
 #pragma unroll
   for (int i = 0; i < MMAS_DOWN; i++) {
     fragments_to_rows(dots[i], memory.dots[warp]);
-#pragma unroll 4
+#pragma unroll
     for (int row = i * MMA_ROWS; row < (i + 1) * MMA_ROWS; row++) {
       const float row_norm = __shfl_sync(ALL_LANES, lanes_row_norm, row);
 #pragma unroll
@@ -194,16 +196,15 @@ store_euclidean(SplitRows<T> left, SplitRows<T> right, int d, float close_ratio,
         const float norms = row_norm + column_norms[j];
         const float square = fmaf(-2.0f, memory.dots[warp][row - i * MMA_ROWS][j * WARP + lane], norms);
         const float distance = square * (root ? rsqrtf(square) : unscale) * unscale;
-        const bool is_stored = row < n_stored_rows[j];
-        const bool is_close = square <= close_ratio * (norms + d);
-        if (is_stored && !is_close) __stcs(out.narrow + at + j * WARP, distance);
-        if (is_stored && is_close) close_rows[j] |= 1u << row;
+        if (row < n_stored_rows[j]) __stcs(cursor.at + j * WARP, distance);
+        if (square <= fmaf(close_ratio, norms, close_floor)) close_rows[j] |= 1u << row;
       }
-      at += out.row_stride(first_row + row);
+      cursor.next_row();
     }
   }
 #pragma unroll
   for (int j = 0; j < COLUMNS_PER_LANE; j++) {
+    if (n_stored_rows[j] < WARP_ROWS) close_rows[j] &= (1u << max(n_stored_rows[j], 0)) - 1;
     store_close_pairs(left.rows, right.rows, d, root, out, first_row, first_column + j * WARP, close_rows[j]);
   }
 }

@@ -21,6 +21,19 @@ template <typename R> struct DiagonalGroup {
   Pack<R, GROUP> scales, means, biases;
 };
 
+// Deals the pairs of a segment and a component to the warps in turn.
+struct Turn {
+  int segment = 0;
+  int component = 0;
+
+  __device__ __forceinline__ Turn after(int n_turns, int k) const {
+    Turn later = {segment, component + n_turns};
+    for (; later.component >= k; later.component -= k) later.segment++;
+    return later;
+  }
+  __device__ __forceinline__ int lanes_first_row() const { return segment * SEGMENT + threadIdx.x % WARP; }
+};
+
 template <typename R>
 __device__ __forceinline__ void store_scores(const R (&squares)[ROWS_PER_LANE], R log_scale, R* scores) {
 #pragma unroll
@@ -32,8 +45,9 @@ __device__ __forceinline__ void score_diagonal(const DiagonalGroup<R>* __restric
                                                const R* __restrict__ log_scales, int k, int d,
                                                const Workspace<R>& tile) {
   const int n_groups = ceil_div(d, GROUP);
-  for (int item = threadIdx.x / WARP; item < tile.n_segments * k; item += WARPS) {
-    const int component = item % k, row = item / k * SEGMENT + threadIdx.x % WARP;
+  const int warp = threadIdx.x / WARP;
+  for (Turn turn = Turn().after(warp, k); turn.segment < tile.n_segments; turn = turn.after(WARPS, k)) {
+    const int component = turn.component, row = turn.lanes_first_row();
     R squares[ROWS_PER_LANE] = {};
 #pragma unroll 2
     for (int group = 0; group < n_groups; group++) {
@@ -118,20 +132,21 @@ __device__ __forceinline__ void score_full(const WhitenerBlock<R, BLOCK>* __rest
                                            const Workspace<R>& tile, WhitenerBlock<R, BLOCK>* buffers) {
   const int warp = threadIdx.x / WARP;
   const int n_blocks = ceil_div(d, BLOCK), n_pieces = n_blocks * (n_blocks + 1) / 2;
-  const int n_items = tile.n_segments * k;
   PieceStream<R, BLOCK> stream = {buffers + 2 * warp};
-  int next = warp % k * n_pieces;
+  Turn turn = Turn().after(warp, k);
+  int next = turn.component * n_pieces;
   stream.request(whiteners + next);
 
-  for (int item = warp; item < n_items; item += WARPS) {
-    const int component = item % k, row = item / k * SEGMENT + threadIdx.x % WARP;
+  while (turn.segment < tile.n_segments) {
+    const int component = turn.component, row = turn.lanes_first_row();
+    turn = turn.after(WARPS, k);
     R squares[ROWS_PER_LANE] = {};
     for (int row_block = 0; row_block < n_blocks; row_block++) {
       R z[ROWS_PER_LANE][BLOCK] = {};
       for (int column_block = 0; column_block < row_block; column_block++) {
         apply_piece<false>(stream.take(whiteners + ++next), tile, row, column_block, z);
       }
-      next = row_block + 1 < n_blocks ? next + 1 : (item + WARPS) % k * n_pieces;
+      next = row_block + 1 < n_blocks ? next + 1 : turn.component * n_pieces;
       const WhitenerBlock<R, BLOCK>& piece = stream.take(whiteners + next);
       apply_piece<true>(piece, tile, row, row_block, z);
 #pragma unroll
@@ -148,6 +163,10 @@ __device__ __forceinline__ void score_full(const WhitenerBlock<R, BLOCK>* __rest
   cp_async_wait<0>();  // The last request was never taken.
 }
 
+// In float, this errs no more than the rounding of the exponent already has.
+__device__ __forceinline__ float quick_exp(float exponent) { return __expf(exponent); }
+__device__ __forceinline__ double quick_exp(double exponent) { return exp(exponent); }
+
 // Turns each row's scores into responsibilities, and writes its label if `labels` is not null.
 // Returns the log-likelihood of this thread's rows.
 template <typename R>
@@ -159,7 +178,7 @@ __device__ __forceinline__ double normalize(const Workspace<R>& tile, int n_rows
     int label = 0;
 #pragma unroll 4
     for (int component = 0; component < k; component++) {
-      const R score = scores[i64(component) * tile.stride];
+      const R score = scores[component * tile.stride];
       if (score > top) {
         top = score;
         label = component;
@@ -168,16 +187,17 @@ __device__ __forceinline__ double normalize(const Workspace<R>& tile, int n_rows
     R total = 0;
 #pragma unroll 4
     for (int component = 0; component < k; component++) {
-      R& score = scores[i64(component) * tile.stride];
-      score = exp(score - top);
+      R& score = scores[component * tile.stride];
+      score = quick_exp(score - top);
       total += score;
     }
-    const R share = 1 / total;
+    const R share = hard ? 0 : 1 / total;
 #pragma unroll 4
     for (int component = 0; component < k; component++) {
-      R& score = scores[i64(component) * tile.stride];
-      score = hard ? R(component == label) : score * share;
+      R& score = scores[component * tile.stride];
+      score *= share;
     }
+    if (hard) scores[label * tile.stride] = 1;
     log_likelihood += double(top) + double(log(total));
     if (labels) labels[row] = label;
   }

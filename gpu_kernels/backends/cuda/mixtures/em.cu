@@ -4,6 +4,7 @@
 #include "m_step.cuh"
 
 // Blocks per multiprocessor: 168 registers a thread in float, and 255 in double.
+// sm_120 needs more registers than that in float, and has no shared memory for a third block anyway.
 constexpr int FLOAT_BLOCKS = 3;
 constexpr int DOUBLE_BLOCKS = 2;
 
@@ -62,7 +63,7 @@ __device__ __forceinline__ void load_any_tile(const Rows& rows, int first, int n
 // Bound     Arithmetic: k d² / 2 multiply-adds per row, and as many again where no responsibility is
 //           negligible. A lane holds 4 rows x BLOCK outputs, so a parameter load feeds 16 of them.
 template <typename R, int BLOCK>
-__global__ void __launch_bounds__(THREADS, sizeof(R) == sizeof(float) ? FLOAT_BLOCKS : DOUBLE_BLOCKS)
+__global__ void __launch_bounds__(THREADS, sizeof(R) == sizeof(float) && __CUDA_ARCH__ < 1200 ? FLOAT_BLOCKS : DOUBLE_BLOCKS)
 em_pass(Rows rows, Mixture<R> mixture, Tiling<R> tiling, Results<R> results) {
   constexpr bool DIAGONAL = BLOCK == 0;
   constexpr int BUFFER_SIZE = 2 * WARPS * BLOCK * (BLOCK + 2);

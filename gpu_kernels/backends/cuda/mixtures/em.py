@@ -37,6 +37,7 @@ _MAX_BLOCKS_PER_LAUNCH = math.lcm(*_BLOCKS_WANTED.values())
 # A short tile suits shared memory. A tall one, in global memory, visits the block's sums less often.
 _SHORT_TILE, _TALL_TILE = 256, 1024
 _MAX_SHORT_TILE_BYTES = 64 << 10
+_MAX_WORKSPACE_SIZE = 2**31 - 1
 _STATIC_SHARED_BYTES = 2 << 10
 # float32 serves while every difference, scale and whitened value has a square well inside its range.
 _FLOAT32_LARGEST, _FLOAT32_LEAST_DEVIATION = 1e16, 1e-12
@@ -177,5 +178,8 @@ def _choose_tiling(points: DeviceRows, k: int, block: int, dtype: np.dtype[Any])
     values_per_row = n_groups * GROUP + k
     block_rows = min(points.summation_block(_BLOCKS_WANTED[dtype.itemsize], _SEGMENT), _MAX_BLOCK_ROWS)
     is_small = _SHORT_TILE * values_per_row * dtype.itemsize <= _MAX_SHORT_TILE_BYTES
-    tile_rows = _SHORT_TILE if is_small else min(_TALL_TILE, block_rows)
+    tallest = (_MAX_WORKSPACE_SIZE // values_per_row - 1) // _SEGMENT * _SEGMENT
+    tile_rows = _SHORT_TILE if is_small else min(_TALL_TILE, block_rows, tallest)
+    if tile_rows <= 0:
+        raise MemoryError(f"a mixture of {k} components in {d} columns is too large for the device")
     return _Tiling(round_up((tile_rows + 1) * values_per_row, GROUP), block_rows, tile_rows, n_groups)

@@ -12,7 +12,7 @@ template <typename R> constexpr R NEGLIGIBLE = sizeof(R) == sizeof(float) ? 1e-9
 
 template <typename R, bool DIAGONAL> struct Patch {
   static constexpr int SIZE = DIAGONAL ? 2 * GROUP : GROUP * GROUP;
-  int row_group, column_group;
+  const R *row_values, *column_values;  // of the tile's first row
   Pack<R, GROUP> row_origin, column_origin;
 
   static __device__ __forceinline__ int count(int n_groups) {
@@ -20,20 +20,22 @@ template <typename R, bool DIAGONAL> struct Patch {
   }
 
   // Patches are numbered row by row.
-  __device__ __forceinline__ Patch(int number, const R* origin) {
-    row_group = column_group = number;
+  __device__ __forceinline__ Patch(int number, const Workspace<R>& tile, const R* origin) {
+    int row_group = number, column_group = number;
     if (!DIAGONAL) {
       row_group = int(sqrtf(2.0f * number)) + 1;  // Never too small, whatever the rounding.
       while (count(row_group) > number) row_group--;
       column_group = number - count(row_group);
     }
+    row_values = tile.group_of(0, row_group);
+    column_values = tile.group_of(0, column_group);
     row_origin = load_pack<GROUP>(origin + row_group * GROUP);
     column_origin = load_pack<GROUP>(origin + column_group * GROUP);
   }
 
-  __device__ __forceinline__ void add(const Workspace<R>& tile, int row, R weight, R (&sums)[SIZE]) const {
-    const Pack<R, GROUP> left = load_pack<GROUP>(tile.group_of(row, row_group));
-    const Pack<R, GROUP> right = DIAGONAL ? left : load_pack<GROUP>(tile.group_of(row, column_group));
+  __device__ __forceinline__ void add(u32 row, R weight, R (&sums)[SIZE]) const {
+    const Pack<R, GROUP> left = load_pack<GROUP>(row_values + row * GROUP);
+    const Pack<R, GROUP> right = DIAGONAL ? left : load_pack<GROUP>(column_values + row * GROUP);
 #pragma unroll
     for (int i = 0; i < GROUP; i++) {
       const R y = left[i] - row_origin[i];
@@ -82,7 +84,7 @@ __device__ __forceinline__ void add_moments(const Workspace<R>& tile, int n_rows
 
   for (int item = warp; item < k * n_passes; item += WARPS) {
     const int component = item / n_passes, number = item % n_passes * WARP + lane % team_size;
-    const MyPatch patch(min(number, n_patches - 1), origins + i64(component) * n_groups * GROUP);
+    const MyPatch patch(min(number, n_patches - 1), tile, origins + i64(component) * n_groups * GROUP);
     R totals[MyPatch::SIZE] = {};
     bool has_mass = false;
     for (int first = 0; first < n_rows; first += SEGMENT) {
@@ -94,7 +96,7 @@ __device__ __forceinline__ void add_moments(const Workspace<R>& tile, int n_rows
 #pragma unroll 2
       for (int place = team; place < n_active; place += n_teams) {
         const int row = lists[warp][place];
-        patch.add(tile, first + row, weights[row], sums);
+        patch.add(first + row, weights[row], sums);
       }
 #pragma unroll
       for (int i = 0; i < MyPatch::SIZE; i++) totals[i] += sums[i];

@@ -8,6 +8,7 @@ constexpr int GROUP = 4;      // columns that are loaded together
 constexpr int SEGMENT = 128;  // rows that a warp works on at a time
 
 // It lies in shared memory if it fits, and otherwise in global memory that is the block's own.
+// The launcher keeps it small enough for int offsets.
 template <typename R> struct Workspace {
   // First (n_groups, stride, GROUP) values: the d columns, a column of ones, then zeros.
   // Then (k, stride) scores: log(weight x density) after the E step, and later the responsibilities.
@@ -17,10 +18,10 @@ template <typename R> struct Workspace {
   int n_segments;
 
   __device__ __forceinline__ R* group_of(int row, int group) const {
-    return values + (i64(group) * stride + row) * GROUP;
+    return values + (group * stride + row) * GROUP;
   }
   __device__ __forceinline__ R* scores_of(int component) const {
-    return values + i64(n_groups * GROUP + component) * stride;
+    return values + (n_groups * GROUP + component) * stride;
   }
 };
 
