@@ -279,7 +279,28 @@ def test_settled_rows_are_skipped_and_close_calls_are_few(start, route):
     assert max(report.n_rechecked for report in reports) < len(rows) / 20
 
 
-def test_margins_are_dropped_when_the_shifts_do_not_cover_the_move(start):
+@pytest.mark.parametrize("route", [Route.TENSOR, Route.WIDE_TENSOR], ids=str)
+def test_a_few_fast_centers_spoil_only_the_bounds_of_rows_that_they_near(start, route):
+    """Centre 0 leaps past the grid's spacing to its one row, and takes another from its neighbour."""
+    grid = 100.0 * np.stack(np.meshgrid(np.arange(23), np.arange(23)), axis=-1).reshape(-1, 2)
+    rows = np.vstack([grid - 1, grid + 1, [[-100, 0], [-150, 0]]])
+    centers = np.vstack([[[-290, 0]], grid])
+    lloyd = start(rows, [centers], route)
+    check_steps(lloyd, rows, centers, n_steps=2)
+    assert lloyd.reports[0].n_moved == 1
+    assert lloyd.reports[0].n_skipped > 0.9 * len(rows)
+
+
+@pytest.mark.parametrize("route", [Route.TENSOR, Route.WIDE_TENSOR], ids=str)
+def test_bounds_hold_with_many_centers_on_the_move(start, route):
+    rows = blobs(2000, 2, 5, np.float64)
+    centers = rows[np.argsort(rows[:, 0])[: 3 * 520 : 3]]  # All on one side, with far to go.
+    lloyd, plain = start(rows, [centers], route), start(rows, [centers], Route.GENERAL)
+    assert outcome(lloyd, [0], 6) == outcome(plain, [0], 6)
+    assert lloyd.reports[0].n_moved > 0
+
+
+def test_bounds_are_dropped_when_the_shifts_do_not_cover_the_move(start):
     rows = blobs(500, 8, 6)
     lloyd = start(rows, [rows[:6]], Route.TENSOR)
     lloyd.assign([0])

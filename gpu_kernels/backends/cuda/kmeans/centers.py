@@ -20,7 +20,7 @@ class Report(NamedTuple):
     """One run's pass."""
 
     n_moved: int
-    n_skipped: int  # rows whose margin spared them the search
+    n_skipped: int  # rows whose bounds spared them the search
     n_rechecked: int  # rows that the direct formula settled
     n_empty: int
     shift: float

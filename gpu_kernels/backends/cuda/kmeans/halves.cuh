@@ -17,6 +17,8 @@ constexpr double FAR_LENGTH = 0x1p15;
 constexpr float FAR_FLOOR = 0x1p28f, FAR_ROW_FLOOR = 0x1p24f;
 constexpr float NO_SCORE = 1e30f;  // of the centres that pad a tile
 
+constexpr int PIECE = 8;  // halves in one 16-byte copy
+
 struct alignas(8) Extent {
   float floor;
   float reach;

@@ -11,7 +11,7 @@ from gpu_kernels.metrics import Fold
 # These come from counting instructions, not from timings.
 # With fewer columns, half precision leaves too many close calls. With more, its error bound is too wide.
 _TENSOR_COLUMNS = range(16, 1 << 16)
-# Below these, padding and five launches per run cost more than tensor cores save.
+# Below these, padding and several launches per run cost more than tensor cores save.
 _MIN_TENSOR_K = 32
 _MIN_TENSOR_VALUES = 4096
 _MIN_WIDE_COLUMNS = 257

@@ -15,7 +15,6 @@ constexpr int CENTER_FRAGMENTS = WARP_SPAN / 8;  // mma's n8
 constexpr int THREAD_ROWS = 2 * ROW_FRAGMENTS;
 constexpr int THREAD_CENTERS = 2 * CENTER_FRAGMENTS;
 constexpr int MMA_DEPTH = 16;
-constexpr int PIECE = 8;  // halves in one 16-byte copy
 
 // One thread's share of a tile.
 struct Scores {

@@ -37,51 +37,77 @@ __device__ __forceinline__ Leaders from_lane(Leaders mine, int flip) {
           __shfl_xor_sync(ALL_LANES, mine.label, flip)};
 }
 
-// Records the listed row at `position` as sure, with its margin, or as a close call.
-__device__ __forceinline__ void judge(Leaders found, int position, Halves rows, Halves centers,
-                                      Worklist work) {
-  constexpr float TIE = 0x1p-40f;  // Wider than the direct formula's own rounding, so that it decides ties.
-  const int row = work.rows[position];
-  const Extent x = rows.extents()[row], c = centers.extents()[found.label];
-  const float floor_error = 3 * rows.rounding;
-  const float slack = 2 * x.reach * c.reach + floor_error * c.floor + TIE * x.floor;
-  const bool is_screened = x.floor < FAR_ROW_FLOOR && c.floor < FAR_FLOOR;
-  const float threshold = is_screened ? found.best + slack : infinity<float>();
+// What a row's lowest scores prove.
+struct Evidence {
+  Extent row;
+  float floor_error;  // the most that a floor can be short of |v|²/2, relatively
 
-  if (found.second > threshold) {
-    const float to_own = sqrtf(2 * (threshold + (1 + floor_error) * x.floor));
-    const float to_others = sqrtf(2 * fmaxf(found.second + x.floor, 0));
-    work.margins[row] = to_others * ROUND_DOWN - to_own * ROUND_UP;
+  // The most that the true score of the centre `c` can be, given its computed `score`.
+  __device__ __forceinline__ float ceiling(float score, Extent c) const {
+    constexpr float TIE = 0x1p-40f;  // Wider than the direct formula's own rounding, so that it decides ties.
+    const float slack = 2 * row.reach * c.reach + floor_error * c.floor + TIE * row.floor;
+    return row.floor < FAR_ROW_FLOOR && c.floor < FAR_FLOOR ? score + slack : infinity<float>();
+  }
+  __device__ __forceinline__ float distance_at_most(float ceiling) const {
+    return sqrtf(2 * (ceiling + (1 + floor_error) * row.floor)) * ROUND_UP;
+  }
+  __device__ __forceinline__ float distance_at_least(float score) const {
+    return sqrtf(2 * fmaxf(score + row.floor, 0)) * ROUND_DOWN;
+  }
+};
+
+// Records the listed row at `position` as sure, with fresh bounds, or as a close call.
+__device__ __forceinline__ void judge_listed(Leaders found, Evidence evidence, float ceiling, int position,
+                                             Worklist work) {
+  const int row = work.listed_rows[position];
+  if (found.second > ceiling) {
+    work.bounds(row) = {evidence.distance_at_most(ceiling), evidence.distance_at_least(found.second)};
     work.verdicts[position] = found.label;
     return;
   }
   const int call = atomicAdd(work.counts + CLOSE_CALLS, 1);
-  work.margins[row] = 0;
+  work.bounds(row) = {infinity<float>(), 0};
   work.verdicts[position] = -1 - call;
   work.close_rows[call] = row;
-  work.thresholds[call] = threshold;
+  work.thresholds[call] = ceiling;
+#pragma unroll 1
   for (int word = 0; word < work.n_words; word++) work.rivals_of(call)[word] = 0;
 }
 
-// find_nearest: the two lowest scores of each listed row, without storing any others.
+// Extends a doubtful row's bounds to the fastest centres, and lists it if they no longer settle it.
+__device__ __forceinline__ void judge_doubtful(Leaders found, Evidence evidence, float ceiling, int row,
+                                               Worklist work) {
+  const bool found_its_own = found.label == work.labels[row];
+  Bounds bounds = work.bounds(row);
+  if (found_its_own) bounds.to_own = fminf(bounds.to_own, evidence.distance_at_most(ceiling));
+  const float to_fastest = evidence.distance_at_least(found_its_own ? found.second : found.best);
+  bounds.to_others = fminf(bounds.to_others, to_fastest);
+  work.bounds(row) = bounds;
+  if (!bounds.settle_the_row()) work.listed_rows[atomicAdd(work.counts + LISTED, 1)] = row;
+}
+
+// find_nearest: the two lowest scores of each row of a list, without storing any others.
 //
-// Contract  Block b serves 128 listed rows, and leaves at once if there are none. Writes their verdicts and
-//           margins, and lists the close calls. Dynamic shared memory holds the ring of score_tiles.cuh.
+// Contract  Block b serves 128 rows, and leaves at once if there are none. It judges the listed rows; or,
+//           if `centers` are only the fastest and `fastest_labels` names them, the doubtful rows.
+//           Dynamic shared memory holds the ring of score_tiles.cuh.
 // Tile      128 rows x (64 WARPS_ACROSS) centres x DEPTH columns.
 // Numerics  halves.cuh. A row is sure only if the second score's lower bound is above the best's upper bound.
 // Bound     2nkd flops on tensor cores, and four other instructions per score, which matter below d = 256.
 template <int WARPS_ACROSS, int DEPTH, int STAGES>
 __global__ void __launch_bounds__(2 * WARPS_ACROSS * WARP)
-find_nearest(Halves rows, Halves centers, int k, Worklist work) {
+find_nearest(Halves rows, Halves centers, int k, Worklist work, const int* __restrict__ fastest_labels) {
   using Tiles = ScoreTiles<WARPS_ACROSS, DEPTH, STAGES>;
   if (WARPS_ACROSS > 2 && ARCHITECTURE < 80) __trap();  // It fits neither their shared memory nor registers.
-  const int first = blockIdx.x * TILE_ROWS, n_listed = work.counts[LISTED] - first;
+  const int first = blockIdx.x * TILE_ROWS;
+  const int* const list = (fastest_labels ? work.doubtful_rows : work.listed_rows) + first;
+  const int n_listed = work.counts[fastest_labels ? DOUBTFUL : LISTED] - first;
   if (n_listed <= 0) return;
 
   Leaders leaders[THREAD_ROWS];  // Until the loop ends, `label` is only the tile.
 #pragma unroll
   for (int row = 0; row < THREAD_ROWS; row++) leaders[row] = {infinity<float>(), infinity<float>(), 0};
-  const Tiles tiles{rows, centers, work.rows + first, n_listed};
+  const Tiles tiles{rows, centers, list, n_listed};
   const int n_tiles = ceil_div(k, Tiles::TILE_CENTERS);
   tiles.for_each(dynamic_shared<__half>(), 0, n_tiles, [&](Scores& scores, int tile) {
 #pragma unroll
@@ -115,7 +141,14 @@ find_nearest(Halves rows, Halves centers, int k, Worklist work) {
   Leaders found = per_warp[tile_row];
 #pragma unroll
   for (int warp = 1; warp < WARPS_ACROSS; warp++) found = merge(found, per_warp[warp * TILE_ROWS + tile_row]);
-  judge(found, first + tile_row, rows, centers, work);
+  const Evidence evidence = {rows.extents()[list[tile_row]], 3 * rows.rounding};
+  const float ceiling = evidence.ceiling(found.best, centers.extents()[found.label]);
+  if (fastest_labels) {
+    found.label = fastest_labels[found.label];
+    judge_doubtful(found, evidence, ceiling, list[tile_row], work);
+  } else {
+    judge_listed(found, evidence, ceiling, first + tile_row, work);
+  }
 }
 
 // collect_rivals: mark every centre whose score is within a close call's threshold.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_kernels.backends.cuda.arrays import ceil_div, round_up
+from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div, round_up
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.kmeans.batch import Batch, Run, Runs
 from gpu_kernels.backends.cuda.kmeans.halves import (
@@ -16,8 +16,12 @@ from gpu_kernels.backends.cuda.kmeans.halves import (
 )
 from gpu_kernels.backends.cuda.kmeans.screen import choose_frame
 from gpu_kernels.backends.cuda.kmeans.worklist import (
+    UNKNOWN_DRIFTS,
+    Worklist,
+    empty_drifts,
     empty_worklist,
     list_unsettled,
+    rank_drifts,
     settle_listed,
     worklist_row_bytes,
 )
@@ -57,50 +61,77 @@ WIDE = Tiling(warps_across=4, depth=64, stages=3)
 _FIND_NEAREST = _SOURCE.kernel("find_nearest", [NARROW, WIDE])
 _COLLECT_RIVALS = _SOURCE.kernel("collect_rivals", [NARROW])
 
+# With fewer tiles of centres, a pass over the fastest tile would cost about what it saves.
+_MIN_TILES_FOR_FASTEST = 3
+
+
+class _RunState:
+    """What the search keeps for one run."""
+
+    def __init__(self, batch: Batch, run: Run, tiling: Tiling, pitch: int) -> None:
+        gpu, n_tiles = batch.gpu, ceil_div(run.k, tiling.centers)
+        n_fastest = tiling.centers if n_tiles >= _MIN_TILES_FOR_FASTEST else 0
+        self.centers = empty_centers(gpu, n_tiles * tiling.centers, pitch)
+        self.fastest = empty_centers(gpu, n_fastest, pitch)
+        self.bounds = gpu.empty((batch.points.n_rows, 2), np.float32)
+        self.has_current_bounds = False
+        self.ranked_drifts = empty_drifts(gpu, run.k, n_fastest)
+        # `ranked_drifts`, if they cover all that the centres did since the bounds were last current.
+        self.drifts = UNKNOWN_DRIFTS
+
 
 class TensorSearch:
     def __init__(self, batch: Batch, tiling: Tiling) -> None:
         self._batch, self._tiling = batch, tiling
-        gpu, points = batch.gpu, batch.points
-        pitch = round_up(points.n_features, tiling.depth)
-        self._frame = choose_frame(points)
-        self._copy = half_rows(gpu, self._frame, pitch, _TILE_ROWS)
-        self._centers = [empty_centers(gpu, round_up(run.k, tiling.centers), pitch) for run in batch.runs]
-        self._margins = gpu.empty((len(batch.runs), points.n_rows), np.float32)
-        self._searched: set[Run] = set()  # not moved since their last search
-        self._bounded: set[Run] = set()  # moved since then by no more than their shifts
+        pitch = round_up(batch.points.n_features, tiling.depth)
+        self._frame = choose_frame(batch.points)
+        self._copy = half_rows(batch.gpu, self._frame, pitch, _TILE_ROWS)
+        self._states = {run: _RunState(batch, run, tiling, pitch) for run in batch.runs}
 
     def centers_moved(self, runs: Runs, *, by_shifts: bool) -> None:
-        batch = self._batch
+        batch, gpu = self._batch, self._batch.gpu
         for run in runs.members:
-            convert_centers(batch.gpu, self._frame, batch.targets[run.span], self._centers[run.number])
-            if not (by_shifts and run in self._searched):
-                self._bounded.discard(run)
-            self._searched.discard(run)
+            state = self._states[run]
+            convert_centers(gpu, self._frame, batch.targets[run.span], state.centers)
+            state.drifts = UNKNOWN_DRIFTS
+            if by_shifts and state.has_current_bounds:
+                state.drifts, shifts = state.ranked_drifts, batch.shifts[run.span]
+                rank_drifts(gpu, shifts, self._frame.scale, state.centers, state.fastest, state.drifts)
+            state.has_current_bounds = False
 
     def assign(self, runs: Runs) -> None:
         points = self._batch.points
         for chunk, arrays in self._copy.chunks(points, worklist_row_bytes(runs.max_k, points.n_features)):
             for run in runs.members:
                 self._assign_chunk(run, chunk, as_halves(*arrays))
-        self._searched.update(runs.members)
-        self._bounded.update(runs.members)
+        for run in runs.members:
+            self._states[run].has_current_bounds = True
 
     def _assign_chunk(self, run: Run, chunk: Chunk, rows: Halves) -> None:
-        batch, gpu, tiling = self._batch, self._batch.gpu, self._tiling
+        batch, gpu, state = self._batch, self._batch.gpu, self._states[run]
         span = slice(chunk.start, chunk.stop)
-        work = empty_worklist(gpu, self._margins[run.number][span], run.k, batch.points.n_features)
-        shifts = batch.shifts[run.span] if run in self._bounded else None
-        list_unsettled(gpu, work, batch.labels[run.number][span], shifts, self._frame.scale)
+        labels = batch.labels[run.number][span]
+        work = empty_worklist(gpu, labels, state.bounds[span], run.k, batch.points.n_features)
+        list_unsettled(gpu, work, run.k, state.drifts)
+        if state.drifts.n_fastest:
+            self._find_nearest(rows, state.fastest, state.drifts.n_fastest, work, state.drifts.labels)
+        self._find_nearest(rows, state.centers, run.k, work, None)
+        self._collect_rivals(rows, state.centers, run.k, work)
+        settle_listed(gpu, work, run, batch.books(chunk, batch.ledger))
 
-        # Only the device knows how many rows are listed, so the grids allow for all of them.
-        n_tiles = ceil_div(len(chunk.rows), _TILE_ROWS)
-        arguments = (rows, self._centers[run.number], run.k, work)
-        gpu.launch(
-            _FIND_NEAREST[tiling], n_tiles, tiling.threads, *arguments, shared_bytes=tiling.shared_bytes
+    def _find_nearest(
+        self, rows: Halves, centers: Halves, k: int, work: Worklist, fastest_labels: DeviceArray | None
+    ) -> None:
+        tiling, arguments = self._tiling, (rows, centers, k, work, fastest_labels)
+        # Only the device knows how long a list is, so the grid allows for all the rows.
+        n_blocks = ceil_div(len(work.labels), _TILE_ROWS)
+        self._batch.gpu.launch(
+            _FIND_NEAREST[tiling], n_blocks, tiling.threads, *arguments, shared_bytes=tiling.shared_bytes
         )
+
+    def _collect_rivals(self, rows: Halves, centers: Halves, k: int, work: Worklist) -> None:
+        gpu, arguments = self._batch.gpu, (rows, centers, k, work)
         n_blocks = 2 * gpu.hardware.n_multiprocessors
         gpu.launch(
             _COLLECT_RIVALS[NARROW], n_blocks, NARROW.threads, *arguments, shared_bytes=NARROW.shared_bytes
         )
-        settle_listed(gpu, work, run, batch.books(chunk, batch.ledger))

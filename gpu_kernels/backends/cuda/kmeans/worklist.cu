@@ -1,69 +1,108 @@
 // The first and last steps of the tensor-core route: which rows to search, and what becomes of them.
 
+#include "halves.cuh"
 #include "moves.cuh"
 #include "worklist.cuh"
 
 constexpr int THREADS = 256;
-constexpr int BLOCK_ROWS = 2048;  // of `list_unsettled`
+constexpr int BLOCK_ROWS = 1024;  // of `list_unsettled`
 
-// The two longest steps that the centres took, as upper bounds in the frame.
+// How far one run's centres went in the last update, as upper bounds in the frame.
 struct Drifts {
-  const double* shifts;
-  double scale;
-  float longest = 0;
-  float runner_up = 0;
+  float* by_label;  // null if nothing is known
+  float* by_rank;   // longest first
+  int* labels;      // by rank
+  int n_fastest;    // less than k: the centres that doubtful rows are compared with, or 0
+};
 
-  __device__ __forceinline__ float of(int label) const {
-    constexpr float LEAST_DRIFT = 0x1p-60f;  // more than can underflow here
-    return fmaf(sqrtf(float(shifts[label] * scale * scale)), ROUND_UP, LEAST_DRIFT);
+// rank_drifts: fill `drifts` from the squared steps `shifts` (k,), and copy out the fastest centres.
+//
+// Contract  Equal steps rank by label. `fastest` has room for `n_fastest` centres.
+// Tile      A warp per centre, which counts the longer steps.
+// Numerics  Drifts are rounded up.
+// Bound     k² comparisons, against nkd for a search.
+__global__ void __launch_bounds__(THREADS)
+rank_drifts(const double* __restrict__ shifts, int k, double scale, Halves centers, Halves fastest,
+            Drifts drifts) {
+  constexpr float LEAST_DRIFT = 0x1p-60f;  // more than can underflow here
+  const int label = blockIdx.x * (THREADS / WARP) + warp_index();
+  if (label >= k) return;
+  // Positive doubles order as their bits do, and some cards compare doubles slowly.
+  const i64 mine = __double_as_longlong(shifts[label]);
+  int rank = 0;
+#pragma unroll 8
+  for (int other = lane_index(); other < k; other += WARP) {
+    rank += __double_as_longlong(shifts[other]) + (other < label) > mine;
   }
+  rank = warp_reduce(rank, Sum());
 
-  // The whole block calls it.
-  __device__ __forceinline__ void rank(int k) {
-    float first = 0, second = 0;
-    for (int label = threadIdx.x; label < k; label += THREADS) {
-      const float drift = of(label);
-      second = fmaxf(second, fminf(first, drift));
-      first = fmaxf(first, drift);
-    }
-    longest = block_reduce(first, Max());
-    const bool is_shared = __syncthreads_count(first == longest) > 1;
-    runner_up = block_reduce(first == longest && !is_shared ? second : first, Max());
+  if (lane_index() == 0) {
+    const float drift = fmaf(sqrtf(float(shifts[label] * scale * scale)), ROUND_UP, LEAST_DRIFT);
+    drifts.by_label[label] = drifts.by_rank[rank] = drift;
+    drifts.labels[rank] = label;
   }
+  if (rank >= drifts.n_fastest) return;
+  if (lane_index() == 0) fastest.extents()[rank] = centers.extents()[label];
+  for (int column = lane_index() * PIECE; column < centers.pitch; column += WARP * PIECE) {
+    store_pack(fastest.at(rank, column), load_pack<PIECE>(centers.at(label, column)));
+  }
+}
 
-  // The most that a row of this cluster can have lost of its margin.
-  __device__ __forceinline__ float loss(int label) const {
-    const float own = of(label);
-    return own + (own == longest ? runner_up : longest);
+// Rows that a block adds to a list, gathered so that they cost one global atomic.
+struct BlockList {
+  int rows[BLOCK_ROWS];
+  int count;
+  int first_position;
+
+  __device__ __forceinline__ void push(int row) { rows[atomicAdd(&count, 1)] = row; }
+
+  __device__ __forceinline__ void append_to(int* list, int* length) {
+    __syncthreads();
+    if (threadIdx.x == 0) first_position = atomicAdd(length, count);
+    __syncthreads();
+    for (int i = threadIdx.x; i < count; i += THREADS) list[first_position + i] = rows[i];
   }
 };
 
-// list_unsettled: list the rows whose margin the centres' last step may have used up (Hamerly, 2010).
+// list_unsettled: loosen each row's bounds by the drifts (Hamerly, 2010), and list the rows they fail.
 //
-// Contract  `shifts` (k,) are the squared steps. If it is null, all n rows are listed. The counts start at 0.
-// Tile      BLOCK_ROWS rows per block, with one global atomic for them all.
-// Numerics  Every rounding shrinks the margin.
-// Bound     12 bytes a row.
-__global__ void __launch_bounds__(THREADS)
-list_unsettled(const int* __restrict__ labels, int n, const double* __restrict__ shifts, int k, double scale,
-               Worklist work) {
-  __shared__ int listed[BLOCK_ROWS];
-  __shared__ int n_listed, first_position;
-  if (threadIdx.x == 0) n_listed = 0;
-  Drifts drifts{shifts, scale};
-  if (shifts) drifts.rank(k);
+// A few small clusters always move far, and would spoil every row's bound. So a row whose bound outlasts
+// all but the fastest centres is only doubtful: comparing it with those few may yet settle it.
+//
+// Contract  Without drifts, all n rows are listed. The counts start at 0.
+// Tile      BLOCK_ROWS rows per block.
+// Numerics  Every rounding loosens the bounds.
+// Bound     20 bytes a row.
+__global__ void __launch_bounds__(THREADS) list_unsettled(int n, int k, Drifts drifts, Worklist work) {
+  __shared__ BlockList listed, doubtful;
+  if (threadIdx.x == 0) listed.count = doubtful.count = 0;
   __syncthreads();
 
   const int first = blockIdx.x * BLOCK_ROWS, stop = min(first + BLOCK_ROWS, n);
   for (int row = first + threadIdx.x; row < stop; row += THREADS) {
-    const float margin = shifts ? work.margins[row] * ROUND_DOWN - drifts.loss(labels[row]) : 0;
-    work.margins[row] = margin;
-    if (!(margin > 0)) listed[atomicAdd(&n_listed, 1)] = row;
+    if (!drifts.by_label) {
+      listed.push(row);
+      continue;
+    }
+    const int label = work.labels[row];
+    const Bounds old = work.bounds(row);
+    const float to_own = (old.to_own + drifts.by_label[label]) * ROUND_UP;
+    auto after_drift = [&](int rank) -> Bounds {
+      return {to_own, old.to_others * ROUND_DOWN - drifts.by_rank[rank]};
+    };
+    const Bounds for_all = after_drift(label == drifts.labels[0] && k > 1 ? 1 : 0);
+    const Bounds for_slow = after_drift(drifts.n_fastest);
+    if (for_all.settle_the_row()) {
+      work.bounds(row) = for_all;
+    } else if (for_slow.settle_the_row()) {
+      work.bounds(row) = for_slow;
+      doubtful.push(row);
+    } else {
+      listed.push(row);
+    }
   }
-  __syncthreads();
-  if (threadIdx.x == 0) first_position = atomicAdd(work.counts + LISTED, n_listed);
-  __syncthreads();
-  for (int i = threadIdx.x; i < n_listed; i += THREADS) work.rows[first_position + i] = listed[i];
+  listed.append_to(work.listed_rows, work.counts + LISTED);
+  doubtful.append_to(work.doubtful_rows, work.counts + DOUBTFUL);
 }
 
 // settle_listed: recheck the close calls among their rivals, and book the rows that moved.
@@ -80,8 +119,8 @@ __global__ void __launch_bounds__(THREADS) settle_listed(Worklist work, Run run,
 
   Move move = {};
   if (position < n_listed) {
-    move.row = work.rows[position];
-    move.from = books.labels.of(run)[move.row];
+    move.row = work.listed_rows[position];
+    move.from = work.labels[move.row];
     move.to = work.verdicts[position];
   }
   MoveQueue queue{queued + warp_index() * WARP};

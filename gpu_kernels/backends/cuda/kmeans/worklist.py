@@ -8,21 +8,38 @@ from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
 from gpu_kernels.backends.cuda.gpu import Gpu
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.kmeans.batch import Books, Run
+from gpu_kernels.backends.cuda.kmeans.halves import Halves
 
 _SOURCE = Source(__file__, "worklist.cu")
+_RANK = _SOURCE.kernel("rank_drifts")
 _LIST = _SOURCE.kernel("list_unsettled")
 _SETTLE = _SOURCE.kernel("settle_listed")
 _THREADS = _SOURCE.constant("THREADS")
+_WARP = _SOURCE.constant("WARP")
 _BLOCK_ROWS = _SOURCE.constant("BLOCK_ROWS")
 _N_COUNTS = _SOURCE.constant("N_COUNTS")
+_N_LISTS = 5  # of 4 bytes a row, beside the rivals
 _WORD_BITS = 32
-_MAX_WORDS = _SOURCE.constant("WARP")
+
+
+class Drifts(NamedTuple):
+    """See worklist.cu."""
+
+    by_label: DeviceArray | None
+    by_rank: DeviceArray | None
+    labels: DeviceArray | None
+    n_fastest: int
+
+
+UNKNOWN_DRIFTS = Drifts(None, None, None, 0)
 
 
 class Worklist(NamedTuple):
-    margins: DeviceArray
+    labels: DeviceArray
+    bounds: DeviceArray
     counts: DeviceArray
-    rows: DeviceArray
+    doubtful_rows: DeviceArray
+    listed_rows: DeviceArray
     verdicts: DeviceArray
     close_rows: DeviceArray
     thresholds: DeviceArray
@@ -30,25 +47,35 @@ class Worklist(NamedTuple):
     n_words: int
 
 
-def worklist_row_bytes(k: int, d: int) -> int:
-    return 4 * (4 + _rival_words(k, d))
+def empty_drifts(gpu: Gpu, k: int, n_fastest: int) -> Drifts:
+    return Drifts(gpu.empty(k, np.float32), gpu.empty(k, np.float32), gpu.empty(k, np.int32), n_fastest)
 
 
-def empty_worklist(gpu: Gpu, margins: DeviceArray, k: int, d: int) -> Worklist:
-    """Lists with room for every row of `margins` to be a close call."""
-    n, n_words = len(margins), _rival_words(k, d)
-    rows, verdicts, close_rows = (gpu.empty(n, np.int32) for _ in range(3))
-    thresholds, rivals = gpu.empty(n, np.float32), gpu.empty((n, n_words), np.uint32)
-    counts = gpu.zeros(_N_COUNTS, np.int32)
-    return Worklist(margins, counts, rows, verdicts, close_rows, thresholds, rivals, n_words)
-
-
-def list_unsettled(
-    gpu: Gpu, work: Worklist, labels: DeviceArray, shifts: DeviceArray | None, scale: float
+def rank_drifts(
+    gpu: Gpu, shifts: DeviceArray, scale: float, centers: Halves, fastest: Halves, out: Drifts
 ) -> None:
-    """List the rows whose margin may not outlast `shifts`, or without those all the rows."""
-    n, k = len(labels), 0 if shifts is None else len(shifts)
-    gpu.launch(_LIST, ceil_div(n, _BLOCK_ROWS), _THREADS, labels, n, shifts, k, scale, work)
+    k = len(shifts)
+    gpu.launch(_RANK, ceil_div(k, _THREADS // _WARP), _THREADS, shifts, k, scale, centers, fastest, out)
+
+
+def worklist_row_bytes(k: int, d: int) -> int:
+    return 4 * (_N_LISTS + _rival_words(k, d))
+
+
+def empty_worklist(gpu: Gpu, labels: DeviceArray, bounds: DeviceArray, k: int, d: int) -> Worklist:
+    """Lists with room for every row of `labels`, even if all are close calls."""
+    n, n_words = len(labels), _rival_words(k, d)
+    doubtful, listed, verdicts, close = (gpu.empty(n, np.int32) for _ in range(4))
+    thresholds, rivals = gpu.empty(n, np.float32), gpu.empty((n, n_words), np.uint32)
+    counts = gpu.empty(_N_COUNTS, np.int32)
+    return Worklist(labels, bounds, counts, doubtful, listed, verdicts, close, thresholds, rivals, n_words)
+
+
+def list_unsettled(gpu: Gpu, work: Worklist, k: int, drifts: Drifts) -> None:
+    """Start the lists afresh."""
+    n = len(work.labels)
+    gpu.fill_bytes(work.counts, 0)
+    gpu.launch(_LIST, ceil_div(n, _BLOCK_ROWS), _THREADS, n, k, drifts, work)
 
 
 def settle_listed(gpu: Gpu, work: Worklist, run: Run, books: Books) -> None:
@@ -56,5 +83,5 @@ def settle_listed(gpu: Gpu, work: Worklist, run: Run, books: Books) -> None:
 
 
 def _rival_words(k: int, d: int) -> int:
-    """A bit for each centre, unless that would take more room than the row does in half precision."""
-    return min(ceil_div(k, _WORD_BITS), ceil_div(d, 2), _MAX_WORDS)
+    """A bit for each centre, up to a word for each lane and the room that the row takes in halves."""
+    return min(ceil_div(k, _WORD_BITS), _WARP, ceil_div(d, 2))
