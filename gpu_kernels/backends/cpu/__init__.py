@@ -22,7 +22,7 @@ _MAX_DEFAULT_THREADS = 64
 
 class CpuBackend:
     name = "cpu"
-    runs_per_pass = 1  # A run's bounds can be as large as the data.
+    runs_per_pass = 1  # Each run sorts a copy of the rows its own way.
 
     def __init__(self, threads: int | None = None) -> None:
         self._threads = Threads(threads or min(len(os.sched_getaffinity(0)), _MAX_DEFAULT_THREADS))
@@ -32,13 +32,10 @@ class CpuBackend:
 
 
 class CpuPoints:
+    nbytes = 0  # The rows are read in place, and working copies belong to the steppers.
+
     def __init__(self, rows: Array, threads: Threads) -> None:
         self.rows, self._view, self._threads = rows, view_rows(rows), threads
-        self._screens: dict[Fold, Screen] = {}
-
-    @property
-    def nbytes(self) -> int:
-        return sum(screen.nbytes for screen in self._screens.values())
 
     @cached_property
     def summary(self) -> Summary:
@@ -60,7 +57,4 @@ class CpuPoints:
         return CpuEm(self._view, self._threads)
 
     def _screen(self, fold: Fold) -> Screen:
-        if fold not in self._screens:
-            # One at a time: each may hold a copy of the rows.
-            self._screens = {fold: Screen(self.rows, self._view, self.summary, fold, self._threads)}
-        return self._screens[fold]
+        return Screen(self.rows, self._view, self.summary, fold, self._threads)

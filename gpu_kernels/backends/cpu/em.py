@@ -25,7 +25,7 @@ from gpu_kernels.backends.cpu.simd import (
     where,
     wide_zero,
 )
-from gpu_kernels.backends.cpu.strip import PRODUCT, STRIP, strip_sums
+from gpu_kernels.backends.cpu.strip import PRODUCT, STRIP, four_from, strip_sums
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.backends.interface import Gaussians, Moments, Posteriors
 from gpu_kernels.common import Array
@@ -241,7 +241,7 @@ def _squared_mahalanobis(mixture: _Mixture, component: int, scratch: _Scratch) -
         store(scratch.centered, (column, 0), gaps)
     for row in range(0, n_features, STRIP):
         diagonal = min(row + STRIP, n_features)
-        a, b, c, d = strip_sums(PRODUCT, whitener, row, scratch.centered, 0, 0, diagonal, zero)
+        a, b, c, d = strip_sums(PRODUCT, whitener, four_from(row), scratch.centered, 0, 0, diagonal, zero)
         sums += fma(a, a, b * b) + fma(c, c, d * d)
     return sums
 
@@ -306,7 +306,7 @@ def _add_moments(
     for column in range(0, rows.n_features, _SPAN):
         for row in range(column, rows.n_features, STRIP):
             a, b, c, d = strip_sums(
-                PRODUCT, scratch.weighted.T, row, scratch.offsets, column, 0, n_members, zero
+                PRODUCT, scratch.weighted.T, four_from(row), scratch.offsets, column, 0, n_members, zero
             )
             _add_to(second, row, column, a)
             _add_to(second, row + 1, column, b)

@@ -27,7 +27,7 @@ from gpu_kernels.backends.cpu.simd import (
     where,
     wide_zero,
 )
-from gpu_kernels.backends.cpu.strip import STRIP, strip_sums
+from gpu_kernels.backends.cpu.strip import STRIP, four_from, strip_sums
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.common import Array, Progress
 from gpu_kernels.metrics import Core, Fold
@@ -172,15 +172,15 @@ def _distances(pairs: _Pairs, row: int, tile: int) -> tuple[Vec, Vec, Vec, Vec]:
     elif pairs.fold == _ABSOLUTE:
         a, b, c, d = _long_sums(strip.GAP, rows, row, others)
     elif pairs.fold in (_LARGEST, _POWERS):
-        a, b, c, d = strip_sums(strip.LARGEST_GAP, rows, row, others, 0, 0, n_features, zero)
+        a, b, c, d = strip_sums(strip.LARGEST_GAP, rows, four_from(row), others, 0, 0, n_features, zero)
     else:
-        a, b, c, d = strip_sums(strip.MISMATCH, rows, row, others, 0, 0, n_features, zero)
+        a, b, c, d = strip_sums(strip.MISMATCH, rows, four_from(row), others, 0, 0, n_features, zero)
 
     if pairs.fold == _POWERS:
         for offset in range(STRIP):  # Rotating the four keeps one copy of this long code.
             a, b, c, d = b, c, d, _minkowski(rows, row + offset, others, a, pairs.p)
     elif pairs.fold == _JACCARD:
-        used = strip_sums(strip.EITHER_NONZERO, rows, row, others, 0, 0, n_features, zero)
+        used = strip_sums(strip.EITHER_NONZERO, rows, four_from(row), others, 0, 0, n_features, zero)
         a, b = a / maximum(used[0], 1), b / maximum(used[1], 1)
         c, d = c / maximum(used[2], 1), d / maximum(used[3], 1)
 
@@ -194,9 +194,9 @@ def _distances(pairs: _Pairs, row: int, tile: int) -> tuple[Vec, Vec, Vec, Vec]:
 @inlined
 def _long_sums(term: int, rows: Array, row: int, others: Array) -> tuple[Vec, Vec, Vec, Vec]:
     n_features, zero = rows.shape[1], wide_zero(rows)
-    a, b, c, d = strip_sums(term, rows, row, others, 0, 0, min(_DEPTH, n_features), zero)
+    a, b, c, d = strip_sums(term, rows, four_from(row), others, 0, 0, min(_DEPTH, n_features), zero)
     for start in range(_DEPTH, n_features, _DEPTH):
-        more = strip_sums(term, rows, row, others, 0, start, min(start + _DEPTH, n_features), zero)
+        more = strip_sums(term, rows, four_from(row), others, 0, start, min(start + _DEPTH, n_features), zero)
         a, b, c, d = a + more[0], b + more[1], c + more[2], d + more[3]
     return a, b, c, d
 

@@ -3,30 +3,38 @@
 It is a matrix product's micro-kernel with the multiply-add replaced by a choice of terms.
 """
 
+from typing import TypeAlias
+
 from gpu_kernels.backends.cpu.jit import inlined
 from gpu_kernels.backends.cpu.simd import Vec, absolute, fma, item, load, maximum, where
 from gpu_kernels.common import Array
 
 STRIP = 4
+Four: TypeAlias = tuple[int, int, int, int]
 
 PRODUCT, SQUARED_GAP, GAP, LARGEST_GAP, MISMATCH, EITHER_NONZERO = range(6)
 
 
 @inlined
+def four_from(row: int) -> Four:
+    return row, row + 1, row + 2, row + 3
+
+
+@inlined
 def strip_sums(
-    term: int, left: Array, row: int, right: Array, column: int, start: int, stop: int, zero: Vec
+    term: int, left: Array, rows: Four, right: Array, column: int, start: int, stop: int, zero: Vec
 ) -> tuple[Vec, Vec, Vec, Vec]:
-    """Sum `term` of `left[row + r, i]` and `right[i, column + lane]` over i in `start:stop`, for r < 4.
+    """Sum `term` of `left[row, i]` and `right[i, column + lane]` over i in `start:stop`, for each row.
 
     `term` must be a constant. `zero` sets the number of lanes. Both arrays must be padded to fit.
     """
     first = second = third = fourth = zero
     for i in range(start, stop):
         others = load(right, (i, column), zero)
-        first = _add_term(term, first, item(left, (row, i)), others)
-        second = _add_term(term, second, item(left, (row + 1, i)), others)
-        third = _add_term(term, third, item(left, (row + 2, i)), others)
-        fourth = _add_term(term, fourth, item(left, (row + 3, i)), others)
+        first = _add_term(term, first, item(left, (rows[0], i)), others)
+        second = _add_term(term, second, item(left, (rows[1], i)), others)
+        third = _add_term(term, third, item(left, (rows[2], i)), others)
+        fourth = _add_term(term, fourth, item(left, (rows[3], i)), others)
     return first, second, third, fourth
 
 

@@ -1,5 +1,5 @@
 """k-means on the CPU.
 
-A search screens centres in float32 (`screen.py`) and settles close calls in float64 (`direct.py`).
-`dense.py` tries every centre and `bounded.py` skips most; both give the same labels.
+`search.py` screens centres in float32 (`screen.py`), skips those that `margins.py` rules out, and settles
+close calls in float64 (`direct.py`). `tally.py` and `medians.py` then move the centres.
 """

@@ -6,22 +6,22 @@ import numpy as np
 
 from gpu_kernels.backends.cpu.jit import aligned_zeros, round_up
 from gpu_kernels.backends.cpu.kmeans import direct
-from gpu_kernels.backends.cpu.kmeans.bounded import BoundedSearch
-from gpu_kernels.backends.cpu.kmeans.dense import DenseSearch
 from gpu_kernels.backends.cpu.kmeans.medians import cluster_medians
 from gpu_kernels.backends.cpu.kmeans.screen import TILE, CenterBuffer, Screen
+from gpu_kernels.backends.cpu.kmeans.search import Search
 from gpu_kernels.backends.cpu.kmeans.tally import Tally
 from gpu_kernels.backends.interface import Assignment, CenterRule
 from gpu_kernels.common import Array
 
+# Rows are regrouped for the first time after this many passes, once their labels mean something, and
+# again when this share of them has changed cluster since.
+_PASSES_BEFORE_REGROUPING = 2
+_MOVED_SHARE_BEFORE_REGROUPING = 1.0
 
-def choose_search(
-    rule: CenterRule, n_rows: int, n_features: int, k: int
-) -> type[DenseSearch | BoundedSearch]:
-    """Bounds pay once a row's dense search costs more than keeping them."""
-    if rule is CenterRule.MEDIAN or k * (n_features + 4) < 2000:
-        return DenseSearch
-    return BoundedSearch
+
+def margins_pay(n_rows: int, n_features: int, k: int) -> bool:
+    """Whether skipping centres saves more than sorting the rows and keeping margins costs."""
+    return k >= 12 and k * (n_features + 4) >= 600 and n_rows >= 16 * k
 
 
 class CpuLloyd:
@@ -64,7 +64,8 @@ class _Run:
         self._targets = CenterBuffer(screen, k)  # what rows are compared with
         self._shift = 0.0
         self.move_to(np.array(start))
-        self._search: DenseSearch | BoundedSearch | None = None
+        self._search: Search | None = None
+        self._n_passes, self._moves_until_regrouping = 0, 0.0
 
     def move_to(self, centers: Array) -> None:
         self.centers = centers
@@ -74,15 +75,25 @@ class _Run:
 
     def assign(self) -> Assignment:
         if self._targets.refresh():
-            if self._search is None:
-                search = choose_search(self._rule, *self._screen.array.shape, len(self.centers))
-                self._search = search(self._screen, self._targets.arrays, self._padded_labels)
-            self._search.label()
+            self._ready_search().label()
         else:
-            self._search = None  # Its bounds would not match these labels.
+            self._search = None  # It would not know of these labels.
             self._each_row(direct.label_rows, len(self.centers))
         n_moved = self.tally.recount()
+        self._n_passes += 1
+        self._moves_until_regrouping -= n_moved
         return Assignment(n_moved, len(self.centers) - int(np.count_nonzero(self.tally.sizes())), self._shift)
+
+    def _ready_search(self) -> Search:
+        n_rows, n_features = self._screen.array.shape
+        if self._search is None:
+            self._search = Search(self._screen, self._targets.arrays, self._padded_labels)
+            self._moves_until_regrouping = 0.0
+        is_due = self._n_passes >= _PASSES_BEFORE_REGROUPING and self._moves_until_regrouping <= 0
+        if is_due and margins_pay(n_rows, n_features, len(self.centers)):
+            self._search.regroup(self.costs())
+            self._moves_until_regrouping = _MOVED_SHARE_BEFORE_REGROUPING * n_rows
+        return self._search
 
     def update(self) -> None:
         if self._rule is CenterRule.MEDIAN:

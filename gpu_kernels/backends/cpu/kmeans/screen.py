@@ -10,14 +10,13 @@ which one far centre cannot spoil for the others. The cityblock fold, with |x| i
 """
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from gpu_kernels.backends.cpu import strip
 from gpu_kernels.backends.cpu.jit import aligned_empty, aligned_zeros, inlined, kernel, round_up
-from gpu_kernels.backends.cpu.rows import CHUNK, Rows, read, view_rows
+from gpu_kernels.backends.cpu.rows import CHUNK, Rows, prefetch_row, read, view_rows
 from gpu_kernels.backends.cpu.simd import (
     WIDE_BYTES,
     Vec,
@@ -31,14 +30,14 @@ from gpu_kernels.backends.cpu.simd import (
     total,
     wide_zero,
 )
-from gpu_kernels.backends.cpu.strip import STRIP, strip_sums
+from gpu_kernels.backends.cpu.strip import STRIP, Four, strip_sums
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.backends.interface import Summary
 from gpu_kernels.common import Array
 from gpu_kernels.metrics import Fold
 
 TILE = WIDE_BYTES // 4  # Rows in a transposed tile.
-FAR = 2.0**120  # The cost of a centre that is only padding.
+_FAR = 2.0**120  # The cost of a centre that is only padding.
 
 _ROW_REACH_EXPONENT = 20  # Scaled rows lie within 2²⁰ of the origin.
 _UNDERFLOW_SLACK = 2.0**-100
@@ -57,16 +56,17 @@ class Frame(NamedTuple):
 class Tiles(NamedTuple):
     values: Array  # (tiles, d, TILE)
     norms: Array  # (tiles, TILE)
+    row_numbers: Array  # (tiles, TILE)
 
 
 class Centers(NamedTuple):
     exact: Array  # float64 (k, d padded to whole chunks), not moved or scaled
-    values: Array  # float32 (k padded to whole strips, padded d)
-    norms: Array  # FAR for padding; else |c|², or 0 under cityblock
+    values: Array  # float32 (k padded past its end to whole strips, padded d)
+    norms: Array  # _FAR for padding; else |c|², or 0 under cityblock
 
 
 class Screen:
-    """One dataset's frame, and its tiles once they are asked for."""
+    """One dataset's frame, from which tiles and centres are made."""
 
     def __init__(self, array: Array, rows: Rows, summary: Summary, fold: Fold, threads: Threads) -> None:
         self.array, self.rows, self.summary, self.threads = array, rows, summary, threads
@@ -79,33 +79,35 @@ class Screen:
         scale = 2.0 ** (_ROW_REACH_EXPONENT - math.frexp(reach)[1])
         self.frame = Frame(origin, scale, (rows.n_features + 10) * 2.0**-24, fold is Fold.SQUARES)
 
-    @property
-    def nbytes(self) -> int:
-        return sum(array.nbytes for array in vars(self).get("tiles", ()))
+    def new_tiles(self) -> Tiles:
+        """The rows in their given order."""
+        shape = -(-self.rows.n_rows // TILE), TILE
+        values = aligned_empty((shape[0], self.rows.n_features, TILE), np.float32)
+        tiles = Tiles(values, aligned_empty(shape, np.float32), np.empty(shape, np.int64))
+        self.fill_tiles(tiles, np.arange(self.rows.n_rows))
+        return tiles
 
-    @cached_property
-    def tiles(self) -> Tiles:
-        n_tiles, n_features = -(-self.rows.n_rows // TILE), self.rows.n_features
-        shapes = (n_tiles, n_features, TILE), (n_tiles, TILE)
-        tiles = Tiles(*(aligned_empty(shape, np.float32) for shape in shapes))
+    def fill_tiles(self, tiles: Tiles, order: Array) -> None:
+        """The last tile is padded with copies of its last row."""
+        row_numbers = tiles.row_numbers.reshape(-1)
+        row_numbers[: len(order)], row_numbers[len(order) :] = order, order[-1]
 
         def task(start: int, stop: int) -> None:
-            staged = aligned_zeros((TILE, self.width), np.float32)
+            staged = aligned_empty((TILE, self.width), np.float32)
             _fill_tiles(start, stop, self.rows, self.frame, staged, tiles)
 
-        self.threads.run(task, n_tiles, TILE * n_features)
-        return tiles
+        self.threads.run(task, len(tiles.norms), TILE * self.rows.n_features / 2)
 
 
 class CenterBuffer:
     """k centres in both precisions. Write to `exact`, then call `refresh`."""
 
     def __init__(self, screen: Screen, k: int) -> None:
-        padded_k = round_up(k, STRIP)
+        padded_k = round_up(k + 1, STRIP)
         self.arrays = Centers(
             aligned_zeros((k, screen.width), np.float64),
             aligned_zeros((padded_k, screen.width), np.float32),
-            np.full(padded_k, FAR, np.float32),
+            np.full(padded_k, _FAR, np.float32),
         )
         self.exact = self.arrays.exact[:, : screen.rows.n_features]
         self._frame, self._as_rows = screen.frame, view_rows(self.arrays.exact)
@@ -116,7 +118,7 @@ class CenterBuffer:
 
 
 @inlined
-def stage(rows: Rows, row: int, frame: Frame, staged: Array, slot: int) -> float:
+def _stage(rows: Rows, row: int, frame: Frame, staged: Array, slot: int) -> float:
     """Write a row's float32 image to `staged[slot]`, and return its norm."""
     norms = full(0, CHUNK, np.float64)
     for column in range(0, rows.n_features, CHUNK):
@@ -144,34 +146,31 @@ def cost_floor(frame: Frame, screened: Vec, norms: Vec) -> Vec:
 
 
 @inlined
-def strip_scores(frame: Frame, centers: Centers, first: int, tile: Array) -> tuple[Vec, Vec, Vec, Vec]:
-    """A tile's costs to four centres, less the rows' share that `cost_of_score` adds."""
-    zero = wide_zero(tile)
+def strip_costs(
+    frame: Frame, centers: Centers, four: Four, tiles: Tiles, tile: int
+) -> tuple[Vec, Vec, Vec, Vec]:
+    """A tile's screened costs to four centres."""
+    values, zero = tiles.values[tile], wide_zero(tiles.values)
     if frame.squares:
-        a, b, c, d = strip_sums(strip.PRODUCT, centers.values, first, tile, 0, 0, len(tile), zero)
+        a, b, c, d = strip_sums(strip.PRODUCT, centers.values, four, values, 0, 0, len(values), zero)
+        factor, norms = -2.0, load(tiles.norms, (tile, 0), TILE)
     else:
-        a, b, c, d = strip_sums(strip.GAP, centers.values, first, tile, 0, 0, len(tile), zero)
-    factor = -2.0 if frame.squares else 1.0
+        a, b, c, d = strip_sums(strip.GAP, centers.values, four, values, 0, 0, len(values), zero)
+        factor, norms = 1.0, zero
     return (
-        fma(a, factor, item(centers.norms, first)),
-        fma(b, factor, item(centers.norms, first + 1)),
-        fma(c, factor, item(centers.norms, first + 2)),
-        fma(d, factor, item(centers.norms, first + 3)),
+        fma(a, factor, norms + item(centers.norms, four[0])),
+        fma(b, factor, norms + item(centers.norms, four[1])),
+        fma(c, factor, norms + item(centers.norms, four[2])),
+        fma(d, factor, norms + item(centers.norms, four[3])),
     )
-
-
-@inlined
-def cost_of_score(frame: Frame, scores: Vec, norms: Vec) -> Vec:
-    return scores + norms if frame.squares else scores
 
 
 @kernel
 def _fill_tiles(start: int, stop: int, rows: Rows, frame: Frame, staged: Array, tiles: Tiles) -> None:
-    """The last tile is padded with copies of the last row."""
     for tile in range(start, stop):
         for lane in range(TILE):
-            row = min(tile * TILE + lane, rows.n_rows - 1)
-            tiles.norms[tile, lane] = stage(rows, row, frame, staged, lane)
+            prefetch_row(rows, tiles.row_numbers[min(tile + 1, stop - 1), lane])
+            tiles.norms[tile, lane] = _stage(rows, tiles.row_numbers[tile, lane], frame, staged, lane)
         for column in range(rows.n_features):
             for lane in range(TILE):
                 tiles.values[tile, column, lane] = item(staged, (lane, column))
@@ -181,7 +180,7 @@ def _fill_tiles(start: int, stop: int, rows: Rows, frame: Frame, staged: Array, 
 def _stage_centers(as_rows: Rows, frame: Frame, centers: Centers) -> bool:
     is_bounded = frame.gamma < _MAX_GAMMA
     for center in range(as_rows.n_rows):
-        norm = stage(as_rows, center, frame, centers.values, center)
+        norm = _stage(as_rows, center, frame, centers.values, center)
         centers.norms[center] = norm if frame.squares else 0
         is_bounded &= norm < _MAX_CENTER_NORM
     return is_bounded

@@ -11,9 +11,8 @@ from gpu_kernels.backends.cpu.kmeans.screen import (
     Frame,
     Screen,
     Tiles,
-    cost_of_score,
     slack,
-    strip_scores,
+    strip_costs,
 )
 from gpu_kernels.backends.cpu.rows import Rows
 from gpu_kernels.backends.cpu.simd import (
@@ -27,7 +26,7 @@ from gpu_kernels.backends.cpu.simd import (
     total,
     where,
 )
-from gpu_kernels.backends.cpu.strip import STRIP
+from gpu_kernels.backends.cpu.strip import STRIP, four_from
 from gpu_kernels.common import Array
 
 _TRUSTED_MARGIN = 100  # A screened cost counts if it is this many times its error.
@@ -35,7 +34,8 @@ _TRUSTED_MARGIN = 100  # A screened cost counts if it is this many times its err
 
 class CpuSeeder:
     def __init__(self, screen: Screen, first_rows: Array) -> None:
-        self._runs = [_Run(screen, int(row)) for row in first_rows]
+        tiles = screen.new_tiles()
+        self._runs = [_Run(screen, tiles, int(row)) for row in first_rows]
 
     def add_center(self, draws: Array) -> None:
         for run, run_draws in zip(self._runs, draws, strict=True):
@@ -49,9 +49,9 @@ class _Run:
     """The rows' costs lag one centre behind: the pass that weighs the next nominees also brings them up
     to date, so the nominees' own costs are never stored."""
 
-    def __init__(self, screen: Screen, first_row: int) -> None:
-        self._screen, self.chosen = screen, [first_row]
-        self._costs = aligned_empty(screen.tiles.norms.shape, np.float32)
+    def __init__(self, screen: Screen, tiles: Tiles, first_row: int) -> None:
+        self._screen, self._tiles, self.chosen = screen, tiles, [first_row]
+        self._costs = aligned_empty(tiles.norms.shape, np.float32)
         self._costs.fill(np.inf)
         self._costs.reshape(-1)[screen.rows.n_rows :] = 0
         self._buffers: dict[int, CenterBuffer] = {}
@@ -61,7 +61,7 @@ class _Run:
         screen, nominees = self._screen, np.empty(len(draws), np.int64)
         newest = self._as_centers(self.chosen[-1:])
         running_totals = np.cumsum(self._tile_totals)
-        state = screen.rows, screen.frame, screen.tiles, newest, self._costs
+        state = screen.rows, screen.frame, self._tiles, newest, self._costs
         _nominate(*state, running_totals, draws, np.empty((1, len(running_totals))), nominees)
         totals = self._weigh([self.chosen[-1], *nominees])[1:]
         winner = totals.sum(axis=1).argmin()
@@ -72,7 +72,7 @@ class _Run:
         """Add the first candidate to the centres. Return each tile's cost with each one added as well."""
         screen = self._screen
         totals = np.empty((len(candidates), len(self._costs)))
-        state = screen.rows, screen.frame, screen.tiles, self._as_centers(candidates), self._costs
+        state = screen.rows, screen.frame, self._tiles, self._as_centers(candidates), self._costs
         tile_ns = (len(candidates) + STRIP) * (screen.rows.n_features + 4)
         screen.threads.run(lambda start, stop: _weigh(start, stop, *state, totals), len(self._costs), tile_ns)
         return totals
@@ -98,16 +98,17 @@ def _weigh(
     totals: Array,
 ) -> None:
     for tile in range(start, stop):
-        norms = load(tiles.norms, (tile, 0), TILE)
-        untrusted = slack(frame, norms) * _TRUSTED_MARGIN
+        untrusted = slack(frame, load(tiles.norms, (tile, 0), TILE)) * _TRUSTED_MARGIN
         current = load(costs, (tile, 0), TILE)
         for first in range(0, len(totals), STRIP):
-            a, b, c, d = strip_scores(frame, candidates, first, tiles.values[tile])
+            a, b, c, d = strip_costs(frame, candidates, four_from(first), tiles, tile)
             for candidate in range(first, min(first + STRIP, len(totals))):
-                screened = cost_of_score(frame, a, norms)
+                screened = a
                 doubtful = bits(screened < untrusted)
                 if doubtful:
-                    screened = _recompute(rows, frame, tile, candidates, candidate, screened, doubtful)
+                    screened = _recompute(
+                        rows, frame, tiles.row_numbers[tile], candidates, candidate, screened, doubtful
+                    )
                 lowered = minimum(current, screened)
                 totals[candidate, tile] = total(lowered)
                 if candidate == 0:
@@ -118,14 +119,12 @@ def _weigh(
 
 @inlined
 def _recompute(
-    rows: Rows, frame: Frame, tile: int, candidates: Centers, candidate: int, costs: Vec, lanes: int
+    rows: Rows, frame: Frame, row_numbers: Array, candidates: Centers, candidate: int, costs: Vec, lanes: int
 ) -> Vec:
     """Replace the costs in `lanes` by direct ones, in the screen's units."""
     while lanes:
         lane = first_lane(lanes)
-        exact = cost(
-            rows, min(tile * TILE + lane, rows.n_rows - 1), candidates.exact, candidate, frame.squares
-        )
+        exact = cost(rows, row_numbers[lane], candidates.exact, candidate, frame.squares)
         scaled = exact * frame.scale * (frame.scale if frame.squares else 1)
         costs = where(lane_numbers(TILE) == lane, scaled, costs)
         lanes &= lanes - 1

@@ -59,9 +59,9 @@ class Tally:
         return np.asarray(self._blocks.sizes.sum(axis=0))
 
     def means(self) -> Array:
-        _, k, _, width = self._blocks.sums.shape
+        n_blocks, k, _, width = self._blocks.sums.shape
         means = np.empty((k, width))
-        _divide(self._blocks, means)
+        self._screen.threads.run(lambda start, stop: _divide(start, stop, self._blocks, means), k, n_blocks * width)
         return means[:, : self._screen.rows.n_features]
 
 
@@ -119,8 +119,8 @@ def _two_sum(left: Vec, right: Vec) -> tuple[Vec, Vec]:
 
 
 @kernel
-def _divide(blocks: _Blocks, means: Array) -> None:
-    for cluster in range(len(means)):
+def _divide(start: int, stop: int, blocks: _Blocks, means: Array) -> None:
+    for cluster in range(start, stop):
         size = 0
         for block in range(len(blocks.sizes)):
             size += blocks.sizes[block, cluster]

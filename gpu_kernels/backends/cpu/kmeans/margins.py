@@ -1,0 +1,78 @@
+"""Rules out centres for a whole block of rows by the triangle inequality.
+
+These are Elkan's (2003) bounds, shared by rows that lie together. A block's margin for a centre is a
+distance by which every one of its rows is nearer to its own centre than to that one. When the centres
+move, it shrinks by that centre's drift and by the largest drift of a centre that owns one of the rows.
+Only a centre whose margin is used up can take a row, and measuring it gives it a new margin.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_kernels.backends.cpu.jit import aligned_zeros, inlined, kernel, round_up
+from gpu_kernels.backends.cpu.kmeans.direct import cost
+from gpu_kernels.backends.cpu.kmeans.screen import Frame
+from gpu_kernels.backends.cpu.rows import Rows
+from gpu_kernels.backends.cpu.simd import bits, first_lane, full, least, load, minimum, store, where
+from gpu_kernels.common import Array
+
+_LANES = 16
+# Margins are float32. These factors outweigh the rounding of each step that they pass through.
+_ROUND_UP, _ROUND_DOWN = 1 + 2.0**-20, 1 - 2.0**-20
+
+
+class Margins(NamedTuple):
+    values: Array  # (blocks, k padded with infinity); at most 0 for a centre that may own a row
+    drifts: Array  # (padded k,): how far each centre has moved since the last pass
+
+
+def open_margins(n_blocks: int, k: int) -> Margins:
+    """Margins that rule out nothing."""
+    values = aligned_zeros((n_blocks, round_up(k, _LANES)), np.float32)
+    values[:, k:] = np.inf
+    return Margins(values, np.zeros(values.shape[1], np.float32))
+
+
+@kernel
+def measure_drifts(frame: Frame, previous: Rows, centers: Array, drifts: Array) -> None:
+    for center in range(len(centers)):
+        drift = cost(previous, center, centers, center, frame.squares)
+        drifts[center] = (np.sqrt(drift) if frame.squares else drift) * frame.scale * _ROUND_UP
+
+
+@inlined
+def list_candidates(margins: Margins, block: int, candidates: Array) -> int:
+    """Charge the drifts to the block, list the centres left with no margin, and return their number."""
+    negated_drifts = full(0, _LANES, np.float32)
+    for first in range(0, len(margins.drifts), _LANES):
+        is_owner = load(margins.values, (block, first), _LANES) <= 0
+        negated_drifts = minimum(negated_drifts, where(is_owner, 0 - load(margins.drifts, first, _LANES), 0))
+    owner_drift = -least(negated_drifts)
+
+    count = 0
+    for first in range(0, len(margins.drifts), _LANES):
+        drifts = load(margins.drifts, first, _LANES) + owner_drift
+        remaining = (load(margins.values, (block, first), _LANES) - drifts) * _ROUND_DOWN
+        store(margins.values, (block, first), remaining)
+        lanes = bits(remaining <= 0)
+        while lanes:
+            candidates[count] = first + first_lane(lanes)
+            count, lanes = count + 1, lanes & (lanes - 1)
+    return count
+
+
+@inlined
+def renew(
+    margins: Margins, frame: Frame, block: int, candidates: Array, excesses: Array, highest_cost: float
+) -> None:
+    """Set the candidates' margins from the least excess of their cost over a row's own.
+
+    Under squares, an excess is worth the least distance at the row with the highest cost.
+    """
+    if frame.squares:
+        for index in range(len(candidates)):
+            excess = max(excesses[index], np.float32(0))
+            excesses[index] = excess / (np.sqrt(highest_cost + excess) + np.sqrt(highest_cost))
+    for index in range(len(candidates)):
+        margins.values[block, candidates[index]] = excesses[index] * _ROUND_DOWN
