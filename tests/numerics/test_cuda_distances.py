@@ -210,3 +210,11 @@ def test_cluster_sums_are_exact_in_every_order_and_chunking(make_cuda, metric, d
     for backend in other_settings(make_cuda):
         again = backend.load(rows).cluster_distances(metric.core(18), starts, no_progress)
         np.testing.assert_array_equal(again, found)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("metric", [Metric("euclidean"), Metric("cityblock")], ids=name_of)
+def test_a_result_of_several_full_bands(make_cuda, metric):
+    rows = rows_with_close_pairs(12_007, 128, np.float32, offset=10, scale=1)
+    found = stored(make_cuda(), rows, metric.core(128))
+    np.testing.assert_allclose(found, pdist(rows.astype(np.float64), metric.name), rtol=1e-5)

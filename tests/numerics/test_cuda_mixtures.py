@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
+from gpu_kernels import GmmOptions, Matrix, gmm
 from gpu_kernels.backends.cuda.mixtures import em
 from gpu_kernels.backends.interface import Gaussians
 from tests.emulator import HOPPER, PASCAL, TURING, Order
@@ -141,6 +142,28 @@ def test_a_column_too_small_to_square_in_float32_keeps_its_variance(make_cuda):
     np.testing.assert_allclose(moments.second[0], (rows.astype(np.float64) ** 2).sum(axis=0), rtol=1e-5)
 
 
+@pytest.mark.parametrize("init", ["kmeans", "sample"])
+def test_dependent_float32_columns_fit_as_float64_ones_do(make_cuda, init):
+    rng = np.random.default_rng(2)
+    rows = np.column_stack([rng.normal(size=500), np.eye(6)[rng.integers(6, size=500)] * 0.7]).astype(
+        np.float32
+    )
+    options = GmmOptions(1, init=init, n_init=1)
+    narrow, wide = (
+        gmm(Matrix(rows.astype(dtype), make_cuda()), options) for dtype in (np.float32, np.float64)
+    )
+    assert (narrow.n_iter, narrow.collapsed) == (wide.n_iter, [0])
+    assert narrow.log_likelihood == pytest.approx(wide.log_likelihood, rel=1e-9)
+
+
+def test_independent_float32_columns_stay_in_float32(make_cuda):
+    rows, _ = overlapping_mixture(400, 5, 3, np.float32, diagonal=False)
+    rows[:, 0] = 7
+    backend = make_cuda()
+    gmm(Matrix(rows, backend), GmmOptions(3, n_init=1))
+    assert working_types(backend) == {"float"}
+
+
 def test_ties_go_to_the_lowest_component(make_cuda):
     rows, gaussians = overlapping_mixture(150, 5, 1, np.float32, diagonal=False)
     copies = Gaussians(*(np.repeat(part, 7, axis=0) for part in vars(gaussians).values()))
@@ -156,3 +179,13 @@ def test_a_step_reads_back_once(make_cuda, memory_budget):
     backend = make_cuda(memory_budget=memory_budget)
     backend.load(rows).em().moments(gaussians, gaussians.means)
     assert backend.gpu.n_downloads == 1
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("shape", [(300_007, 16, 9), (3_500_001, 2, 3), (110_003, 61, 4)], ids=str)
+def test_a_pass_over_many_blocks(make_cuda, shape):
+    rows, gaussians = overlapping_mixture(*shape, np.float32, diagonal=False)
+    moments = make_cuda().load(rows).em().moments(gaussians, gaussians.means + 0.3)
+    assert_moments_match(moments, rows, gaussians, gaussians.means + 0.3, 1e-5)
+    streamed = make_cuda(memory_budget=rows.nbytes).load(rows).em()
+    assert_identical(streamed.moments(gaussians, gaussians.means + 0.3), moments)

@@ -61,7 +61,7 @@ __device__ __forceinline__ void load_any_tile(const Rows& rows, int first, int n
 // Numerics  Subtracts the mean or origin before any product. Sums in R over at most a segment, then a tile;
 //           in float64 from there on.
 // Bound     Arithmetic: k d² / 2 multiply-adds per row, and as many again where no responsibility is
-//           negligible. A lane holds 4 rows x BLOCK outputs, so a parameter load feeds 16 of them.
+//           negligible. A lane holds 4 rows x BLOCK outputs, so one 16-byte load feeds 16 of them.
 template <typename R, int BLOCK>
 __global__ void __launch_bounds__(THREADS, sizeof(R) == sizeof(float) && __CUDA_ARCH__ < 1200 ? FLOAT_BLOCKS : DOUBLE_BLOCKS)
 em_pass(Rows rows, Mixture<R> mixture, Tiling<R> tiling, Results<R> results) {

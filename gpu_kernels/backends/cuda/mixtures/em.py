@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div, real_dtype, round_up
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.mixtures import layouts
 from gpu_kernels.backends.cuda.mixtures.layouts import DIAGONAL, GROUP
+from gpu_kernels.backends.cuda.mixtures.precision import reveals_flatness, suits_float32
 from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
 from gpu_kernels.backends.interface import Gaussians, Moments, Posteriors
 from gpu_kernels.common import Array
@@ -39,8 +41,6 @@ _SHORT_TILE, _TALL_TILE = 256, 1024
 _MAX_SHORT_TILE_BYTES = 64 << 10
 _MAX_WORKSPACE_SIZE = 2**31 - 1
 _STATIC_SHARED_BYTES = 2 << 10
-# float32 serves while every difference, scale and whitened value has a square well inside its range.
-_FLOAT32_LARGEST, _FLOAT32_LEAST_DEVIATION = 1e16, 1e-12
 
 
 class CudaEm:
@@ -48,16 +48,16 @@ class CudaEm:
         self.points = points
 
     def moments(self, gaussians: Gaussians, origins: Array, *, hard: bool = False) -> Moments:
-        em_pass = _Pass(self.points, gaussians, origins, hard=hard)
-        for chunk in em_pass.chunks():
-            em_pass.run(chunk)
-        totals, log_likelihood = em_pass.finish()
-        shifts = origins.astype(em_pass.dtype) - origins
-        return layouts.read_moments(totals, shifts, log_likelihood, diagonal=em_pass.block == DIAGONAL)
+        if suits_float32(self.points, gaussians, origins):
+            moments = self._moments(np.float32, gaussians, origins, hard=hard)
+            if not reveals_flatness(gaussians, moments):
+                return moments
+        return self._moments(np.float64, gaussians, origins, hard=hard)
 
     def posteriors(self, gaussians: Gaussians, *, probabilities: bool = False) -> Posteriors:
         gpu, n, k = self.points.gpu, self.points.n_rows, len(gaussians.means)
-        em_pass = _Pass(self.points, gaussians)
+        dtype = np.float32 if suits_float32(self.points, gaussians) else np.float64
+        em_pass = _Pass(self.points, dtype, gaussians)
         labels = np.empty(n, np.int32)
         table = np.empty((n, k), em_pass.dtype) if probabilities else None
         for chunk in em_pass.chunks(labels.itemsize + (0 if table is None else table[0].nbytes)):
@@ -70,6 +70,14 @@ class CudaEm:
         if table is not None:
             table = table.astype(real_dtype(self.points.rows.dtype), copy=False)
         return Posteriors(em_pass.finish()[1], labels, table)
+
+    def _moments(self, dtype: DTypeLike, gaussians: Gaussians, origins: Array, *, hard: bool) -> Moments:
+        em_pass = _Pass(self.points, dtype, gaussians, origins, hard=hard)
+        for chunk in em_pass.chunks():
+            em_pass.run(chunk)
+        totals, log_likelihood = em_pass.finish()
+        shifts = origins.astype(dtype) - origins
+        return layouts.read_moments(totals, shifts, log_likelihood, diagonal=em_pass.block == DIAGONAL)
 
 
 class _Tiling(NamedTuple):
@@ -85,11 +93,17 @@ class _Pass:
     """One pass over the rows with one mixture. It sums moments if it is given origins."""
 
     def __init__(
-        self, points: DeviceRows, gaussians: Gaussians, origins: Array | None = None, *, hard: bool = False
+        self,
+        points: DeviceRows,
+        dtype: DTypeLike,
+        gaussians: Gaussians,
+        origins: Array | None = None,
+        *,
+        hard: bool = False,
     ) -> None:
         self.points, self.gpu = points, points.gpu
         k, d = gaussians.means.shape
-        self.dtype = _working_dtype(points, gaussians, origins)
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.block = DIAGONAL if gaussians.whiteners.ndim == 2 else _piece_size(d, self.dtype)
         self.tiling = _choose_tiling(points, k, self.block, self.dtype)
 
@@ -147,23 +161,6 @@ class _Pass:
         log_scales = gaussians.log_scales - self.common_log_scale
         packed = self.gpu.upload(np.concatenate([records, flat_origins, log_scales], dtype=self.dtype))
         return packed, packed[-len(log_scales) :], None if origins is None else packed[len(records) :]
-
-
-def _working_dtype(points: DeviceRows, gaussians: Gaussians, origins: Array | None) -> np.dtype[Any]:
-    """float32 for narrow rows, unless they or the mixture could take it out of its range."""
-    if points.rows.itemsize < 8:
-        summary = points.summary
-        places = [summary.low, summary.high, gaussians.means, *([] if origins is None else [origins])]
-        reach = 2 * float(np.abs(np.vstack(places)).max())
-        scale = float(max(gaussians.whiteners.max(), -gaussians.whiteners.min()))
-        longest_whitened = reach * scale * points.n_features
-        least_variance = summary.variance.min(initial=np.inf, where=summary.variance > 0)
-        if (
-            max(reach, scale, longest_whitened) <= _FLOAT32_LARGEST
-            and least_variance >= _FLOAT32_LEAST_DEVIATION**2
-        ):
-            return np.dtype(np.float32)
-    return np.dtype(np.float64)
 
 
 def _piece_size(d: int, dtype: np.dtype[Any]) -> int:

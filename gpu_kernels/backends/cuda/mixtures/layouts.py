@@ -64,7 +64,7 @@ def read_moments(totals: Array, shifts: Array, log_likelihood: float, *, diagona
         sums = totals.reshape(k, 2, GROUP, -1).swapaxes(2, 3).reshape(k, 2, -1)
         mass, first, second = sums[:, 0, d], sums[:, 0, :d], sums[:, 1, :d]
     else:
-        sums = totals.reshape(k, -1)[:, _places_in_patches(d)]
+        sums = totals.reshape(k, -1).take(_places_in_patches(d), axis=1)
         mass, first, second = sums[:, d, d], sums[:, d, :d], sums[:, :d, :d]
     # Σ r (y + s)(y + s)ᵀ = Σ r y yᵀ + h sᵀ + s hᵀ, where h = Σ r y + s Σ r / 2.
     halfway = first + mass[:, None] * shifts / 2
@@ -72,7 +72,8 @@ def read_moments(totals: Array, shifts: Array, log_likelihood: float, *, diagona
         second = second + 2 * halfway * shifts
     else:
         cross = halfway[:, :, None] * shifts[:, None, :]
-        second = second + (cross + cross.swapaxes(1, 2))
+        cross += shifts[:, :, None] * halfway[:, None, :]
+        second = np.add(second, cross, out=cross)
     return Moments(log_likelihood, mass, first + mass[:, None] * shifts, second)
 
 
