@@ -120,12 +120,12 @@ def test_directions(start, route):
     check_steps(start(rows, [3 * rows[:6]], route, DIRECTION), rows, 3 * rows[:6], DIRECTION)
 
 
-def test_a_zero_mean_keeps_its_direction(start):
-    rows = np.array([[0.0, 1], [0, -1], [-1, 0]])
-    lloyd = start(rows, [[[1, 0], [-1, 0]]], None, DIRECTION)
+def test_a_center_with_a_zero_mean_or_no_rows_stays(start):
+    rows, centers = np.array([[0.0, 1], [0, -1], [-1, 0]]), [[1, 0], [-1, 0], [2, 0]]
+    lloyd = start(rows, [centers], None, DIRECTION)
     lloyd.assign([0])
     lloyd.update([0])
-    assert lloyd.centers(0).tolist() == [[1, 0], [-1, 0]]
+    assert lloyd.centers(0).tolist() == centers
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -281,10 +281,10 @@ def test_settled_rows_are_skipped_and_close_calls_are_few(start, route):
 
 @pytest.mark.parametrize("route", [Route.TENSOR, Route.WIDE_TENSOR], ids=str)
 def test_a_few_fast_centers_spoil_only_the_bounds_of_rows_that_they_near(start, route):
-    """Centre 0 leaps past the grid's spacing to its one row, and takes another from its neighbour."""
+    """The last centre leaps past the grid's spacing to its one row, and takes another from its neighbour."""
     grid = 100.0 * np.stack(np.meshgrid(np.arange(23), np.arange(23)), axis=-1).reshape(-1, 2)
     rows = np.vstack([grid - 1, grid + 1, [[-100, 0], [-150, 0]]])
-    centers = np.vstack([[[-290, 0]], grid])
+    centers = np.vstack([grid, [[-290, 0]]])
     lloyd = start(rows, [centers], route)
     check_steps(lloyd, rows, centers, n_steps=2)
     assert lloyd.reports[0].n_moved == 1

@@ -8,8 +8,7 @@ import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray
 from gpu_kernels.backends.cuda.kmeans.ledger import Ledger, open_ledger
-from gpu_kernels.backends.cuda.points import CudaPoints
-from gpu_kernels.backends.cuda.rows import Chunk
+from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
 from gpu_kernels.backends.interface import CenterRule
 
 
@@ -59,7 +58,7 @@ class Books(NamedTuple):
 
 
 class Batch:
-    def __init__(self, points: CudaPoints, rule: CenterRule, ks: Sequence[int]) -> None:
+    def __init__(self, points: DeviceRows, rule: CenterRule, ks: Sequence[int]) -> None:
         self.points, self.rule = points, rule
         self.gpu = gpu = points.gpu
         self.runs = [Run(*run) for run in zip(range(len(ks)), accumulate(ks, initial=0), ks, strict=False)]

@@ -110,7 +110,7 @@ __device__ __forceinline__ void score_group(const float* __restrict__ mine, cons
   constexpr int UNROLLED = ARCHITECTURE < 100 ? 2 : 1;  // as far as the registers allow
   int n_left = d;
 #pragma unroll UNROLLED
-  do {  // A loop that may run 0 times makes the compiler keep a second copy of all that follows.
+  do {  // For a loop that might not run, the compiler keeps a second copy of the ranking below.
     const Pack<float, LANE_ROWS> x = load_pack<LANE_ROWS>(mine);
     const Pack<float, GROUP> c = load_pack<GROUP>(group);
 #pragma unroll
@@ -147,11 +147,11 @@ __device__ __forceinline__ Pack<float, LANE_ROWS> row_slacks(const float* __rest
   return slacks;
 }
 
-// Starts a tile's first 16 columns on their way from memory, while the warp scores the tile before it.
+// Starts a tile's first columns on their way from memory, while the warp scores the tile before it.
 __device__ __forceinline__ void prefetch_tile(const float* tile, int d) {
-  constexpr int LINE_FLOATS = 32, LINES_PER_COLUMN = TILE_ROWS / LINE_FLOATS;
+  constexpr int COLUMNS = 16, LINE_FLOATS = 32, LINES_PER_COLUMN = TILE_ROWS / LINE_FLOATS;
 #pragma unroll
-  for (int first = 0; first < 16 * LINES_PER_COLUMN; first += WARP) {
+  for (int first = 0; first < COLUMNS * LINES_PER_COLUMN; first += WARP) {
     const int line = first + lane_index();
     if (line / LINES_PER_COLUMN < d) prefetch_to_l2(tile + line * LINE_FLOATS);
   }

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
 from gpu_kernels.backends.cuda.kernel import Source
-from gpu_kernels.backends.cuda.points import CudaPoints
+from gpu_kernels.backends.cuda.rows import DeviceRows
 
 _N_TALLIES = Source(__file__, "ledger.cuh").constant("N_TALLIES")
 
@@ -22,7 +22,7 @@ class Ledger(NamedTuple):
     n_shared_cells: int = 0
 
 
-def open_ledger(points: CudaPoints, ks: Sequence[int], *, with_sums: bool) -> Ledger:
+def open_ledger(points: DeviceRows, ks: Sequence[int], *, with_sums: bool) -> Ledger:
     """An empty ledger for runs of `ks` centres. Without sums it only counts."""
     summary, gpu, d = points.summary, points.gpu, points.n_features
     limb_bits = 63 - points.n_rows.bit_length()

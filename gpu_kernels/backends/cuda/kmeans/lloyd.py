@@ -9,7 +9,7 @@ from gpu_kernels.backends.cuda.kmeans.centers import Report, move_centers, repor
 from gpu_kernels.backends.cuda.kmeans.medians import find_medians
 from gpu_kernels.backends.cuda.kmeans.results import read_labels, read_sizes, sum_costs
 from gpu_kernels.backends.cuda.kmeans.routes import Route, choose_route, open_search
-from gpu_kernels.backends.cuda.points import CudaPoints
+from gpu_kernels.backends.cuda.rows import DeviceRows
 from gpu_kernels.backends.interface import Assignment, CenterRule
 from gpu_kernels.common import Array
 
@@ -71,7 +71,7 @@ class CudaLloyd:
 
 
 def start_lloyd(
-    points: CudaPoints, rule: CenterRule, starts: Sequence[Array], route: Route | None = None
+    points: DeviceRows, rule: CenterRule, starts: Sequence[Array], route: Route | None = None
 ) -> CudaLloyd:
     """Start one run from each of `starts`. Tests and benchmarks may force a `route`."""
     batch = Batch(points, rule, [len(start) for start in starts])

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
-from gpu_kernels.backends.cuda.points import CudaPoints
-from gpu_kernels.backends.cuda.rows import Chunk
+from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
 
 _SAMPLE_ROWS = 63
 # Any larger, and a screen could tell apart costs that underflow in the direct formula.
@@ -21,7 +20,7 @@ class Frame(NamedTuple):
     scale: float
 
 
-def choose_frame(points: CudaPoints) -> Frame:
+def choose_frame(points: DeviceRows) -> Frame:
     """Centre and scale on a typical row. The frame decides how many calls are close, never an answer.
 
     Medians of a sample stand in for the mean and the range, which one outlier would ruin.
@@ -44,7 +43,7 @@ class ScreenCopy(NamedTuple):
     fill: Callable[[DeviceArray, tuple[DeviceArray, ...]], None]  # from rows, into the arrays
 
     def chunks(
-        self, points: CudaPoints, scratch_per_row: int = 0
+        self, points: DeviceRows, scratch_per_row: int = 0
     ) -> Iterator[tuple[Chunk, tuple[DeviceArray, ...]]]:
         """Each chunk with its copy, which is kept with `points` if it fits and otherwise made afresh."""
         tile_bytes = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in self.layouts)
@@ -61,13 +60,13 @@ class ScreenCopy(NamedTuple):
                 arrays = self._part(kept, chunk)
             yield chunk, arrays
 
-    def _build(self, points: CudaPoints) -> tuple[DeviceArray, ...]:
+    def _build(self, points: DeviceRows) -> tuple[DeviceArray, ...]:
         arrays = self._allocate(points, points.n_rows)
         for chunk in points.chunks(self.tile_rows):
             self.fill(chunk.rows, self._part(arrays, chunk))
         return arrays
 
-    def _allocate(self, points: CudaPoints, n_rows: int) -> tuple[DeviceArray, ...]:
+    def _allocate(self, points: DeviceRows, n_rows: int) -> tuple[DeviceArray, ...]:
         n_tiles = ceil_div(n_rows, self.tile_rows)
         return tuple(points.gpu.empty((n_tiles, *shape), dtype) for shape, dtype in self.layouts)
 

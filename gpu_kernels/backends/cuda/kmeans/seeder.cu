@@ -11,6 +11,9 @@ constexpr int TRIALS_PER_BLOCK = 11;
 constexpr int SLOTS = TRIALS_PER_BLOCK + 1;  // Slot 0 is the newest centre.
 constexpr int SLOTS_PER_LOAD = 4;
 
+// Per multiprocessor. Left to choose, the compiler aims higher and spills.
+template <typename R> constexpr int LEAST_BLOCKS = sizeof(R) == sizeof(float) ? 3 : 1;
+
 template <typename R> struct Seeding {
   R* costs;             // (runs, n), without the newest centre; NaN before there is any other
   R* newest;            // (runs, d)
@@ -163,7 +166,7 @@ nominate_rows(Table rows, int first_block, const double* __restrict__ draws, See
 // Numerics  Direct differences in R. Fixed order.
 // Bound     One read of the rows, against 2 (trials + 1) instructions per value and run.
 template <typename R, int FOLD>
-__global__ void __launch_bounds__(THREADS, sizeof(R) == sizeof(float) ? 3 : 1)
+__global__ void __launch_bounds__(THREADS, LEAST_BLOCKS<R>)
 weigh_nominees(Table rows, int first_block, int first_trial, Seeding<R> seeding) {
   __shared__ Stage<R> stage;
   const int run = blockIdx.x % seeding.n_runs, block = blockIdx.x / seeding.n_runs;

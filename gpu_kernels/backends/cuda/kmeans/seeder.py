@@ -7,7 +7,7 @@ import numpy as np
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.kmeans.batch import as_table
-from gpu_kernels.backends.cuda.points import CudaPoints
+from gpu_kernels.backends.cuda.rows import DeviceRows
 from gpu_kernels.common import Array
 from gpu_kernels.metrics import Fold
 
@@ -39,7 +39,7 @@ class _Seeding(NamedTuple):
 
 
 class CudaSeeder:
-    def __init__(self, points: CudaPoints, fold: Fold, first_rows: Array) -> None:
+    def __init__(self, points: DeviceRows, fold: Fold, first_rows: Array) -> None:
         self._points, self._fold = points, fold
         gpu, n_runs = points.gpu, len(first_rows)
         self._block_rows = points.summation_block(_MAX_SUMMED_BLOCKS, _THREADS)
@@ -103,11 +103,11 @@ class CudaSeeder:
         return self._chosen[self._n_chosen - 1]
 
 
-def start_seeder(points: CudaPoints, fold: Fold, first_rows: Array) -> CudaSeeder:
+def start_seeder(points: DeviceRows, fold: Fold, first_rows: Array) -> CudaSeeder:
     return CudaSeeder(points, fold, first_rows)
 
 
-def _cost_dtype(points: CudaPoints, block_rows: int) -> np.dtype[Any]:
+def _cost_dtype(points: DeviceRows, block_rows: int) -> np.dtype[Any]:
     """float32 if it holds the rows, the least squared gap between them, and a block's summed costs."""
     summary, limits = points.summary, np.finfo(np.float32)
     least_gap = float(summary.smallest.min()) * float(limits.eps) / 2

@@ -55,6 +55,7 @@ class Tiling(NamedTuple):
 
 # Two blocks share a multiprocessor, so one ranks its scores while the other multiplies.
 NARROW = Tiling(warps_across=2, depth=32, stages=4)
+_NARROW_BLOCKS_PER_MULTIPROCESSOR = 2
 # Long rows outgrow L2. This reads each of them half as often, and meets at half as many barriers.
 WIDE = Tiling(warps_across=4, depth=64, stages=3)
 
@@ -131,7 +132,7 @@ class TensorSearch:
 
     def _collect_rivals(self, rows: Halves, centers: Halves, k: int, work: Worklist) -> None:
         gpu, arguments = self._batch.gpu, (rows, centers, k, work)
-        n_blocks = 2 * gpu.hardware.n_multiprocessors
+        n_blocks = _NARROW_BLOCKS_PER_MULTIPROCESSOR * gpu.hardware.n_multiprocessors
         gpu.launch(
             _COLLECT_RIVALS[NARROW], n_blocks, NARROW.threads, *arguments, shared_bytes=NARROW.shared_bytes
         )
