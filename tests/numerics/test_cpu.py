@@ -1,0 +1,119 @@
+"""What is particular to the CPU backend: its bounds, threads, vector widths and index arithmetic."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import numba
+import numpy as np
+import pytest
+
+from gpu_kernels import GmmOptions, KMeansOptions, Matrix, gmm, kmeans, open_cpu
+from gpu_kernels.backends.cpu import elementary, simd
+from gpu_kernels.backends.cpu.kmeans import lloyd, search
+from gpu_kernels.backends.cpu.pairs import condensed_index
+from gpu_kernels.backends.cpu.threads import Threads
+from tests.numerics.reference import assert_nearest, blobs
+
+
+def awkward_rows(seed):
+    """Plain, on a grid (many ties), far from the origin, or in two far groups."""
+    rng = np.random.default_rng(seed)
+    rows = blobs(int(rng.integers(500, 4000)), int(rng.integers(1, 24)), 10, seed)
+    sides = rng.choice([-1e7, 1e7], (len(rows), 1))
+    return [rows, (rows * 8).round(), rows + 1e9, rows + sides][seed % 4]
+
+
+@pytest.mark.parametrize("margin_bytes", [1 << 30, 1])
+@pytest.mark.parametrize("metric", ["sqeuclidean", "cityblock"])
+@pytest.mark.parametrize("seed", range(12))
+def test_margins_change_no_answer(monkeypatch, seed, metric, margin_bytes):
+    monkeypatch.setattr(search, "_MARGIN_BYTES", margin_bytes)
+    monkeypatch.setattr(search, "_MARGIN_SHARE", 0.01)
+    rows, fits = awkward_rows(seed), []
+    for use_margins in (False, True):
+        monkeypatch.setattr(lloyd, "margins_pay", lambda *_, answer=use_margins: answer)
+        options = KMeansOptions(3 + 3 * seed, metric, "uniform", n_init=1, max_iter=40, tol=0)
+        fits.append(kmeans(Matrix(rows, open_cpu()), options))
+    assert fits[0].model.centers.tobytes() == fits[1].model.centers.tobytes()
+    np.testing.assert_array_equal(fits[0].labels, fits[1].labels)
+    assert_nearest(rows, fits[1])
+
+
+def test_margins_rule_out_most_centres(monkeypatch):
+    made, open_margins = [], search.open_margins
+    monkeypatch.setattr(search, "open_margins", lambda *shape: made.append(open_margins(*shape)) or made[-1])
+    kmeans(Matrix(blobs(20_000, 16, 64), open_cpu()), KMeansOptions(64))
+    assert (made[-1].values > 0).mean() > 0.8
+
+
+def test_the_thread_count_changes_no_bit():
+    rows = np.random.default_rng(0).random((100_000, 8))
+    answers = set()
+    for threads in (1, 2, 7):
+        data = Matrix(rows, open_cpu(threads))
+        fit = kmeans(data, KMeansOptions(256, max_iter=15))
+        mixture = gmm(data, GmmOptions(5, init="sample", max_iter=3))
+        answers.add((fit.labels.tobytes(), fit.model.centers.tobytes(), mixture.model.covariances.tobytes()))
+    assert len(answers) == 1
+
+
+@pytest.mark.parametrize("n", [46_341, 46_342, 65_537, 200_000])
+def test_condensed_indices_pass_2_to_the_31(n):
+    count = n * (n - 1) // 2
+    pairs = [(0, 1), (1, 2), (n - 3, n - 1), (n - 2, n - 1)]
+    assert [condensed_index(n, *pair) for pair in pairs] == [0, n - 1, count - 2, count - 1]
+
+
+def test_rows_past_2_to_the_31_cells_are_read():
+    rows = np.zeros((2**21 + 3, 1024), np.float16)  # Untouched pages take no memory.
+    rows[-1, -1] = 7
+    summary = Matrix(rows, open_cpu()).points().summary
+    assert (summary.high[-1], summary.high[:-1].max()) == (7, 0)
+
+
+def test_every_float16_is_read_exactly():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    finite = halves[np.isfinite(halves)]
+    np.testing.assert_array_equal(Matrix(finite[None], open_cpu()).points().summary.high, finite)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"), [("exp", np.linspace(-699, 699, 4096)), ("log", np.geomspace(1e-300, 1e300, 4096))]
+)
+def test_elementary_functions_match_numpy(name, values):
+    function, found = getattr(elementary, name), np.empty_like(values)
+
+    @numba.njit
+    def apply(values, found):
+        for start in range(0, len(values), 8):
+            simd.store(found, start, function(simd.load(values, start, 8)))
+
+    apply(values, found)
+    np.testing.assert_allclose(found, getattr(np, name)(values), rtol=1e-15)
+
+
+def test_an_error_on_any_thread_reaches_the_caller():
+    def task(start, stop):
+        if start <= 70 < stop:
+            raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        Threads(4).run(task, 100, item_ns=1e6)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
+@pytest.mark.parametrize(
+    ("name", "features", "register_bytes"), [("haswell", "+avx,+avx2,+fma", 32), ("x86-64", "+sse2", 16)]
+)
+def test_narrower_vectors_pass_the_self_test(name, features, register_bytes):
+    if register_bytes > simd.REGISTER_BYTES:
+        pytest.skip("this processor cannot run that code")
+    program = (
+        "from gpu_kernels import open_cpu, selftest; from gpu_kernels.backends.cpu import simd;"
+        "selftest.self_test(open_cpu()); print(simd.REGISTER_BYTES)"
+    )
+    environment = os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert done.stdout.strip() == str(register_bytes), done.stderr

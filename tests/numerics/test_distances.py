@@ -1,0 +1,99 @@
+from typing import get_args
+
+import numpy as np
+import pytest
+
+from gpu_kernels import InputError, Matrix, Metric, distances
+from gpu_kernels.metrics import MetricName
+from tests.numerics.reference import DTYPES, blobs, distances_between, tolerance
+
+METRICS = [Metric(name, 3) for name in get_args(MetricName)]
+METRICS += [Metric("minkowski", p) for p in (0.5, 1, 2.5, np.inf)]
+each_metric = pytest.mark.parametrize("metric", METRICS, ids=lambda metric: f"{metric.name}-{metric.p}")
+
+
+def sample(n, d, metric, dtype, seed=0):
+    rows = blobs(n, d, 3, seed)
+    return (rows.round() // 2 if metric.name in ("hamming", "jaccard") else rows).astype(dtype)
+
+
+def assert_matches(found, rows, others, metric):
+    expected = distances_between(rows, rows if others is None else others, metric.name, metric.p)
+    if others is None:
+        expected = expected[np.triu_indices(len(rows), 1)]
+    # SciPy's 1 − cos has an absolute error of its own.
+    floor = 1e-15 if metric.name in ("cosine", "correlation", "spearman") else 0
+    np.testing.assert_allclose(found, expected, rtol=tolerance(rows), atol=floor)
+
+
+@each_metric
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_condensed_matches_scipy(backend, metric, dtype):
+    rows = sample(139, 7, metric, dtype)
+    found = distances(Matrix(rows, backend), metric)
+    assert found.dtype == ("float64" if dtype == "float64" or metric.p < 1 else "float32")
+    assert_matches(found, rows, None, metric)
+
+
+@each_metric
+def test_rectangle_matches_scipy(backend, metric):
+    rows, others = sample(37, 11, metric, "float64"), sample(70, 11, metric, "float64", seed=1)
+    assert_matches(distances(Matrix(rows, backend), metric, against=others), rows, others, metric)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("name", ["euclidean", "cityblock", "cosine"])
+@pytest.mark.parametrize(
+    ("n", "d"), [(1, 2), (2, 2), (65, 2), (9, 5_003), pytest.param(3_001, 131, marks=pytest.mark.large)]
+)
+def test_any_shape(backend, n, d, name, dtype):
+    rows = sample(n, d, Metric(name), dtype)
+    assert_matches(distances(Matrix(rows, backend), Metric(name)), rows, None, Metric(name))
+
+
+def test_the_two_sides_may_differ_in_dtype(backend):
+    rows, others = blobs(20, 4, 2, dtype="float16"), blobs(9, 4, 2, seed=1)
+    found = distances(Matrix(rows, backend), Metric(), against=others)
+    assert_matches(found, rows.astype(float), others, Metric())
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e30])
+def test_float32_squares_neither_overflow_nor_vanish(backend, scale):
+    rows = (blobs(30, 3, 2) * scale).astype(np.float32)
+    assert_matches(distances(Matrix(rows, backend), Metric()), rows, None, Metric())
+
+
+def test_a_large_p_does_not_overflow(backend):
+    found = distances(Matrix([[0, 0], [3e9, 3e9]], backend), Metric("minkowski", 500.5))
+    np.testing.assert_allclose(found, [3e9 * 2 ** (1 / 500.5)], rtol=1e-12)
+
+
+def test_jaccard_is_matlabs(backend):
+    rows = [[1, 2, 0, 3], [1, 5, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]]
+    np.testing.assert_allclose(distances(Matrix(rows, backend), Metric("jaccard")), [2 / 3, 1, 1, 1, 1, 0])
+
+
+def test_seuclidean_ignores_a_constant_column(backend):
+    rows = blobs(20, 2, 2)
+    found = distances(Matrix(np.c_[rows, np.full(20, 0.1)], backend), Metric("seuclidean"))
+    assert_matches(found, rows, None, Metric("seuclidean"))
+
+
+def test_fills_a_memory_mapped_file(backend, tmp_path):
+    rows = blobs(50, 3, 2)
+    out = np.lib.format.open_memmap(tmp_path / "d.npy", "w+", np.float64, (50 * 49 // 2,))
+    distances(Matrix(rows, backend), Metric(), out=out)
+    assert_matches(np.load(tmp_path / "d.npy"), rows, None, Metric())
+
+
+@pytest.mark.parametrize(
+    ("rows", "name", "against", "message"),
+    [
+        ([[1, 2], [2, 4], [4, 8], [5, 10]], "mahalanobis", None, "invertible"),
+        ([[1, 2]], "euclidean", [[1, 2, 3]], "2 and 3 columns"),
+        (np.float32([[-3e38], [3e38]]), "euclidean", None, "too large for float32"),
+    ],
+)
+def test_bad_input_names_its_cause(backend, rows, name, against, message):
+    with pytest.raises(InputError, match=message):
+        distances(Matrix(rows, backend), Metric(name), against=against)
