@@ -16,7 +16,8 @@
 
 namespace emulator {
 
-template <typename To, typename From> inline To same_bits(From value) { return __builtin_bit_cast(To, value); }
+template <typename To, typename From>
+inline To same_bits(From value) { return __builtin_bit_cast(To, value); }
 
 template <typename T> struct Exactly { using type = T; };
 

@@ -180,7 +180,7 @@ __attribute__((constructor)) void set_up() {
   }
   for (int bits = 0; bits < 1 << 16; bits++) {
     const int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    float magnitude = exponent ? std::ldexp(1024.f + fraction, exponent - 25) : std::ldexp(1.f * fraction, -24);
+    float magnitude = std::ldexp(float(exponent ? 1024 + fraction : fraction), std::max(exponent, 1) - 25);
     if (exponent == 31) magnitude = fraction ? NAN : INFINITY;
     half_values[bits] = bits >> 15 ? -magnitude : magnitude;
   }

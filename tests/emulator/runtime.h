@@ -21,7 +21,7 @@ extern float half_values[1 << 16];  // by bit pattern
 // Waits for the whole block, which must arrive by the same source line. Returns how many voted.
 int block_barrier(int line, bool vote);
 
-// Waits for the lanes in `mask`. The last to arrive calls `finish` on everyone's slot (null outside the mask).
+// Waits for the lanes in `mask`. The last to arrive calls `finish` on the slots (null outside the mask).
 using Finish = void (*)(void* const* slots);
 void warp_meet(unsigned mask, void* slot, Finish finish);
 

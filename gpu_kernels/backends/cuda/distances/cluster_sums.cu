@@ -15,9 +15,9 @@ enum State { OWN_SUM, NEAREST_MEAN, OPEN_SUM };
 
 template <typename R, int FOLD>
 __global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, FOLD>)
-sum_by_cluster(const R* __restrict__ left, int n_left, i64 first_row, const R* __restrict__ right, int n_right,
-               i64 first_column, int d, Core core, const i64* __restrict__ starts, int first_cluster,
-               double* __restrict__ state) {
+sum_by_cluster(const R* __restrict__ left, int n_left, i64 first_row, const R* __restrict__ right,
+               int n_right, i64 first_column, int d, Core core, const i64* __restrict__ starts,
+               int first_cluster, double* __restrict__ state) {
   __shared__ TileMemory<R> memory;
   const int row = blockIdx.x * TILE + threadIdx.x;
   const bool has_row = threadIdx.x < TILE && row < n_left;

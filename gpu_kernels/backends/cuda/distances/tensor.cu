@@ -34,7 +34,8 @@ split_rows(const T* __restrict__ rows, int n, int d, const double* __restrict__ 
   double norm = 0;
   for (int step = 0; step < n_steps; step++, high += STEP_SIZE) {
     const int column = step * STEP + place;
-    const double value = row < n && column < d ? (widen(rows[i64(row) * d + column]) - center[column]) * scale : 0;
+    const bool exists = row < n && column < d;
+    const double value = exists ? (widen(rows[i64(row) * d + column]) - center[column]) * scale : 0;
     const __half rounded = __double2half(value);
     high[0] = rounded;
     high[2 * PART_SIZE] = __double2half(value - widen(rounded));
@@ -89,7 +90,8 @@ __device__ __forceinline__ void multiply_step(const __half* left, const __half* 
 #pragma unroll
   for (int j = 0; j < MMAS_ACROSS; j++) {
     u32 parts[PARTS];
-    ldmatrix_x4(parts, right + lane / MMA_COLUMNS * PART_SIZE + (j * MMA_COLUMNS + lane % MMA_COLUMNS) * PART_WIDTH);
+    const int part = lane / MMA_COLUMNS, row = j * MMA_COLUMNS + lane % MMA_COLUMNS;
+    ldmatrix_x4(parts, right + part * PART_SIZE + row * PART_WIDTH);
 #pragma unroll
     for (int i = 0; i < MMAS_DOWN; i++) {
       // Tensor cores truncate, so each step is summed from zero and added outside them.
@@ -117,8 +119,9 @@ __device__ __forceinline__ void fragments_to_rows(const float (&fragments)[MMAS_
 // Bit r of a lane's `close_rows` marks the pair (first_row + r, first_column + lane). The warp measures each,
 // and the lane overwrites what it stored.
 template <typename T>
-__device__ __forceinline__ void store_close_pairs(const T* left, const T* right, int d, bool root, const Output& out,
-                                                  int first_row, int first_column, u32 close_rows) {
+__device__ __forceinline__ void store_close_pairs(const T* left, const T* right, int d, bool root,
+                                                  const Output& out, int first_row, int first_column,
+                                                  u32 close_rows) {
   const int lane = threadIdx.x % WARP;
   while (const u32 lanes = __ballot_sync(ALL_LANES, close_rows != 0)) {
     const int owner = __ffs(lanes) - 1;

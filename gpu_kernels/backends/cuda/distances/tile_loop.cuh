@@ -15,7 +15,8 @@
 
 constexpr int FLOAT_THREADS = 128;
 constexpr int DOUBLE_THREADS = 256;
-template <typename R> constexpr int TILE_THREADS = sizeof(R) == sizeof(float) ? FLOAT_THREADS : DOUBLE_THREADS;
+template <typename R>
+constexpr int TILE_THREADS = sizeof(R) == sizeof(float) ? FLOAT_THREADS : DOUBLE_THREADS;
 
 // Blocks per multiprocessor, for `__launch_bounds__`: 128 registers a thread, and more for `pow`.
 template <typename R, int FOLD> constexpr int TILE_BLOCKS = FOLD == POWERS ? 1 : 512 / TILE_THREADS<R>;
@@ -92,12 +93,12 @@ template <typename R, int FOLD> struct TileLoop {
   static __device__ __forceinline__ void fold_columns(const R* left, const R* right, int n_columns, double p,
                                                       Pairs& pairs) {
 #pragma unroll COLUMNS_UNROLLED
-    for (int column = 0; column < n_columns; column++) {
+    for (int column = 0; column < n_columns; column++, left += TILE, right += TILE) {
       Pack<R, PACK> x[HEIGHT / PACK], y[WIDTH / PACK];
 #pragma unroll
-      for (int i = 0; i < HEIGHT; i += PACK) x[i / PACK] = load_pack<PACK>(left + column * TILE + left_row(i));
+      for (int i = 0; i < HEIGHT; i += PACK) x[i / PACK] = load_pack<PACK>(left + left_row(i));
 #pragma unroll
-      for (int j = 0; j < WIDTH; j += PACK) y[j / PACK] = load_pack<PACK>(right + column * TILE + right_row(j));
+      for (int j = 0; j < WIDTH; j += PACK) y[j / PACK] = load_pack<PACK>(right + right_row(j));
 #pragma unroll
       for (int i = 0; i < HEIGHT; i++) {
 #pragma unroll

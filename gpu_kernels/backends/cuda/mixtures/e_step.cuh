@@ -57,7 +57,8 @@ __device__ __forceinline__ void score_diagonal(const DiagonalGroup<R>* __restric
         const Pack<R, GROUP> x = load_pack<GROUP>(tile.group_of(row, group) + i * WARP * GROUP);
 #pragma unroll
         for (int column = 0; column < GROUP; column++) {
-          const R z = fma(x[column] - whitener.means[column], whitener.scales[column], whitener.biases[column]);
+          const R gap = x[column] - whitener.means[column];
+          const R z = fma(gap, whitener.scales[column], whitener.biases[column]);
           squares[i] = fma(z, z, squares[i]);
         }
       }
@@ -68,8 +69,8 @@ __device__ __forceinline__ void score_diagonal(const DiagonalGroup<R>* __restric
 
 // z += piece (x - means), for a lane's rows. On the diagonal, the zeros above it are skipped.
 template <bool ON_DIAGONAL, typename R, int BLOCK>
-__device__ __forceinline__ void apply_piece(const WhitenerBlock<R, BLOCK>& piece, const Workspace<R>& tile, int row,
-                                            int column_block, R (&z)[ROWS_PER_LANE][BLOCK]) {
+__device__ __forceinline__ void apply_piece(const WhitenerBlock<R, BLOCK>& piece, const Workspace<R>& tile,
+                                            int row, int column_block, R (&z)[ROWS_PER_LANE][BLOCK]) {
   constexpr int GROUPS_UNROLLED = ON_DIAGONAL ? BLOCK / GROUP : 1;
 #pragma unroll GROUPS_UNROLLED
   for (int first = 0; first < BLOCK; first += GROUP) {
@@ -106,12 +107,12 @@ template <typename R, int BLOCK> struct PieceStream {
 
   __device__ __forceinline__ void request(const Piece* piece) {
     using Bytes = Pack<u32, 4>;
+    Bytes* to = reinterpret_cast<Bytes*>(buffers + arriving);
+    const Bytes* from = reinterpret_cast<const Bytes*>(piece);
 #pragma unroll
     for (int round = 0; round < ceil_div<int>(sizeof(Piece), sizeof(Bytes) * WARP); round++) {
       const int at = round * WARP + threadIdx.x % WARP;
-      if (at < sizeof(Piece) / sizeof(Bytes)) {
-        cp_async16(reinterpret_cast<Bytes*>(buffers + arriving) + at, reinterpret_cast<const Bytes*>(piece) + at);
-      }
+      if (at < sizeof(Piece) / sizeof(Bytes)) cp_async16(to + at, from + at);
     }
     cp_async_commit();
   }
@@ -170,7 +171,8 @@ __device__ __forceinline__ double quick_exp(double exponent) { return exp(expone
 // Turns each row's scores into responsibilities, and writes its label if `labels` is not null.
 // Returns the log-likelihood of this thread's rows.
 template <typename R>
-__device__ __forceinline__ double normalize(const Workspace<R>& tile, int n_rows, int k, bool hard, int* labels) {
+__device__ __forceinline__ double normalize(const Workspace<R>& tile, int n_rows, int k, bool hard,
+                                            int* labels) {
   double log_likelihood = 0;
   for (int row = threadIdx.x; row < n_rows; row += THREADS) {
     R* scores = tile.scores_of(0) + row;

@@ -40,7 +40,8 @@ template <typename R> struct Results {
 };
 
 template <typename R>
-__device__ __forceinline__ void load_any_tile(const Rows& rows, int first, int n_rows, const Workspace<R>& tile) {
+__device__ __forceinline__ void load_any_tile(const Rows& rows, int first, int n_rows,
+                                              const Workspace<R>& tile) {
   const u8* start = rows.bytes + i64(first) * rows.d * rows.item_size;
   if (rows.item_size == sizeof(__half)) {
     load_tile(reinterpret_cast<const __half*>(start), n_rows, rows.d, tile);
@@ -63,7 +64,8 @@ __device__ __forceinline__ void load_any_tile(const Rows& rows, int first, int n
 // Bound     Arithmetic: k d² / 2 multiply-adds per row, and as many again where no responsibility is
 //           negligible. A lane holds 4 rows x BLOCK outputs, so one 16-byte load feeds 16 of them.
 template <typename R, int BLOCK>
-__global__ void __launch_bounds__(THREADS, sizeof(R) == sizeof(float) && __CUDA_ARCH__ < 1200 ? FLOAT_BLOCKS : DOUBLE_BLOCKS)
+__global__ void __launch_bounds__(
+    THREADS, sizeof(R) == sizeof(float) && __CUDA_ARCH__ < 1200 ? FLOAT_BLOCKS : DOUBLE_BLOCKS)
 em_pass(Rows rows, Mixture<R> mixture, Tiling<R> tiling, Results<R> results) {
   constexpr bool DIAGONAL = BLOCK == 0;
   constexpr int BUFFER_SIZE = 2 * WARPS * BLOCK * (BLOCK + 2);

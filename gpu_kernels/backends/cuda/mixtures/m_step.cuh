@@ -51,7 +51,8 @@ template <typename R, bool DIAGONAL> struct Patch {
 };
 
 // Lists, in order, which of a segment's first `n_rows` rows matter to a component. Returns their number.
-template <typename R> __device__ __forceinline__ int list_active_rows(const R* weights, int n_rows, u8* list) {
+template <typename R>
+__device__ __forceinline__ int list_active_rows(const R* weights, int n_rows, u8* list) {
   const int lane = threadIdx.x % WARP;
   bool is_active[SEGMENT / WARP];
 #pragma unroll
