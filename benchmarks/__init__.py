@@ -1,0 +1,1 @@
+"""Times Julei beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,101 @@
+"""Time Julei beside its peers, interleaved, and print the quality of each answer."""
+
+import argparse
+import json
+import os
+import subprocess
+from dataclasses import asdict
+from fnmatch import fnmatch
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+
+from benchmarks.harness import OURS, compare, fastest_peer
+from benchmarks.workloads import all_workloads, find_workload
+
+_PACKAGES = (
+    "numba numpy scipy scikit-learn scikit-learn-intelex faiss-cpu superkmeans numkong "
+    "cupy-cuda12x cupy-cuda13x torch flashlib torchgmm rapids-singlecell-cu13 cuml-cu13"
+)
+
+
+def describe_hardware(device):
+    if device == "gpu":
+        from gpu_kernels.backends.cuda import find_devices
+
+        search = find_devices()
+        if not search.devices:
+            raise SystemExit(search.problem or "There is no GPU here.")
+        return search.devices[0].name
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    model = next((line.split(": ")[1] for line in lines if line.startswith("model name")), "CPU")
+    return f"{model}, {len(os.sched_getaffinity(0))} cores"
+
+
+def installed_versions():
+    installed = {package.name.lower().replace("_", "-"): package for package in metadata.distributions()}
+    return {name: installed[name].version for name in _PACKAGES.split() if name in installed}
+
+
+def current_commit():
+    return subprocess.run(
+        ["git", "rev-parse", "--short", "HEAD"], capture_output=True, text=True
+    ).stdout.strip()
+
+
+def report(workload, timings):
+    """Print one workload's table, and return its row for the results file."""
+    print(f"\n{workload.name}: {workload.title}")
+    seconds = {timing.contender: timing.seconds for timing in timings}
+    for timing in timings:
+        if not timing.seconds:
+            print(f"  {timing.contender:36} {timing.failure}")
+            continue
+        quality = "  ".join(f"{measure} {value:.8g}" for measure, value in timing.quality.items())
+        versus = f"  ({seconds[timing.matches] / timing.seconds:.1f}x)" if timing.matches else ""
+        print(f"  {timing.contender:36} {timing.seconds:9.4f} s {timing.peak_mb:6} MB  {quality}{versus}")
+    peer = fastest_peer(workload, timings)
+    ratio = peer.seconds / seconds[OURS] if peer and seconds[OURS] else None
+    print(f"  => {ratio:.1f}x {peer.contender}" if ratio else "  => no ratio", flush=True)
+    return {
+        "workload": workload.name,
+        "seconds": seconds[OURS],
+        "peer": peer and peer.contender,
+        "peer_seconds": peer and peer.seconds,
+        "ratio": ratio,
+        "timings": [asdict(timing) for timing in timings],
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("patterns", nargs="*", default=["*"], help="workload names; * is a wildcard")
+    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument("--rounds", type=int, default=5, help="timed calls of each contender")
+    parser.add_argument("--output", type=Path, help="also write the results here, as JSON")
+    parser.add_argument("--list", action="store_true", help="name the workloads and stop")
+    options = parser.parse_args()
+
+    available = all_workloads(options.device)
+    chosen = [each for each in available if any(fnmatch(each.name, name) for name in options.patterns)]
+    if not chosen:
+        parser.error(f"no such workload; there are: {', '.join(each.name for each in available)}")
+    if options.list:
+        print("\n".join(f"{each.name:24}{each.title}" for each in chosen))
+        return
+
+    # These would hold the peers' BLAS to an older instruction set.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
+    results = {"device": describe_hardware(options.device), "commit": current_commit()}
+    results |= {"versions": installed_versions(), "rows": []}
+    print(results["device"], results["versions"])
+    for workload in chosen:
+        timings = compare(partial(find_workload, options.device, workload.name), options.rounds)
+        results["rows"].append(report(workload, timings))
+        if options.output:
+            options.output.write_text(json.dumps(results, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

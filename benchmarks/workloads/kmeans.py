@@ -1,0 +1,160 @@
+"""k-means. Every contender returns its centres, and its labels if it has them."""
+
+import importlib
+from bisect import bisect_left
+from functools import partial
+
+import numpy as np
+from sklearn.metrics import pairwise_distances_argmin_min
+
+from benchmarks.contenders import on_cpu, on_gpu, on_host, on_torch, to_numpy
+from benchmarks.data import overlapping_clusters
+from benchmarks.harness import OURS, OURS_COLD, Workload
+from gpu_kernels import KMeansOptions, kmeans
+
+STEPS = 20
+CLOSE_ENOUGH = 1.001
+_MAX_SCORED_PRODUCTS = 4e10  # Past this, quality is measured on the leading rows.
+
+
+def ours(data, k, given=True, **options):
+    settings = {"init": data.rows[:k], "max_iter": STEPS, "tol": 0} if given else {}
+    fit = kmeans(data, KMeansOptions(k, **settings | options))
+    return fit.model.centers, fit.labels
+
+
+def scikit_learn(rows, k, given=True, package="sklearn", **options):
+    settings = {"init": rows[:k], "max_iter": STEPS, "tol": 0} if given else {"random_state": 0}
+    model = importlib.import_module(f"{package}.cluster").KMeans(k, n_init=1, **settings, **options).fit(rows)
+    return model.cluster_centers_, model.labels_
+
+
+def faiss(rows, k, given=True):
+    """It always computes in float32. Its own fit is 25 steps from random rows."""
+    from faiss import Kmeans
+
+    every_row = {"max_points_per_centroid": len(rows), "min_points_per_centroid": 1}
+    model = Kmeans(rows.shape[1], k, **every_row, **({"niter": STEPS} if given else {}))
+    model.train(rows, init_centroids=rows[:k].astype(np.float32) if given else None)
+    return model.centroids, None
+
+
+def superkmeans(rows, k, given=True):
+    """Approximate, in float32, and always from its own start."""
+    from superkmeans import SuperKMeans
+
+    every_row = {"sampling_fraction": 1.0, "max_points_per_cluster": len(rows), "hierarchical": False}
+    model = SuperKMeans(k, rows.shape[1], iters=STEPS, early_termination=not given, **every_row)
+    return model.train(rows.astype(np.float32, copy=False)), None
+
+
+def flashlib(tensor, k, start=0):
+    from flashlib import flash_kmeans
+
+    centers = tensor[start : start + k].clone()  # It overwrites its start.
+    labels, centers, _ = flash_kmeans(
+        tensor, k, max_iters=STEPS, tol=0.0, init_centroids=centers, backend="triton"
+    )
+    return centers, labels
+
+
+def cuml(tensor, k):
+    import cupy
+    from cuml.cluster import KMeans
+
+    rows = cupy.asarray(tensor)
+    model = KMeans(n_clusters=k, init=rows[:k], n_init=1, max_iter=STEPS, tol=1e-30).fit(rows)
+    return model.cluster_centers_, model.labels_
+
+
+def flashlib_restarts(tensor, k, n_init):
+    """It returns no objective, so the choice among its runs is left out of its time."""
+    return [flashlib(tensor, k, start=run * k) for run in range(n_init)][-1]
+
+
+def quality(rows, result):
+    """The mean cost, and the share of labels that float64 would give for the same centres."""
+    centers = to_numpy(result[0]).astype(np.float64).reshape(-1, rows.shape[1])
+    rows = rows[: int(_MAX_SCORED_PRODUCTS / centers.size)].astype(np.float64)
+    nearest, distances = pairwise_distances_argmin_min(rows, centers)
+    measures = {"objective": float(np.mean(distances**2))}
+    if result[1] is not None:
+        measures["agreement"] = float(np.mean(to_numpy(result[1]).ravel()[: len(rows)] == nearest))
+    return measures
+
+
+def just_enough(rows, target, k, given):
+    """The fewest steps of ours that come within 0.1% of a peer's objective: from the workload's start
+    if that gets there, or else from the default one."""
+    for use_start in (True, False) if given else (False,):
+
+        def with_steps(steps, use_start=use_start):
+            return on_cpu(ours, k=k, given=use_start, max_iter=steps)(rows)
+
+        def is_enough(steps):
+            return quality(rows, with_steps(steps)())["objective"] <= CLOSE_ENOUGH * target["objective"]
+
+        if is_enough(64):
+            return with_steps(bisect_left(range(64), True, key=is_enough))
+    raise ValueError("that objective is not reached in 64 steps")
+
+
+def cpu_workload(name, n, d, k, dtype, given=True):
+    shape = {"k": k, "given": given}
+    return Workload(
+        name,
+        f"{n:,} x {d} {dtype}, k={k}, {f'{STEPS} steps from the first rows' if given else 'default fit'}",
+        partial(overlapping_clusters, n, d, k, dtype),
+        {
+            OURS: on_cpu(ours, **shape),
+            "scikit-learn": on_host(scikit_learn, **shape),
+            "scikit-learn, Elkan": on_host(scikit_learn, algorithm="elkan", **shape),
+            "sklearnex": on_host(scikit_learn, package="sklearnex", **shape),
+            "faiss": on_host(faiss, **shape),
+            "superkmeans": on_host(superkmeans, **shape),
+        },
+        quality,
+        unlike=frozenset({"superkmeans"} if given else {"superkmeans", "faiss"}),
+        match=partial(just_enough, **shape),
+    )
+
+
+def gpu_workload(name, n, d, k, dtype="float32"):
+    contenders = {
+        OURS: on_gpu(ours, k=k),
+        OURS_COLD: on_gpu(ours, k=k, resident=False),
+        "FlashLib": on_torch(flashlib, k=k),
+        "cuML": on_torch(cuml, k=k),
+    }
+    title = f"{n:,} x {d} {dtype}, k={k}, {STEPS} steps from the first rows"
+    return Workload(name, title, partial(overlapping_clusters, n, d, k, dtype), contenders, quality)
+
+
+CPU = [
+    cpu_workload("kmeans-low", 1_000_000, 8, 16, "float64"),
+    cpu_workload("kmeans-low-f32", 1_000_000, 8, 16, "float32"),
+    cpu_workload("kmeans-mid", 200_000, 64, 256, "float64"),
+    cpu_workload("kmeans-mid-f32", 200_000, 64, 256, "float32"),
+    cpu_workload("kmeans-wide", 50_000, 768, 512, "float32"),
+    cpu_workload("kmeans-ragged", 123_457, 37, 91, "float32"),
+    cpu_workload("kmeans-fit", 200_000, 32, 64, "float64", given=False),
+]
+
+_RESTARTS = {"k": 16, "n_init": 10}
+GPU = [
+    gpu_workload("kmeans-low", 10_000_000, 8, 16),
+    gpu_workload("kmeans-mid", 1_000_000, 128, 1024),
+    gpu_workload("kmeans-mid-f16", 1_000_000, 128, 1024, "float16"),
+    gpu_workload("kmeans-wide", 1_000_000, 768, 4096),
+    Workload(
+        "kmeans-restarts",
+        f"1,000,000 x 16 float32, k=16, 10 restarts of {STEPS} steps",
+        partial(overlapping_clusters, 1_000_000, 16, 16, "float32"),
+        {
+            OURS: on_gpu(ours, init="sample", **_RESTARTS),
+            OURS_COLD: on_gpu(ours, init="sample", resident=False, **_RESTARTS),
+            "FlashLib": on_torch(flashlib_restarts, **_RESTARTS),
+        },
+        quality,
+    ),
+]
