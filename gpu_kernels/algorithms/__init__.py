@@ -1,1 +1,1 @@
-"""One file per algorithm, written once against `backends/interface.py`."""
+"""One file per algorithm, written once against `backends/interface/`."""

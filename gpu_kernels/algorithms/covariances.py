@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from gpu_kernels.backends.interface import Gaussians
+from gpu_kernels.backends.interface.mixtures import Gaussians
 from gpu_kernels.common import Array
 
 CovarianceType: TypeAlias = Literal["full", "tied", "diag", "spherical"]

@@ -13,7 +13,8 @@ from gpu_kernels.algorithms.starts import (
     draw_starts,
     require_enough_rows,
 )
-from gpu_kernels.backends.interface import Assignment, CenterRule, Lloyd, Points
+from gpu_kernels.backends.interface import Points
+from gpu_kernels.backends.interface.kmeans import Assignment, CenterRule, Lloyd
 from gpu_kernels.common import Array, InputError, Progress, no_progress, row_blocks
 from gpu_kernels.embeddings import embed
 from gpu_kernels.matrix import Matrix

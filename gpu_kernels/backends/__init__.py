@@ -1,4 +1,4 @@
-"""The two implementations of `interface.py`. Each is imported on demand: Numba and CuPy load slowly."""
+"""The two implementations of `interface/`. Each is imported on demand: Numba and CuPy load slowly."""
 
 from gpu_kernels.backends.interface import Backend
 

@@ -9,7 +9,7 @@ import pytest
 from gpu_kernels.backends.cuda.kmeans import start_lloyd
 from gpu_kernels.backends.cuda.kmeans.routes import Route
 from gpu_kernels.backends.cuda.kmeans.tensor import WIDE
-from gpu_kernels.backends.interface import CenterRule
+from gpu_kernels.backends.interface.kmeans import CenterRule
 from gpu_kernels.metrics import Fold
 from tests.emulator import HOPPER, PASCAL, TURING, Order
 

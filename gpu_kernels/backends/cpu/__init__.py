@@ -1,21 +1,10 @@
 """The CPU backend: Numba kernels over explicit vectors, on plain threads."""
 
 import os
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Self
 
-from gpu_kernels.backends.cpu import pairs
-from gpu_kernels.backends.cpu.em import CpuEm
-from gpu_kernels.backends.cpu.kmeans.lloyd import CpuLloyd
-from gpu_kernels.backends.cpu.kmeans.screen import Screen
-from gpu_kernels.backends.cpu.kmeans.seeder import CpuSeeder
-from gpu_kernels.backends.cpu.rows import view_rows
-from gpu_kernels.backends.cpu.summary import summarize
+from gpu_kernels.backends.cpu.points import CpuPoints
 from gpu_kernels.backends.cpu.threads import Threads
-from gpu_kernels.backends.interface import CenterRule, Summary
-from gpu_kernels.common import Array, Progress
-from gpu_kernels.metrics import Core, Fold
+from gpu_kernels.common import Array
 
 _MAX_DEFAULT_THREADS = 64
 
@@ -27,34 +16,5 @@ class CpuBackend:
     def __init__(self, threads: int | None = None) -> None:
         self._threads = Threads(threads or min(len(os.sched_getaffinity(0)), _MAX_DEFAULT_THREADS))
 
-    def load(self, rows: Array) -> "CpuPoints":
+    def load(self, rows: Array) -> CpuPoints:
         return CpuPoints(rows, self._threads)
-
-
-class CpuPoints:
-    nbytes = 0  # The rows are read in place, and working copies belong to the steppers.
-
-    def __init__(self, rows: Array, threads: Threads) -> None:
-        self.rows, self._view, self._threads = rows, view_rows(rows), threads
-
-    @cached_property
-    def summary(self) -> Summary:
-        return summarize(self.rows, self._view, self._threads)
-
-    def pairwise(self, core: Core, other: Self | None, out: Array, progress: Progress) -> None:
-        pairs.pairwise(self.rows, other.rows if other else None, core, out, self._threads, progress)
-
-    def cluster_distances(self, core: Core, starts: Array, progress: Progress) -> tuple[Array, Array]:
-        return pairs.cluster_distances(self.rows, core, starts, self._threads, progress)
-
-    def seeder(self, fold: Fold, first_rows: Array) -> CpuSeeder:
-        return CpuSeeder(self._screen(fold), first_rows)
-
-    def lloyd(self, rule: CenterRule, starts: Sequence[Array]) -> CpuLloyd:
-        return CpuLloyd(self._screen(rule.fold), rule, starts)
-
-    def em(self) -> CpuEm:
-        return CpuEm(self._view, self._threads)
-
-    def _screen(self, fold: Fold) -> Screen:
-        return Screen(self.rows, self._view, self.summary, fold, self._threads)

@@ -27,7 +27,7 @@ from gpu_kernels.backends.cpu.simd import (
 )
 from gpu_kernels.backends.cpu.strip import PRODUCT, STRIP, four_from, strip_sums
 from gpu_kernels.backends.cpu.threads import Threads
-from gpu_kernels.backends.interface import Gaussians, Moments, Posteriors
+from gpu_kernels.backends.interface.mixtures import Gaussians, Moments, Posteriors
 from gpu_kernels.common import Array
 
 _TILE = WIDE_BYTES // 8  # Rows that an E step weighs at once.

@@ -1,4 +1,4 @@
-"""The `Backend` of `interface.py`, over any `Gpu`."""
+"""The `Backend` of `interface/`, over any `Gpu`."""
 
 from gpu_kernels.backends.cuda.gpu import Gpu
 from gpu_kernels.backends.cuda.points import CudaPoints

@@ -1,14 +1,17 @@
-"""The `Points` of `interface.py`: each method hands the rows to the launcher that does the work."""
+"""The `Points` of `interface/`: each method hands the rows to the launcher that does the work."""
 
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Self
 
 from gpu_kernels.backends.cuda.distances import cluster_distances, pairwise
+from gpu_kernels.backends.cuda.kmeans import start_lloyd, start_seeder
 from gpu_kernels.backends.cuda.mixtures import CudaEm
 from gpu_kernels.backends.cuda.rows import DeviceRows
 from gpu_kernels.backends.cuda.summary import summarize
-from gpu_kernels.backends.interface import CenterRule, Em, Lloyd, Seeder, Summary
+from gpu_kernels.backends.interface import Summary
+from gpu_kernels.backends.interface.kmeans import CenterRule, Lloyd, Seeder
+from gpu_kernels.backends.interface.mixtures import Em
 from gpu_kernels.common import Array, Progress
 from gpu_kernels.metrics import Core, Fold
 
@@ -25,13 +28,9 @@ class CudaPoints(DeviceRows):
         return cluster_distances(self, core, starts, progress)
 
     def seeder(self, fold: Fold, first_rows: Array) -> Seeder:
-        from gpu_kernels.backends.cuda.kmeans import start_seeder
-
         return start_seeder(self, fold, first_rows)
 
     def lloyd(self, rule: CenterRule, starts: Sequence[Array]) -> Lloyd:
-        from gpu_kernels.backends.cuda.kmeans import start_lloyd
-
         return start_lloyd(self, rule, starts)
 
     def em(self) -> Em:

@@ -10,7 +10,7 @@ from gpu_kernels.backends.cpu.kmeans.medians import cluster_medians
 from gpu_kernels.backends.cpu.kmeans.screen import TILE, CenterBuffer, Screen
 from gpu_kernels.backends.cpu.kmeans.search import Search
 from gpu_kernels.backends.cpu.kmeans.tally import Tally
-from gpu_kernels.backends.interface import Assignment, CenterRule
+from gpu_kernels.backends.interface.kmeans import Assignment, CenterRule
 from gpu_kernels.common import Array
 
 # Rows are regrouped for the first time after this many passes, once their labels mean something, and

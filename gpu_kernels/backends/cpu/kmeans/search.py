@@ -124,7 +124,7 @@ def _label(
             for spare in range(count, min(count + STRIP, len(scratch.candidates))):
                 scratch.candidates[spare] = len(centers.exact)
 
-        highest_cost = np.float32(0)
+        highest_cost = 0.0
         for tile in range(block * tiles_per_block, min((block + 1) * tiles_per_block, len(tile_labels))):
             _rank_candidates(rows, frame, tiles, tile, centers, count, scratch)
             if has_margins:
@@ -211,5 +211,4 @@ def _lower_excesses(frame: Frame, tiles: Tiles, tile: int, count: int, scratch: 
     for index in range(count):
         floors = cost_floor(frame, load(scratch.costs, (index, 0), TILE), norms)
         scratch.excesses[index] = min(scratch.excesses[index], least(floors - ceilings))
-    highest: float = -least(0 - ceilings)
-    return highest
+    return float(-least(0 - ceilings))

@@ -61,7 +61,9 @@ class Tally:
     def means(self) -> Array:
         n_blocks, k, _, width = self._blocks.sums.shape
         means = np.empty((k, width))
-        self._screen.threads.run(lambda start, stop: _divide(start, stop, self._blocks, means), k, n_blocks * width)
+        self._screen.threads.run(
+            lambda start, stop: _divide(start, stop, self._blocks, means), k, n_blocks * width
+        )
         return means[:, : self._screen.rows.n_features]
 
 

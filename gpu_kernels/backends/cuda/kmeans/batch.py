@@ -9,7 +9,7 @@ import numpy as np
 from gpu_kernels.backends.cuda.arrays import DeviceArray
 from gpu_kernels.backends.cuda.kmeans.ledger import Ledger, open_ledger
 from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
-from gpu_kernels.backends.interface import CenterRule
+from gpu_kernels.backends.interface.kmeans import CenterRule
 
 
 class Table(NamedTuple):

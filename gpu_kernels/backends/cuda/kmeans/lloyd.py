@@ -1,4 +1,4 @@
-"""The `Lloyd` of `interface.py`. Centres, labels and sums stay on the device from step to step."""
+"""The `Lloyd` of `interface/`. Centres, labels and sums stay on the device from step to step."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from gpu_kernels.backends.cuda.kmeans.medians import find_medians
 from gpu_kernels.backends.cuda.kmeans.results import read_labels, read_sizes, sum_costs
 from gpu_kernels.backends.cuda.kmeans.routes import Route, choose_route, open_search
 from gpu_kernels.backends.cuda.rows import DeviceRows
-from gpu_kernels.backends.interface import Assignment, CenterRule
+from gpu_kernels.backends.interface.kmeans import Assignment, CenterRule
 from gpu_kernels.common import Array
 
 

@@ -1,4 +1,4 @@
-"""The `Seeder` of `interface.py`. Nothing is read back until `chosen_rows`."""
+"""The `Seeder` of `interface/`. Nothing is read back until `chosen_rows`."""
 
 from typing import Any, NamedTuple
 

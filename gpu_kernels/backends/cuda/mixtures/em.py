@@ -13,7 +13,7 @@ from gpu_kernels.backends.cuda.mixtures import layouts
 from gpu_kernels.backends.cuda.mixtures.layouts import DIAGONAL, GROUP
 from gpu_kernels.backends.cuda.mixtures.precision import reveals_flatness, suits_float32
 from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
-from gpu_kernels.backends.interface import Gaussians, Moments, Posteriors
+from gpu_kernels.backends.interface.mixtures import Gaussians, Moments, Posteriors
 from gpu_kernels.common import Array
 
 _SMALL_BLOCK, _LARGE_BLOCK = 8, 16

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import ceil_div, round_up
 from gpu_kernels.backends.cuda.kernel import Source
-from gpu_kernels.backends.interface import Gaussians, Moments
+from gpu_kernels.backends.interface.mixtures import Gaussians, Moments
 from gpu_kernels.common import Array
 
 GROUP = Source(__file__, "workspace.cuh").constant("GROUP")

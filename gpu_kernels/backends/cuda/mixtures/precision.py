@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpu_kernels.backends.cuda.rows import DeviceRows
-from gpu_kernels.backends.interface import Gaussians, Moments
+from gpu_kernels.backends.interface.mixtures import Gaussians, Moments
 from gpu_kernels.common import Array
 
 # Every difference, scale and whitened value must have a square well inside float32's range.

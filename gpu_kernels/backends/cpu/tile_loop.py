@@ -1,0 +1,131 @@
+"""The tile loop under every primitive on pairs: distances from four rows to a tile of others, in any metric.
+
+Every distance is summed from coordinate gaps, never from norms and dot products, so copies are at
+exactly 0 and close pairs need no recheck.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_kernels.backends.cpu import strip
+from gpu_kernels.backends.cpu.elementary import exp, log
+from gpu_kernels.backends.cpu.jit import aligned_empty, aligned_zeros, inlined, round_up
+from gpu_kernels.backends.cpu.simd import (
+    WIDE_BYTES,
+    Vec,
+    absolute,
+    convert,
+    full,
+    load,
+    maximum,
+    minimum,
+    sqrt,
+    where,
+    wide_zero,
+)
+from gpu_kernels.backends.cpu.strip import STRIP, four_from, strip_sums
+from gpu_kernels.common import Array
+from gpu_kernels.metrics import Core, Fold
+
+# Sums restart after this many columns, which keeps float32's rounding error under 1e-5 up to the width
+# below. Wider rows are measured in float64.
+_DEPTH = 64
+_MAX_FLOAT32_FEATURES = 4096
+
+_SQUARES, _ABSOLUTE, _LARGEST, _POWERS, _MISMATCHES, _JACCARD = map(int, Fold)
+
+
+class Pairs(NamedTuple):
+    rows: Array  # (n + padding, d)
+    tiles: Array  # the other rows, transposed: (tiles, d, lanes)
+    n_rows: int
+    n_others: int
+    fold: int
+    root: bool
+    divisor: float
+    p: float
+
+
+def pack_pairs(rows: Array, others: Array, core: Core) -> Pairs:
+    n_features = rows.shape[1]
+    is_wide = rows.itemsize == 8 or n_features > _MAX_FLOAT32_FEATURES
+    dtype = np.dtype(np.float64 if is_wide else np.float32)
+    padded = aligned_zeros((len(rows) + STRIP, n_features), dtype)
+    padded[: len(rows)] = rows
+
+    lanes = WIDE_BYTES // dtype.itemsize
+    tiles = aligned_empty((round_up(len(others), lanes) // lanes, n_features, lanes), dtype)
+    by_row, n_whole = tiles.transpose(0, 2, 1), len(others) // lanes
+    by_row[:n_whole] = others[: n_whole * lanes].reshape(n_whole, lanes, n_features)
+    by_row[n_whole:] = 0
+    by_row[n_whole:, : len(others) % lanes] = others[n_whole * lanes :]
+    settings = int(core.fold), core.root, float(core.divisor), float(core.p)
+    return Pairs(padded, tiles, len(rows), len(others), *settings)
+
+
+def row_ns(pairs: Pairs) -> float:
+    return float(pairs.n_others * (0.5 + pairs.rows.shape[1] * (1.0 if pairs.fold == _POWERS else 0.02)))
+
+
+@inlined
+def strip_distances(pairs: Pairs, row: int, tile: int) -> tuple[Vec, Vec, Vec, Vec]:
+    """From each of four rows to a tile's rows."""
+    rows, others = pairs.rows, pairs.tiles[tile]
+    n_features, zero = rows.shape[1], wide_zero(rows)
+    if pairs.fold == _SQUARES:
+        a, b, c, d = _long_sums(strip.SQUARED_GAP, rows, row, others)
+    elif pairs.fold == _ABSOLUTE:
+        a, b, c, d = _long_sums(strip.GAP, rows, row, others)
+    elif pairs.fold in (_LARGEST, _POWERS):
+        a, b, c, d = strip_sums(strip.LARGEST_GAP, rows, four_from(row), others, 0, 0, n_features, zero)
+    else:
+        a, b, c, d = strip_sums(strip.MISMATCH, rows, four_from(row), others, 0, 0, n_features, zero)
+
+    if pairs.fold == _POWERS:
+        for offset in range(STRIP):  # Rotating the four keeps one copy of this long code.
+            a, b, c, d = b, c, d, _minkowski(rows, row + offset, others, a, pairs.p)
+    elif pairs.fold == _JACCARD:
+        used = strip_sums(strip.EITHER_NONZERO, rows, four_from(row), others, 0, 0, n_features, zero)
+        a, b = a / maximum(used[0], 1), b / maximum(used[1], 1)
+        c, d = c / maximum(used[2], 1), d / maximum(used[3], 1)
+
+    if pairs.root:
+        a, b, c, d = sqrt(a), sqrt(b), sqrt(c), sqrt(d)
+    if pairs.divisor != 1:
+        a, b, c, d = a / pairs.divisor, b / pairs.divisor, c / pairs.divisor, d / pairs.divisor
+    return a, b, c, d
+
+
+@inlined
+def _long_sums(term: int, rows: Array, row: int, others: Array) -> tuple[Vec, Vec, Vec, Vec]:
+    n_features, zero = rows.shape[1], wide_zero(rows)
+    a, b, c, d = strip_sums(term, rows, four_from(row), others, 0, 0, min(_DEPTH, n_features), zero)
+    for start in range(_DEPTH, n_features, _DEPTH):
+        more = strip_sums(term, rows, four_from(row), others, 0, start, min(start + _DEPTH, n_features), zero)
+        a, b, c, d = a + more[0], b + more[1], c + more[2], d + more[3]
+    return a, b, c, d
+
+
+@inlined
+def _minkowski(rows: Array, row: int, others: Array, largest_gap: Vec, p: float) -> Vec:
+    """In units of the largest gap, no power can overflow."""
+    largest = convert(largest_gap, np.float64)
+    unit = 1 / maximum(largest, np.finfo(np.float64).tiny)
+    sums = full(0, largest, largest)
+    for column in range(rows.shape[1]):
+        gaps = absolute(convert(load(others, (column, 0), largest), np.float64) - rows[row, column])
+        sums += _power(minimum(gaps * unit, 1), p)
+    return convert(largest * _power(sums, 1 / p), rows)
+
+
+@inlined
+def _power(base: Vec, exponent: float) -> Vec:
+    if exponent != int(exponent) or exponent > 1024:
+        return where(base == 0, 0, exp(log(base) * exponent))
+    result, remaining = full(1, base, base), int(exponent)
+    while remaining:
+        if remaining & 1:
+            result *= base
+        base, remaining = base * base, remaining >> 1
+    return result
