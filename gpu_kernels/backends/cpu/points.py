@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from gpu_kernels.backends.cpu import pairs
 from gpu_kernels.backends.cpu.em import CpuEm
@@ -42,6 +42,31 @@ class CpuPoints:
 
     def em(self) -> CpuEm:
         return CpuEm(self._view, self._threads)
+
+    def neighbors(self, core: Core) -> Any:
+        from gpu_kernels.backends.cpu.neighbors import CpuNeighbors
+
+        return CpuNeighbors(self.rows, self._threads, core)
+
+    def hierarchy(self, core: Core) -> Any:
+        from gpu_kernels.backends.cpu.hierarchy import CpuHierarchy
+
+        return CpuHierarchy(self.rows, self._threads, core)
+
+    def medoids(self, core: Core) -> Any:
+        from gpu_kernels.backends.cpu.medoids import CpuMedoids
+
+        return CpuMedoids(self.rows, self._threads, core)
+
+    def extents(self, core: Core) -> Any:
+        from gpu_kernels.backends.cpu.extents import CpuExtents
+
+        return CpuExtents(self.rows, self._threads, core)
+
+    def svm(self) -> Any:
+        from gpu_kernels.backends.cpu.svm import CpuSvm
+
+        return CpuSvm(self.rows, self._threads)
 
     def _screen(self, fold: Fold) -> Screen:
         return Screen(self.rows, self._view, self.summary, fold, self._threads)

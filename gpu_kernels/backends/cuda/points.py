@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from gpu_kernels.backends.cuda.distances import cluster_distances, pairwise
 from gpu_kernels.backends.cuda.kmeans import start_lloyd, start_seeder
@@ -35,3 +35,28 @@ class CudaPoints(DeviceRows):
 
     def em(self) -> Em:
         return CudaEm(self)
+
+    def neighbors(self, core: Core) -> Any:
+        from gpu_kernels.backends.cuda.neighbors import CudaNeighbors
+
+        return CudaNeighbors(self, core)
+
+    def hierarchy(self, core: Core) -> Any:
+        from gpu_kernels.backends.cuda.hierarchy import CudaHierarchy
+
+        return CudaHierarchy(self, core)
+
+    def medoids(self, core: Core) -> Any:
+        from gpu_kernels.backends.cuda.medoids import CudaMedoids
+
+        return CudaMedoids(self, core)
+
+    def extents(self, core: Core) -> Any:
+        from gpu_kernels.backends.cuda.extents import CudaExtents
+
+        return CudaExtents(self, core)
+
+    def svm(self) -> Any:
+        from gpu_kernels.backends.cuda.svm import CudaSvm
+
+        return CudaSvm(self)
