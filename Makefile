@@ -1,0 +1,42 @@
+# Needs Python 3.11 to 3.14. The tests also need g++, for the CUDA emulator.
+
+PYTHON ?= python3
+UV := $(or $(shell command -v uv),$(CURDIR)/.tools/bin/uv)
+export UV
+
+# The extra that suits this machine's NVIDIA driver and oldest card, or nothing. `make CUDA=` leaves CuPy out.
+CUDA ?= $(shell sh scripts/cuda-extra.sh)
+RUN = $(UV) run --locked --python $(PYTHON) $(if $(CUDA),--extra $(CUDA))
+# The server has an environment of its own: small, and left alone when the tests' one changes.
+RUN_SERVER = UV_PROJECT_ENVIRONMENT=.tools/server $(RUN) --exact --no-dev
+
+.PHONY: serve token test test-install lint benchmark
+
+serve: | $(UV)  ## Start the server. Options go in ARGS, as in: make serve ARGS="--port 9000"
+	$(RUN_SERVER) julei serve $(ARGS)
+
+token: | $(UV)  ## Print the admin's token.
+	@$(RUN_SERVER) --quiet julei token $(ARGS)
+
+penguins.csv: | $(UV)  ## The README's example table.
+	$(UV) run --quiet --locked --python $(PYTHON) --isolated --only-group example python scripts/copy_penguins.py $@
+
+test: | $(UV)  ## Run the tests, on the GPU if there is one and else in the emulator.
+	$(RUN) pytest --numprocesses 2 --dist loadscope $(ARGS)
+
+test-install: | $(UV)  ## Install from a wheel, from git and as the image does, and run a job on each.
+	$(RUN) pytest tests/install $(ARGS)
+
+lint: | $(UV)
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	$(RUN) lint-imports
+	$(RUN) hadolint Dockerfile
+	$(RUN) check-jsonschema --builtin-schema vendor.compose-spec docker-compose.yml
+
+benchmark: | $(UV)  ## Time Julei beside its peers. For a GPU: make benchmark ARGS="--device gpu"
+	$(RUN) --group peers python -m benchmarks $(ARGS)
+
+$(CURDIR)/.tools/bin/uv:
+	$(PYTHON) scripts/fetch_uv.py .tools
