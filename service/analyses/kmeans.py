@@ -1,0 +1,85 @@
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from gpu_kernels import InputError, KMeansModel, KMeansOptions, Metric, kmeans, predict_kmeans
+from gpu_kernels.algorithms.kmeans import KMeansMetric
+from gpu_kernels.algorithms.starts import StartMethod, default_n_init
+from gpu_kernels.embeddings import Embedding, undefined_rows
+from service.analyses import labels
+from service.analyses.base import Cost, ModelSpec, Outcome, Parent, Run, Sources, respelled
+from service.analyses.starts import Count, MaxUpdates, Restarts, StartSpec
+from service.preparation.selection import Selection
+
+
+class KMeansSpec(ModelSpec):
+    """Split the rows into k clusters, each around a centre (Lloyd's algorithm)."""
+
+    algorithm: Literal["kmeans"]
+    k: Count = Field(description="The number of clusters.")
+    metric: Annotated[Literal[KMeansMetric, "euclidean", "manhattan"], respelled(euclidean="sqeuclidean")] = (
+        "sqeuclidean"
+    )
+    init: StartMethod | StartSpec = "kmeans++"
+    n_init: Restarts = None
+    max_iter: MaxUpdates = 300
+    tol: float = Field(1e-4, ge=0, description="On the centres' shift; 0 runs until no label changes.")
+
+    def complete(self, selection: Selection, sources: Sources) -> Self:
+        labels.require_clusterable(self.k, selection)
+        if isinstance(self.init, str):
+            n_init = self.n_init or default_n_init(selection.n_rows, given_start=False)
+            return self.model_copy(update={"n_init": n_init})
+        centers = self.init.check(self.k, selection)
+        if self.init.centers and (undefined := undefined_rows(centers, self.distance.embedding)).any():
+            raise InputError(
+                "invalid_init", f"{self.metric} is undefined for start centre {undefined.argmax()}."
+            )
+        return self.model_copy(update={"n_init": 1})
+
+    def cost(self, selection: Selection, sources: Sources) -> Cost:
+        passes = (self.n_init or 1) * (self.max_iter + 1)
+        return lloyd_cost(selection, self.k, passes, self.distance.embedding) + labels.labels_cost(
+            self, selection
+        )
+
+    def run(self, run: Run) -> Outcome:
+        init = self.init if isinstance(self.init, str) else self.init.centers_in(run.prepared)
+        options = KMeansOptions(self.k, self._metric, init, self.n_init, self.max_iter, self.tol, self.seed)
+        fit = kmeans(run.data, options, run.progress)
+        outcome = labels.labelled(run, fit.labels, fit.sizes)
+        outcome.result |= {"objective": fit.objective, "n_iter": fit.n_iter, "converged": fit.converged}
+        outcome.arrays["centers"] = fit.model.centers
+        outcome.model["tie_order"] = fit.model.tie_order.tolist()
+        outcome.notes += labels.notes_on_convergence(fit.converged, self.max_iter)
+        outcome.notes += labels.notes_on_dominance(self, run)
+        labels.add_silhouette(outcome, self, run, self.score_metric())
+        return outcome
+
+    def predict_cost(self, selection: Selection, *, probabilities: bool) -> Cost:
+        if probabilities:
+            raise InputError("no_probabilities", "k-means gives no probabilities. Fit a `gmm` for those.")
+        return lloyd_cost(selection, self.k, 1, self.distance.embedding)
+
+    def predict(self, fitted: Parent, run: Run, *, probabilities: bool) -> Outcome:
+        model = KMeansModel(self._metric, fitted.array("centers"), np.array(fitted.model["tie_order"]))
+        found = predict_kmeans(run.data, model)
+        return labels.labelled(run, found, np.bincount(found, minlength=self.k))
+
+    def score_metric(self) -> Metric:
+        return Metric() if self.metric == "sqeuclidean" else self.distance
+
+    @property
+    def _metric(self) -> KMeansMetric:
+        assert self.metric != "euclidean" and self.metric != "manhattan"  # noqa: PT018
+        return self.metric
+
+
+def lloyd_cost(selection: Selection, k: int, passes: int, embedding: Embedding = Embedding.NONE) -> Cost:
+    """The backend's tiles and bounds, its state per row and per centre, and the normalised rows if any."""
+    center_cells = k * selection.n_columns
+    memory = 2 * 4 * selection.n_cells + 40 * selection.n_rows + 200 * center_cells
+    if embedding is not Embedding.NONE:
+        memory += selection.n_cells * max(4, selection.dtype.itemsize)
+    return Cost(memory, disk=8 * center_cells, work=passes * selection.n_cells * k, steps=passes)

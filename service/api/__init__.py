@@ -1,0 +1,1 @@
+"""What all routes share: the token check, error bodies, paging and dependencies."""

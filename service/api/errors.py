@@ -1,0 +1,59 @@
+"""Every error leaves as `application/problem+json`."""
+
+import json
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from gpu_kernels import InputError
+from service.analyses import SPECS
+from service.problems import Problem, ServiceError, problem, problem_from
+from service.validation import describe
+
+MEDIA_TYPE = "application/problem+json"
+
+
+def problem_response(error: Problem, headers: Mapping[str, str] | None = None) -> Response:
+    # Escaping to ASCII lets through even text that has no UTF-8 form.
+    return Response(json.dumps(error), error["status"], headers, MEDIA_TYPE)
+
+
+def install_error_handlers(app: FastAPI) -> None:
+    for kind in (RequestValidationError, HTTPException, ClientDisconnect, InputError, ServiceError, OSError):
+        app.add_exception_handler(kind, _answer)
+    app.add_exception_handler(Exception, _answer)
+
+
+async def _answer(request: Request, error: Exception) -> Response:
+    match error:
+        case RequestValidationError():
+            errors = [{**item, "loc": _field_path(item["loc"])} for item in error.errors()]
+            return problem_response(problem(422, "invalid_request", describe(errors)))
+        case HTTPException(status_code=404 | 405):
+            detail = f"There is no route {request.method} {request.url.path}. /docs lists them."
+            code = HTTPStatus(error.status_code).name.lower()
+            return problem_response(problem(error.status_code, code, detail), error.headers)
+        case HTTPException(status_code=413):
+            return problem_response(problem(413, "too_large", error.detail))
+        case HTTPException():
+            return problem_response(problem(error.status_code, "bad_request", error.detail), error.headers)
+        case ClientDisconnect():
+            return problem_response(problem(400, "incomplete_body", "The request ended before its body."))
+        case FileNotFoundError():
+            detail = "Its files were deleted while this request was being served."
+            return problem_response(problem(410, "input_deleted", detail))
+    return problem_response(problem_from(error))
+
+
+def _field_path(location: tuple[str | int, ...]) -> tuple[str | int, ...]:
+    """Drop where the field was sent, and which algorithm's spec it failed."""
+    path = location[1:]
+    return (
+        path[1:]
+        if location[0] == "body" and path and (path[0] in SPECS or isinstance(path[0], int))
+        else path
+    )

@@ -1,0 +1,32 @@
+"""Lists, newest first. A cursor stays valid while records come and go."""
+
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from service.accounts.tables import User
+from service.database import Database, Owned
+
+Item = TypeVar("Item")
+Record = TypeVar("Record", bound=Owned)
+
+
+class PageQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    limit: int = Field(100, ge=1, le=1000)
+    cursor: str | None = Field(None, pattern="^[0-9]{1,18}$", description="The `next` of the page before.")
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: str | None
+
+
+async def fetch_page(
+    database: Database, table: type[Record], owner: User, query: PageQuery
+) -> tuple[list[Record], str | None]:
+    before = int(query.cursor) if query.cursor else None
+    records = await database.read(table.newest, owner.id, before, query.limit + 1)
+    page = records[: query.limit]
+    return page, str(page[-1].serial) if len(records) > len(page) else None

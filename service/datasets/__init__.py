@@ -1,0 +1,1 @@
+"""Uploaded tables: receiving, reading, storing and serving them."""

@@ -1,0 +1,175 @@
+"""Deciding which columns of text are numbers, and reading them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpu_kernels import InputError
+from gpu_kernels.common import Array
+from service.problems import Note, counted, listed, quoted
+
+# In a numeric column these mean "missing". In a text column they stay as typed: NA is also Namibia.
+_GAP_MARKERS = r". .. ... … - -- – — ? NA N/A N.A. #N/A <NA> NaN NULL None \N"
+GAPS = frozenset(["", *f"{_GAP_MARKERS} {_GAP_MARKERS.lower()} {_GAP_MARKERS.upper()}".split()])
+
+_SAMPLE_CELLS = 1000
+
+
+def _number_pattern(decimal: str) -> str:
+    point, group = (r"\.", ",") if decimal == "." else (",", r"\.")
+    whole = rf"(?:[1-9][0-9]{{0,2}}(?:[{group}'’ \xa0{chr(0x202F)}][0-9]{{3}})+|[0-9]+)"
+    digits = rf"(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+-]?[0-9]+)?"
+    return rf"^[+−-]?(?:{digits}|(?i:inf|infinity))$"
+
+
+# Python's `re` and Arrow's RE2 read these alike.
+_NUMBER = {decimal: re.compile(_number_pattern(decimal)) for decimal in ".,"}
+_NUMBER_WITH_UNIT = re.compile(r"\W{0,3}[0-9][0-9., ]*\s?[^0-9]{0,6}|[A-Z]{3} ?[0-9]+[.,][0-9.,]+")
+
+
+@dataclass
+class Parsed:
+    cells: pa.ChunkedArray  # as they were typed
+    numbers: Array | None  # float64, NaN where missing; None for a text column
+    n_stray: int = 0
+    notes: list[Note] = field(default_factory=list)
+
+
+def is_number(cell: str) -> bool:
+    return any(pattern.match(cell) for pattern in _NUMBER.values())
+
+
+def plain_numbers(cells: pa.ChunkedArray) -> Array | None:
+    """The fast path: every cell is a number as a program writes it, or a gap."""
+    # A failing cast is slow, so try it on a few cells first.
+    if _cast(_without_gaps(cells[:64])) is None:
+        return None
+    numbers = _cast(cells)
+    return _cast(_without_gaps(cells)) if numbers is None else numbers
+
+
+def choose_decimal(doubtful: dict[str, pa.ChunkedArray], plain: Iterable[pa.ChunkedArray]) -> str:
+    """The file's decimal mark, from its columns that are not plain numbers and those that are."""
+    with_commas = [
+        (name, cell)
+        for name, cells in doubtful.items()
+        if _is_mostly_numbers(sample := _sample(cells))
+        for cell in sample
+        if "," in cell and is_number(cell)
+    ]
+    if not with_commas:
+        return "."
+    numbers = [cell for cells in (*doubtful.values(), *plain) for cell in _sample(cells) if is_number(cell)]
+    need_point = sum(not _NUMBER[","].match(cell) for cell in numbers)
+    need_comma = sum(not _NUMBER["."].match(cell) for cell in numbers)
+    if not need_point and not need_comma:
+        name, cell = with_commas[0]
+        raise InputError(
+            "ambiguous_decimal",
+            f"In column {quoted(name)}, the comma of {quoted(cell)} may mark decimals or thousands. "
+            "Pass decimal=, for decimals, or decimal=. for thousands.",
+        )
+    return "," if need_comma > need_point else "."
+
+
+def parse_column(name: str, cells: pa.ChunkedArray, plain: Array | None, decimal: str) -> Parsed:
+    """A column is numeric if most of its cells are. Whatever that decision loses is named in a note."""
+    if pa.types.is_floating(cells.type):
+        return Parsed(cells, plain)
+    if plain is not None and decimal == ".":
+        parsed = Parsed(cells, plain)
+    elif _is_mostly_numbers(sample := _sample(cells)):
+        parsed = _parse_carefully(name, cells, decimal)
+    else:
+        return Parsed(cells, None, notes=_notes_on_text(name, sample))
+    if parsed.numbers is not None and (code := _find_code(cells, parsed.numbers)):
+        message = (
+            f"Column {quoted(name)} holds codes such as {quoted(code)}, so it is text and not a feature."
+        )
+        return Parsed(cells, None, notes=[Note(code="codes_kept_as_text", message=message)])
+    return parsed
+
+
+def _cast(cells: pa.ChunkedArray) -> Array | None:
+    try:
+        return np.asarray(cells.cast(pa.float64()).to_numpy())
+    except pa.ArrowInvalid:
+        return None
+
+
+def _without_gaps(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_floating(cells.type):
+        return cells
+    cells = pc.utf8_trim_whitespace(cells)
+    return pc.if_else(pc.is_in(cells, pa.array(GAPS)), None, cells)
+
+
+def _sample(cells: pa.ChunkedArray) -> list[str]:
+    """Cells that are not gaps, from ten places down the column."""
+    if pa.types.is_floating(cells.type):
+        return []
+    if len(cells) > _SAMPLE_CELLS:
+        cells = cells.drop_null()
+        starts = range(0, len(cells), max(len(cells) // 10, _SAMPLE_CELLS // 10))
+        texts = [text for start in starts for text in cells.slice(start, _SAMPLE_CELLS // 10).to_pylist()]
+    else:
+        texts = cells.drop_null().to_pylist()
+    return [text.strip() for text in texts if text.strip() not in GAPS]
+
+
+def _is_mostly_numbers(sample: list[str]) -> bool:
+    return 2 * sum(map(is_number, sample)) > len(sample) or not sample
+
+
+def _parse_carefully(name: str, cells: pa.ChunkedArray, decimal: str) -> Parsed:
+    text = _without_gaps(cells)
+    is_readable = pc.match_substring_regex(text, _NUMBER[decimal].pattern)
+    plain = pc.if_else(is_readable, text, None)
+    for mark in ("," if decimal == "." else ".", "'", "’", " ", "\xa0", "\u202f"):
+        plain = pc.replace_substring(plain, mark, "")
+    numbers = _cast(pc.replace_substring(pc.replace_substring(plain, ",", "."), "−", "-"))
+    stray = np.flatnonzero(~is_readable.fill_null(True).to_numpy())
+    if not len(stray):
+        return Parsed(cells, numbers)
+    examples = list(dict.fromkeys(text.take(stray[:1000]).to_pylist()))
+    if 2 * len(stray) >= len(text) - text.null_count:
+        return Parsed(cells, None, notes=[_kept_as_text(name, examples[0])])
+    message = (
+        f"Column {quoted(name)} is numeric but for {counted(len(stray), 'cell')}, read as missing: "
+        f"{listed(examples, 5)}, in row {listed(stray)}."
+    )
+    return Parsed(cells, numbers, len(stray), [Note(code="stray_text", message=message)])
+
+
+def _notes_on_text(name: str, sample: list[str]) -> list[Note]:
+    """Speak up if a text column might have been meant as numbers."""
+    n_numberlike = sum(is_number(cell) or bool(_NUMBER_WITH_UNIT.fullmatch(cell)) for cell in sample)
+    if 10 * n_numberlike < len(sample):
+        return []
+    return [_kept_as_text(name, next(cell for cell in sample if not is_number(cell)))]
+
+
+def _kept_as_text(name: str, example: str) -> Note:
+    message = (
+        f"Column {quoted(name)} is text and not a feature, because cells such as {quoted(example)} are not "
+        "plain numbers. To cluster on it, remove units, signs and words, and keep to one decimal mark."
+    )
+    return Note(code="numbers_kept_as_text", message=message)
+
+
+def _find_code(cells: pa.ChunkedArray, numbers: Array) -> str | None:
+    """A cell that reading as a number would spoil: padded with zeros to a fixed width, or too long."""
+    if (np.trunc(numbers[:64]) < numbers[:64]).any():
+        return None
+    sample = _sample(cells)
+    if not all(cell.isdigit() for cell in sample):
+        return None
+    is_fixed_width = len(set(map(len, sample))) == 1
+    for cell in sample:
+        if (is_fixed_width and len(cell) > 1 and cell[0] == "0") or (len(cell) > 15 and float(cell) >= 2**53):
+            return cell
+    return None

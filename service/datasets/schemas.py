@@ -1,0 +1,78 @@
+import codecs
+from datetime import datetime
+from typing import Annotated, Literal, NotRequired
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+from typing_extensions import TypedDict
+
+from service.problems import Note
+
+Cell = float | int | str | None
+
+
+class Column(TypedDict):
+    name: str
+    type: Literal["interval", "nominal"]
+    role: Literal["name", "feature", "annotation"]
+    missing: int
+    unreadable: NotRequired[int]  # how many of the missing cells hold stray text
+
+
+class ReadOptions(BaseModel):
+    """Each option but `filename` overrides something that the reader would otherwise work out."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    filename: str | None = Field(None, max_length=255, description="Its extension gives the format.")
+    name_column: str | None = Field(None, description="The column that names the rows; empty for none.")
+    header_row: Annotated[int, Field(ge=0)] | Literal["none"] | None = Field(
+        None, description="The line of column names, counting from 0, or `none`."
+    )
+    delimiter: str | None = Field(None, description="One character, or `tab`.")
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = Field(None, description="Such as `utf-8`, `cp1252` or `gb18030`.")
+    kind: Literal["table"] | None = Field(None, description="Confirms that a square table is plain data.")
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, delimiter: str) -> str:
+        delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
+        if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
+            raise ValueError("must be one ASCII character other than a quote or a line end, or `tab`")
+        return delimiter
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)  # Also refuses codecs that are not for text, such as `zip`.
+        except LookupError:
+            raise ValueError("is not a known text encoding; try utf-8, cp1252 or gb18030") from None
+        return codecs.lookup(encoding).name
+
+
+class Dataset(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    id: str
+    name: str
+    kind: Literal["table"]
+    created_at: datetime
+    n_rows: int
+    dtype: str = Field(description="How the feature columns are stored.")
+    size_bytes: int
+    read: dict[str, str | int | None] = Field(description="What the reader chose.")
+    notes: list[Note]
+    columns: list[Column]
+
+
+class RowsQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    offset: int = Field(0, ge=0)
+    limit: int = Field(100, ge=1, le=100_000)
+
+
+class Rows(BaseModel):
+    columns: list[str]
+    rows: list[list[Cell]]

@@ -1,0 +1,127 @@
+"""A dataset's folder. Later versions must keep reading this layout.
+
+features.npy    The columns whose role is `feature`, in order, row-major, with NaN for a missing cell.
+incomplete.npy  The ascending numbers of the rows in which a feature is NaN or infinite.
+others.arrow    An Arrow IPC file of the other columns, by name: float64 if `interval`, otherwise text.
+                A feature that holds stray text is here too, as it was typed. Absent if it would be empty.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from gpu_kernels import InputError
+from gpu_kernels.common import Array
+from service import npy
+from service.datasets.schemas import Column
+from service.problems import listed, quoted
+
+FEATURES = "features.npy"
+INCOMPLETE = "incomplete.npy"
+OTHERS = "others.arrow"
+
+
+@dataclass(frozen=True)
+class StoredDataset:
+    """Enough to read a dataset in any process, without the database."""
+
+    id: str
+    folder: Path
+    n_rows: int
+    dtype: str
+    has_header: bool
+    columns: list[Column]
+
+    @cached_property
+    def by_name(self) -> dict[str, Column]:
+        return {column["name"]: column for column in self.columns}
+
+    @cached_property
+    def feature_names(self) -> list[str]:
+        return [column["name"] for column in self.columns if column["role"] == "feature"]
+
+    def features(self) -> Array:
+        return npy.mapped(self.folder / FEATURES)
+
+    def incomplete_rows(self) -> Array:
+        return npy.mapped(self.folder / INCOMPLETE)
+
+    def others(self) -> pa.Table:
+        if not (path := self.folder / OTHERS).exists():
+            return pa.table({})
+        return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+
+    def row_names(self) -> pa.ChunkedArray | None:
+        name = next((column["name"] for column in self.columns if column["role"] == "name"), None)
+        if name is None:
+            return None
+        names = self.others()[name]
+        # Numeric names are whole, and float64 would print the long ones with an exponent.
+        return (names.cast(pa.int64()) if pa.types.is_floating(names.type) else names).cast(pa.string())
+
+    def row_numbers(self, rows: Sequence[int | str]) -> list[int]:
+        """Turn the names among `rows` into numbers."""
+        names = self.row_names() if any(isinstance(row, str) for row in rows) else None
+        return [row if isinstance(row, int) else _find_row(names, row) for row in rows]
+
+    def require_numeric(self, names: Sequence[str]) -> None:
+        if unknown := [name for name in names if name not in self.by_name]:
+            message = f"The dataset has no column {listed(unknown)}. It has {listed(list(self.by_name), 30)}."
+            raise InputError("unknown_column", message)
+        if text := [name for name in names if self.by_name[name]["type"] != "interval"]:
+            message = (
+                f"Column {listed(text)} holds text, and this job needs numbers. Leave it out of `columns`."
+            )
+            raise InputError("not_numeric", message)
+
+
+class NumericColumns:
+    """Some numeric columns of a dataset, read as one matrix."""
+
+    def __init__(self, dataset: StoredDataset, names: list[str]) -> None:
+        self._features = dataset.features()
+        self._incomplete = dataset.incomplete_rows()
+        self.are_the_features = names == dataset.feature_names
+        places = {name: place for place, name in enumerate(dataset.feature_names)}
+        self._places = np.array([places.get(name, -1) for name in names], np.intp)
+        self._others = {
+            index: dataset.others()[name].to_numpy() for index, name in enumerate(names) if name not in places
+        }
+        self.dtype = np.dtype(np.float64 if self._others else dataset.dtype)
+
+    def take(self, rows: slice | Array) -> Array:
+        """The values as stored. A slice of all the features is a view of the file."""
+        values = self._features[rows] if isinstance(rows, slice) else self._features.take(rows, axis=0)
+        if not self._others:
+            return values if self.are_the_features else values.take(self._places, axis=1)
+        mixed = np.empty((len(values), len(self._places)))
+        is_feature = self._places >= 0
+        mixed[:, is_feature] = values[:, self._places[is_feature]]
+        for index, column in self._others.items():
+            mixed[:, index] = column[rows]
+        return mixed
+
+    def suspect_rows(self) -> Array:
+        """Ascending rows, outside which every value is finite. Known since the upload, so cheap."""
+        rows = self._incomplete
+        for column in self._others.values():
+            rows = np.union1d(rows, np.flatnonzero(~np.isfinite(column)))
+        return rows
+
+
+def _find_row(names: pa.ChunkedArray | None, name: str) -> int:
+    import pyarrow.compute as pc  # Slow to import, and few jobs name their rows.
+
+    if names is None:
+        message = f"The dataset has no row names, so {quoted(name)} cannot be found. Give row numbers."
+        raise InputError("unknown_row", message)
+    rows = pc.indices_nonzero(pc.equal(names, name)).to_pylist()
+    if not rows:
+        raise InputError("unknown_row", f"No row is named {quoted(name)}.")
+    if len(rows) > 1:
+        raise InputError("ambiguous_row", f"Rows {listed(rows)} are all named {quoted(name)}. Give a number.")
+    return int(rows[0])

@@ -1,0 +1,1 @@
+"""Results in the forms that people download. The rendering runs in the helper pool."""

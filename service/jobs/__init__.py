@@ -1,0 +1,1 @@
+"""The durable queue: admitting jobs, dispatching them and serving their records."""

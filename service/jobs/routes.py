@@ -1,0 +1,140 @@
+import asyncio
+import hashlib
+import re
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Depends, Header, Path, Query, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+
+from service.analyses import AnySpec
+from service.api import examples
+from service.api.dependencies import Caller, Services
+from service.api.paging import Page, PageQuery, fetch_page
+from service.jobs.admission import admit, find_sources
+from service.jobs.schemas import UNFINISHED, DryRun, Job, SubmitQuery
+from service.jobs.tables import JobRecord
+from service.storage import new_id, remove
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+
+MAX_WAIT_SECONDS = 60
+_WAIT = re.compile(r'(?:^|[,;\s])wait\s*=\s*"?([0-9]+(?:\.[0-9]+)?)', re.IGNORECASE)
+
+
+async def _job(
+    job_id: Annotated[str, Path(examples=[examples.JOB_ID])], caller: Caller, services: Services
+) -> JobRecord:
+    return await services.database.read(JobRecord.require, caller.id, job_id)
+
+
+async def _seconds_to_wait(
+    prefer: Annotated[
+        str | None,
+        Header(
+            description="`wait=N` holds the answer until the job ends, for 60 s at most.",
+            examples=["wait=30"],
+        ),
+    ] = None,
+) -> float:
+    wait = _WAIT.search(prefer or "")
+    return min(float(wait[1]), MAX_WAIT_SECONDS) if wait else 0
+
+
+OwnJob = Annotated[JobRecord, Depends(_job)]
+Wait = Annotated[float, Depends(_seconds_to_wait)]
+
+
+def _describe(record: JobRecord, services: Services) -> Job:
+    job = Job.model_validate(record)
+    if job.state == "running" and (ticket := services.dispatcher.tickets.get(job.id)):
+        job.progress = ticket.progress
+    return job
+
+
+async def _current(record: JobRecord, services: Services, wait: float = 0) -> Job:
+    if wait and (ticket := services.dispatcher.tickets.get(record.id)):
+        with suppress(TimeoutError):
+            await asyncio.wait_for(ticket.is_over.wait(), wait)
+    return _describe(await services.database.read(JobRecord.require, record.owner_id, record.id), services)
+
+
+@router.post(
+    "", status_code=201, response_model=Job, responses={200: {"model": DryRun, "description": "A dry run"}}
+)
+async def submit_job(
+    spec: Annotated[AnySpec, Body(discriminator="algorithm", openapi_examples=examples.JOBS)],
+    query: Annotated[SubmitQuery, Query()],
+    wait: Wait,
+    response: Response,
+    caller: Caller,
+    services: Services,
+    idempotency_key: Annotated[
+        str | None, Header(min_length=1, max_length=255, description="A retry with it returns the first job.")
+    ] = None,
+) -> Job | Response:
+    """Queue a job. What can be known to fail is refused at once, with a 422."""
+    database, job = services.database, None
+    digest = hashlib.sha256(spec.model_dump_json().encode()).hexdigest() if idempotency_key else None
+    if idempotency_key and not query.dry_run:
+        job = await database.read(JobRecord.earlier, caller.id, idempotency_key, digest)
+    if job is None:
+        sources = await database.read(find_sources, caller.id, spec, services.directory)
+        admitted = await asyncio.to_thread(admit, spec, sources, services.capacity())
+        fields: dict[str, Any] = {
+            "spec": admitted.plan.spec.model_dump(mode="json"),
+            "estimate": admitted.estimate,
+        }
+        if query.dry_run:
+            used = admitted.selection
+            answer = DryRun(n_rows=used.n_rows, n_columns=used.n_columns, notes=used.notes, **fields)
+            return Response(answer.model_dump_json(), media_type="application/json")
+        record = JobRecord(
+            id=new_id(), owner_id=caller.id, idempotency_key=idempotency_key, request_sha256=digest, **fields
+        )
+        job = await services.dispatcher.submit(record, admitted.plan)
+    response.headers["Location"] = f"{router.prefix}/{job.id}"
+    return await _current(job, services, wait) if wait else _describe(job, services)
+
+
+@router.get("")
+async def list_jobs(query: Annotated[PageQuery, Query()], caller: Caller, services: Services) -> Page[Job]:
+    """Your jobs, newest first."""
+    records, cursor = await fetch_page(services.database, JobRecord, caller, query)
+    return Page(items=[_describe(record, services) for record in records], next=cursor)
+
+
+@router.get("/{job_id}")
+async def read_job(job: OwnJob, wait: Wait, services: Services) -> Job:
+    """A job's state and, once it has succeeded, its result."""
+    return await _current(job, services, wait) if wait else _describe(job, services)
+
+
+@router.get("/{job_id}/events", response_class=EventSourceResponse)
+async def follow_job(job: OwnJob, services: Services) -> AsyncIterator[ServerSentEvent]:
+    """Server-sent events: `progress` with the state and progress as they change, then `end` with the job."""
+    ticket = services.dispatcher.tickets.get(job.id)
+    while ticket and not ticket.is_over.is_set():
+        changed = ticket.changed
+        yield ServerSentEvent(event="progress", data={"state": ticket.state, "progress": ticket.progress})
+        await changed.wait()
+    record = await services.database.read(JobRecord.find, job.owner_id, job.id)
+    if record and record.state not in UNFINISHED:  # Otherwise deleted, or the server is stopping.
+        yield ServerSentEvent(event="end", data=_describe(record, services))
+
+
+@router.post("/{job_id}/cancel")
+async def cancel_job(job: OwnJob, services: Services) -> Job:
+    """Stop a job. One that has already ended stays as it is."""
+    await services.dispatcher.cancel(job)
+    return await _current(job, services)
+
+
+@router.delete("/{job_id}", status_code=204)
+async def delete_job(job: OwnJob, services: Services) -> None:
+    """Stop a job if need be, and remove it and its files."""
+    services.dispatcher.require_unused(job.id)
+    await services.dispatcher.cancel(job)
+    await services.database.write(JobRecord.delete, job.owner_id, job.id)
+    await asyncio.to_thread(remove, services.directory.jobs / job.id)

@@ -1,0 +1,1 @@
+"""From a stored dataset to the rows that an algorithm sees."""

@@ -1,0 +1,49 @@
+"""Standardising. There are no thresholds: only a series whose values are all equal is constant."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from gpu_kernels.common import Array
+from service.preparation.recipe import Standardize
+
+
+def measure(pieces: Callable[[], Iterable[Array]], method: Standardize) -> tuple[Array, Array]:
+    """The offset and scale of some series, which `pieces` yields as float64 (series, values) arrays."""
+    count, origin = 0, None
+    for piece in pieces():
+        if origin is None:
+            origin = piece[:, 0].copy()  # Summing about it keeps the digits of a series far from zero.
+            low, high, excess = origin.copy(), origin.copy(), np.zeros(len(origin))
+        count += piece.shape[1]
+        np.minimum(low, piece.min(axis=1), out=low)
+        np.maximum(high, piece.max(axis=1), out=high)
+        if method != "range":
+            excess += (piece - origin[:, None]).sum(axis=1)
+    assert origin is not None
+    span = high - low
+    if method == "range":
+        return low, span
+
+    mean = origin + excess / count
+    unit = np.where(span > 0, span, 1.0)  # Deviations in units of the span keep their squares in range.
+    total = np.zeros(len(mean))
+    for piece in pieces():
+        deviations = piece - mean[:, None]
+        deviations /= unit[:, None]
+        if method == "zscore":
+            total += np.einsum("ij,ij->i", deviations, deviations)
+        else:
+            total += np.abs(deviations).sum(axis=1)
+    return mean, span * (np.sqrt(total / max(1, count - 1)) if method == "zscore" else total / count)
+
+
+def rescale(values: Array, offset: Array, scale: Array) -> None:
+    """Standardise in place. A constant series, whose scale is 0, becomes zeros."""
+    values -= offset
+    values /= np.where(scale > 0, scale, np.inf)
+
+
+def rescale_rows(values: Array, method: Standardize) -> None:
+    offset, scale = measure(lambda: [values], method)
+    rescale(values, offset[:, None], scale[:, None])

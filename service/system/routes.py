@@ -1,0 +1,108 @@
+from collections import Counter
+from importlib.metadata import version
+from typing import Any, Literal
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from service.analyses import SPECS
+from service.api.dependencies import Caller, Services
+from service.jobs.dispatcher import MAX_ATTEMPTS
+from service.jobs.routes import MAX_WAIT_SECONDS
+from service.problems import ServiceError
+from service.workers.worker import WorkerState
+
+router = APIRouter(tags=["system"])
+
+VERSION = version("julei")
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class WorkerMemory(BaseModel):
+    host_bytes: int | None
+    cached_bytes: int = Field(description="Prepared rows kept for later jobs, on the host and the device.")
+    device_total_bytes: int | None
+
+
+class WorkerInfo(BaseModel):
+    name: str
+    device: str
+    model: str | None
+    state: WorkerState
+    problem: str | None
+    threads: int
+    memory: WorkerMemory
+    pid: int | None = Field(description="For admins.")
+
+
+class System(BaseModel):
+    version: str
+    limits: dict[str, int]
+    queue: dict[str, int]
+    workers: list[WorkerInfo]
+    gpu_problem: str | None = Field(description="What is wrong with a GPU set-up that should have worked.")
+    free_disk_bytes: int
+
+
+@router.get("/healthz")
+async def check_health() -> Health:
+    """The API is up. Needs no token."""
+    return Health()
+
+
+@router.get("/readyz")
+async def check_readiness(services: Services) -> Health:
+    """A worker is warm and can take a job; until then, 503. Needs no token."""
+    if not any(worker.state in ("idle", "busy") for worker in services.cluster.workers):
+        raise ServiceError(503, "not_ready", "No worker is warm yet. Jobs are accepted, and wait for one.")
+    return Health()
+
+
+@router.get("/v1/system")
+async def read_system(caller: Caller, services: Services) -> System:
+    """The version, limits, queue and workers."""
+    settings, cluster = services.settings, services.cluster
+    states = Counter(ticket.state for ticket in services.dispatcher.tickets.values())
+    broken_gpus = [
+        f"{worker.name}: {worker.problem}" for worker in cluster.workers if worker.gpu and worker.problem
+    ]
+    return System(
+        version=VERSION,
+        limits={
+            "memory_budget_bytes": services.dispatcher.memory_budget,
+            "max_upload_bytes": settings.max_upload,
+            "max_request_bytes": settings.max_request,
+            "max_columns": settings.max_columns,
+            "max_wait_seconds": MAX_WAIT_SECONDS,
+            "max_attempts": MAX_ATTEMPTS,
+        },
+        queue={"queued": states["queued"], "running": states["running"]},
+        workers=[
+            WorkerInfo(
+                name=worker.name,
+                device=worker.device,
+                model=worker.gpu.name if worker.gpu else None,
+                state=worker.state,
+                problem=worker.problem,
+                threads=services.threads,
+                memory=WorkerMemory(
+                    host_bytes=cluster.host_memory(worker),
+                    cached_bytes=sum(worker.cached.values()),
+                    device_total_bytes=worker.gpu.total_memory if worker.gpu else None,
+                ),
+                pid=worker.process.pid if worker.process and caller.is_admin else None,
+            )
+            for worker in cluster.workers
+        ],
+        gpu_problem=services.gpu_search.problem or " ".join(broken_gpus) or None,
+        free_disk_bytes=services.directory.free_bytes(),
+    )
+
+
+@router.get("/v1/algorithms")
+async def list_algorithms(caller: Caller) -> dict[str, dict[str, Any]]:
+    """The JSON Schema of each algorithm's request, by name."""
+    return {name: spec.model_json_schema() for name, spec in SPECS.items()}

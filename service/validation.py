@@ -1,0 +1,45 @@
+"""Pydantic's errors as sentences. They never echo the input, which may be huge, or NaN."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from service.problems import quoted
+
+_MAX_SHOWN = 4
+_TYPE_NAMES = ("int", "float", "str", "constrained-int", "constrained-float", "constrained-str")
+
+
+def describe(errors: Sequence[Mapping[str, Any]]) -> str:
+    messages: dict[tuple[str, ...], list[str]] = {}
+    for error in errors[:100]:
+        path = tuple(str(part) for part in error["loc"] if not _is_union_branch(part))
+        messages.setdefault(path, []).append(_message(error))
+    # Of a union's complaints, the deepest is about the branch that the user meant.
+    deepest = [
+        path for path in messages if not any(other[: len(path)] == path != other for other in messages)
+    ]
+    sentences = []
+    for path in deepest[:_MAX_SHOWN]:
+        message = "; or ".join(dict.fromkeys(messages[path]))
+        sentences.append(f"{quoted('.'.join(path))}: {message}." if path else f"{message}.")
+    return " ".join(sentences)
+
+
+def _is_union_branch(part: str | int) -> bool:
+    return isinstance(part, str) and ("[" in part or part in _TYPE_NAMES or part.endswith("Spec"))
+
+
+def _message(error: Mapping[str, Any]) -> str:
+    match error["type"]:
+        case "extra_forbidden":
+            return "no such field or option here"
+        case "union_tag_invalid":
+            context = error["ctx"]
+            return f"{context['discriminator']} must be one of {context['expected_tags']}"
+        case "union_tag_not_found":
+            return f"{error['ctx']['discriminator']} is required"
+        case "json_invalid":
+            return f"The body is not valid JSON: {error['ctx']['error']}"
+    if isinstance(error.get("input"), bytes):
+        return "Send the body as JSON, with Content-Type: application/json (curl --json does)"
+    return str(error["msg"]).removeprefix("Value error, ")

@@ -1,0 +1,1 @@
+"""The Dask cluster, and what runs inside its workers. Workers never open the database."""

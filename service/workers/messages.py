@@ -1,0 +1,81 @@
+"""What passes between the dispatcher and whatever runs a job."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from service.analyses.base import JobSpec, Sources
+from service.preparation.recipe import Recipe
+from service.problems import Note, Problem
+
+PROGRESS_TOPIC = "progress"
+
+
+class ArrayInfo(TypedDict):
+    shape: list[int]
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An admitted job: its completed spec, and what that reads."""
+
+    spec: JobSpec
+    sources: Sources
+
+    @cached_property
+    def data_key(self) -> str:
+        """Equal for plans whose prepared rows are equal."""
+        recipe = self.spec.model_dump_json(include=set(Recipe.model_fields))
+        known = self.spec.known_statistics(self.sources)
+        parts = (self.sources.dataset.id, recipe, self.spec.distance.embedding.name, known)
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Attempt:
+    key: str  # never reused, so that Dask cannot take a retry for work already done
+    plan: Plan
+    folder: Path  # to create and fill
+
+
+@dataclass(frozen=True)
+class Success:
+    """The fields of the job's record. The attempt's folder is on the disk."""
+
+    result: dict[str, Any]
+    arrays: dict[str, ArrayInfo]
+    notes: list[Note]
+    model: dict[str, Any]
+    resident: bool
+    timings: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Stopped:
+    """The attempt was cancelled."""
+
+
+@dataclass(frozen=True)
+class Lost:
+    """The process or its device failed under the attempt. Another attempt may do better."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Failure:
+    problem: Problem
+
+
+Ending = Success | Failure | Stopped | Lost
+
+
+@dataclass(frozen=True)
+class Report:
+    ending: Ending
+    cached: dict[str, int] = field(default_factory=dict)  # bytes, by `Plan.data_key`
