@@ -6,12 +6,12 @@ from numpy.typing import ArrayLike, DTypeLike
 from gpu_kernels.backends.interface import Backend, Points, Summary
 from gpu_kernels.common import Array, InputError, require_finite
 from gpu_kernels.embeddings import Embedding, embed
-from gpu_kernels.metrics import Fold, Metric
+from gpu_kernels.metrics import Metric
 
 # Squares, and sums of many squares, must stay in range.
 MAX_MAGNITUDE = 1e100
-_MIN_SPREAD = 1e-100
-_FLOAT32_MAX_MAGNITUDE = 1e15
+MIN_SPREAD = 1e-100
+FLOAT32_MAX_MAGNITUDE = 1e15
 _FLOAT32_MIN_MAGNITUDE = 1e-11
 
 
@@ -54,7 +54,7 @@ class Matrix:
             return self.points_as(embedding, np.promote_types(self.rows.dtype, np.float32))
         points = self.points_as(embedding, self.rows.dtype)
         largest = _largest_magnitude(points.summary)
-        if largest > _FLOAT32_MAX_MAGNITUDE or 0 < largest < _FLOAT32_MIN_MAGNITUDE:
+        if largest > FLOAT32_MAX_MAGNITUDE or 0 < largest < _FLOAT32_MIN_MAGNITUDE:
             return self.points_as(embedding, np.float64)
         return points
 
@@ -63,6 +63,8 @@ class Matrix:
         if metric.embedding is not Embedding.NONE:
             return self.points_as(metric.embedding, np.float64)
         points = self.points()
+        if metric.table is not None:
+            _require_row_numbers(points.summary, metric.table.n_rows)
         if points.summary.smallest.min() < _FLOAT32_MIN_MAGNITUDE or has_wide_range(metric):
             return self.points_as(Embedding.NONE, np.float64)
         return points
@@ -78,8 +80,13 @@ class Matrix:
 
 def has_wide_range(metric: Metric) -> bool:
     """Whether distances can be too large for float32 whatever the rows: minkowski with p < 1."""
-    core = metric.core(1)
-    return core.fold is Fold.POWERS and core.p < 1
+    return metric.name == "minkowski" and metric.p < 1
+
+
+def _require_row_numbers(summary: Summary, n_rows: int) -> None:
+    """The backends index the table with them unchecked."""
+    if summary.low.min() < 0 or summary.high.max() >= n_rows:
+        raise InputError("unknown_row", f"The dissimilarity matrix has only the rows 0 to {n_rows - 1}.")
 
 
 def _largest_magnitude(summary: Summary) -> float:
@@ -93,6 +100,6 @@ def _require_workable_range(points: Points) -> None:
     if (largest := _largest_magnitude(summary)) > MAX_MAGNITUDE:
         message = f"The data holds a magnitude of {largest:.3g}; the limit is {MAX_MAGNITUDE:g}. Rescale it."
         raise InputError("out_of_range", message)
-    if 0 < (spread := (summary.high - summary.low).max()) < _MIN_SPREAD:
-        message = f"No column spans more than {spread:.3g}; the limit is {_MIN_SPREAD:g}. Rescale the data."
+    if 0 < (spread := (summary.high - summary.low).max()) < MIN_SPREAD:
+        message = f"No column spans more than {spread:.3g}; the limit is {MIN_SPREAD:g}. Rescale the data."
         raise InputError("out_of_range", message)

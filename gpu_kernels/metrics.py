@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, TypeAlias, get_args
 
-from gpu_kernels.common import InputError
+import numpy as np
+
+from gpu_kernels.common import Array, InputError
 from gpu_kernels.embeddings import Embedding
 
 MetricName: TypeAlias = Literal[
@@ -21,6 +23,12 @@ MetricName: TypeAlias = Literal[
     "hamming",
     "jaccard",
 ]
+# These need more than a name to be computed: `mixed.py` and `precomputed.py` build them.
+FittedMetricName: TypeAlias = Literal["gower", "precomputed"]
+_NAMES = (*get_args(MetricName), *get_args(FittedMetricName))
+
+# Stands for a missing cell in the rows that GOWER folds. Every real value is smaller.
+MISSING = 1e100
 
 # Below this, the root 1/p takes a sum over many columns past float64's range.
 MIN_MINKOWSKI_P = 0.1
@@ -35,6 +43,40 @@ class Fold(IntEnum):
     POWERS = 3  # (Σ |x − y|^p)^(1/p), without overflow at large p
     MISMATCHES = 4  # the count of x ≠ y
     JACCARD = 5  # the count of x ≠ y over the count of x ≠ 0 or y ≠ 0; 0 between two zero rows
+    GOWER = 6  # the weighted mean of the usable columns' terms, as `GowerColumns` says; 0 if none is usable
+    LOOKUP = 7  # x and y are row numbers in `Dissimilarities`
+
+
+@dataclass(frozen=True, eq=False)
+class GowerColumns:
+    """One formula serves every kind of column, through four numbers for each.
+
+    A column is usable if floor < max(x, y) < MISSING. It then adds min(scale × |x − y|, cap) to the
+    sum, and weight to the sum's divisor.
+    """
+
+    settings: Array  # float64 (d, 4): scale, cap, floor, weight
+
+
+@dataclass(frozen=True, eq=False)
+class Dissimilarities:
+    """A given matrix. Only the pairs i < j are read, so it is exactly symmetric, with a zero diagonal."""
+
+    values: Array  # flat and contiguous, float32 or float64; possibly a memory-mapped file
+    n_rows: int
+    condensed: bool
+
+    def position(self, low: Array, high: Array) -> Array:
+        """Where the pairs low < high, given as int64, lie in `values`."""
+        skipped = (low + 1) * (low + 2) // 2 if self.condensed else 0
+        return np.asarray(low * self.n_rows - skipped + high)
+
+    def between(self, rows: Array, others: Array) -> Array:
+        """The dissimilarities of two int64 arrays of row numbers, which are broadcast together."""
+        low, high = np.minimum(rows, others), np.maximum(rows, others)
+        found, differ = np.zeros(low.shape, self.values.dtype), low < high
+        found[differ] = self.values[self.position(low[differ], high[differ])]
+        return found
 
 
 @dataclass(frozen=True)
@@ -45,6 +87,8 @@ class Core:
     root: bool = False
     divisor: float = 1.0
     p: float = 2.0
+    columns: GowerColumns | None = None  # for GOWER
+    table: Dissimilarities | None = None  # for LOOKUP
 
 
 _EUCLIDEAN = Core(Fold.SQUARES, root=True)
@@ -74,14 +118,19 @@ _EMBEDDINGS = {
 
 @dataclass(frozen=True)
 class Metric:
-    """A metric by name. Only `minkowski` reads `p`."""
+    """A metric by name. Only `minkowski` reads `p`.
 
-    name: MetricName = "euclidean"
+    `gower` and `precomputed` need `columns` and `table` to measure, but not to answer the properties.
+    """
+
+    name: MetricName | FittedMetricName = "euclidean"
     p: float = 2.0
+    columns: GowerColumns | None = None
+    table: Dissimilarities | None = None
 
     def __post_init__(self) -> None:
-        if self.name not in get_args(MetricName):
-            raise InputError("unknown_metric", f"{self.name!r} is not one of {get_args(MetricName)}.")
+        if self.name not in _NAMES:
+            raise InputError("unknown_metric", f"{self.name!r} is not one of {_NAMES}.")
         if not self.p >= MIN_MINKOWSKI_P:
             raise InputError("invalid_p", f"p is {self.p}; it must be at least {MIN_MINKOWSKI_P}.")
 
@@ -89,7 +138,25 @@ class Metric:
     def embedding(self) -> Embedding:
         return _EMBEDDINGS.get(self.name, Embedding.NONE)
 
+    @property
+    def has_coordinates(self) -> bool:
+        """Whether the rows are points, so that a mean of rows is one too."""
+        return self.name not in get_args(FittedMetricName)
+
+    @property
+    def is_euclidean(self) -> bool:
+        """Whether this is the straight-line distance between the embedded rows, as Ward's method assumes."""
+        return self.has_coordinates and self.core(1) == _EUCLIDEAN
+
     def core(self, n_features: int) -> Core:
+        if self.name == "gower":
+            if self.columns is None or len(self.columns.settings) != n_features:
+                raise ValueError("gower needs the rows and the metric of one GowerEncoding")
+            return Core(Fold.GOWER, columns=self.columns)
+        if self.name == "precomputed":
+            if self.table is None or n_features != 1:
+                raise ValueError("precomputed needs the rows and the metric that precomputed() returns")
+            return Core(Fold.LOOKUP, table=self.table)
         if self.name == "hamming":
             return Core(Fold.MISMATCHES, divisor=n_features)
         if self.name == "minkowski":

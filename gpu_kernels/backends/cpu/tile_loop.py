@@ -11,12 +11,14 @@ import numpy as np
 from gpu_kernels.backends.cpu import strip
 from gpu_kernels.backends.cpu.elementary import exp, log
 from gpu_kernels.backends.cpu.jit import aligned_empty, aligned_zeros, inlined, round_up
+from gpu_kernels.backends.cpu.lookup import Table, look_up, view_table
 from gpu_kernels.backends.cpu.simd import (
     WIDE_BYTES,
     Vec,
     absolute,
     convert,
     full,
+    item,
     load,
     maximum,
     minimum,
@@ -26,14 +28,16 @@ from gpu_kernels.backends.cpu.simd import (
 )
 from gpu_kernels.backends.cpu.strip import STRIP, four_from, strip_sums
 from gpu_kernels.common import Array
-from gpu_kernels.metrics import Core, Fold
+from gpu_kernels.metrics import MISSING, Core, Fold
 
 # Sums restart after this many columns, which keeps float32's rounding error under 1e-5 up to the width
 # below. Wider rows are measured in float64.
 _DEPTH = 64
 _MAX_FLOAT32_FEATURES = 4096
 
-_SQUARES, _ABSOLUTE, _LARGEST, _POWERS, _MISMATCHES, _JACCARD = map(int, Fold)
+_SQUARES, _ABSOLUTE, _LARGEST, _POWERS, _MISMATCHES, _JACCARD, _GOWER, _LOOKUP = map(int, Fold)
+# A rough time for one column of one pair.
+_COLUMN_NS = {_POWERS: 1.0, _GOWER: 0.2, _LOOKUP: 2.0}
 
 
 class Pairs(NamedTuple):
@@ -45,6 +49,8 @@ class Pairs(NamedTuple):
     root: bool
     divisor: float
     p: float
+    columns: Array  # `GowerColumns.settings`; empty under the other folds
+    table: Table
 
 
 def pack_pairs(rows: Array, others: Array, core: Core) -> Pairs:
@@ -61,11 +67,12 @@ def pack_pairs(rows: Array, others: Array, core: Core) -> Pairs:
     by_row[n_whole:] = 0
     by_row[n_whole:, : len(others) % lanes] = others[n_whole * lanes :]
     settings = int(core.fold), core.root, float(core.divisor), float(core.p)
-    return Pairs(padded, tiles, len(rows), len(others), *settings)
+    columns = np.empty((0, 4)) if core.columns is None else core.columns.settings.copy()
+    return Pairs(padded, tiles, len(rows), len(others), *settings, columns, view_table(core.table))
 
 
 def row_ns(pairs: Pairs) -> float:
-    return float(pairs.n_others * (0.5 + pairs.rows.shape[1] * (1.0 if pairs.fold == _POWERS else 0.02)))
+    return float(pairs.n_others * (0.5 + pairs.rows.shape[1] * _COLUMN_NS.get(pairs.fold, 0.02)))
 
 
 @inlined
@@ -79,12 +86,14 @@ def strip_distances(pairs: Pairs, row: int, tile: int) -> tuple[Vec, Vec, Vec, V
         a, b, c, d = _long_sums(strip.GAP, rows, row, others)
     elif pairs.fold in (_LARGEST, _POWERS):
         a, b, c, d = strip_sums(strip.LARGEST_GAP, rows, four_from(row), others, 0, 0, n_features, zero)
-    else:
+    elif pairs.fold in (_MISMATCHES, _JACCARD):
         a, b, c, d = strip_sums(strip.MISMATCH, rows, four_from(row), others, 0, 0, n_features, zero)
+    else:
+        a = b = c = d = zero
 
-    if pairs.fold == _POWERS:
+    if pairs.fold in (_POWERS, _GOWER, _LOOKUP):
         for offset in range(STRIP):  # Rotating the four keeps one copy of this long code.
-            a, b, c, d = b, c, d, _minkowski(rows, row + offset, others, a, pairs.p)
+            a, b, c, d = b, c, d, _one_row(pairs, row + offset, others, a)
     elif pairs.fold == _JACCARD:
         used = strip_sums(strip.EITHER_NONZERO, rows, four_from(row), others, 0, 0, n_features, zero)
         a, b = a / maximum(used[0], 1), b / maximum(used[1], 1)
@@ -105,6 +114,32 @@ def _long_sums(term: int, rows: Array, row: int, others: Array) -> tuple[Vec, Ve
         more = strip_sums(term, rows, four_from(row), others, 0, start, min(start + _DEPTH, n_features), zero)
         a, b, c, d = a + more[0], b + more[1], c + more[2], d + more[3]
     return a, b, c, d
+
+
+@inlined
+def _one_row(pairs: Pairs, row: int, others: Array, largest_gap: Vec) -> Vec:
+    """The folds that need too many registers to take four rows at once."""
+    if pairs.fold == _GOWER:
+        return _gower(pairs.rows, row, others, pairs.columns)
+    if pairs.fold == _LOOKUP:
+        return look_up(pairs.table, pairs.rows[row, 0], load(others, (0, 0), largest_gap))
+    return _minkowski(pairs.rows, row, others, largest_gap, pairs.p)
+
+
+@inlined
+def _gower(rows: Array, row: int, others: Array, columns: Array) -> Vec:
+    sums = weights = zero = wide_zero(rows)
+    for column in range(rows.shape[1]):
+        value = item(rows, (row, column))
+        if value == MISSING:
+            continue
+        scale, cap = item(columns, (column, 0)), item(columns, (column, 1))
+        floor, weight = item(columns, (column, 2)), item(columns, (column, 3))
+        values = load(others, (column, 0), zero)
+        is_usable = (values < MISSING) & (floor < maximum(values, value))
+        sums = where(is_usable, sums + minimum(absolute(values - value) * scale, cap), sums)
+        weights = where(is_usable, weights + weight, weights)
+    return where(weights == 0, 0, sums / weights)
 
 
 @inlined

@@ -30,7 +30,7 @@ sum_by_cluster(const R* __restrict__ left, int n_left, i64 first_row, const R* _
 
   const i64* cluster = starts + first_cluster;
   for (int tile = 0; tile < n_right; tile += TILE) {
-    TileLoop<R, FOLD>::measure(left + i64(blockIdx.x) * TILE * d, right + i64(tile) * d, d, core.p, memory);
+    TileLoop<R, FOLD>::measure(left + i64(blockIdx.x) * TILE * d, right + i64(tile) * d, d, core, memory);
     const int n_columns = has_row ? min(TILE, n_right - tile) : 0;
     for (int column = 0; column < n_columns;) {
       const i64 cluster_stop = cluster[1] - (first_column + tile);

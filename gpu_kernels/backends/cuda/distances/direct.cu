@@ -30,7 +30,7 @@ store_distances(const R* __restrict__ left, const R* __restrict__ right, int d, 
   __shared__ TileMemory<R> memory;
   const int first_row = blockIdx.y * TILE, first_column = blockIdx.x * TILE;
   if (out.skips_tile(first_row, first_column, TILE)) return;
-  TileLoop<R, FOLD>::measure(left + i64(first_row) * d, right + i64(first_column) * d, d, core.p, memory);
+  TileLoop<R, FOLD>::measure(left + i64(first_row) * d, right + i64(first_column) * d, d, core, memory);
   if (sizeof(R) == sizeof(double) && out.wide) {
     store_tile(memory, core, out, out.wide, first_row, first_column);
   } else {

@@ -2,21 +2,41 @@
 //
 // A fold starts empty, takes one pair of coordinates per `add`, and gives its `value`. Those that run in
 // float can also `merge` another fold of the same rows. To add a metric, add a struct and its number.
+// LOOKUP has no struct: see table.cuh.
 
 #include "common.cuh"
+#include "table.cuh"
 
-enum FoldNumber { SQUARES, ABSOLUTE, LARGEST, POWERS, MISMATCHES, JACCARD };
+enum FoldNumber { SQUARES, ABSOLUTE, LARGEST, POWERS, MISMATCHES, JACCARD, GOWER, LOOKUP };
+
+constexpr double MISSING = 1e100;
 
 struct Core {
   double divisor;
   double p;
   bool root;
+  const double* columns;  // (d, 4), for GOWER
+  Table table;            // for LOOKUP
 
   template <typename R> __device__ __forceinline__ R finish(R folded) const {
     const R distance = root ? sqrt(folded) : folded;
     return R(divisor) == 1 ? distance : distance / R(divisor);
   }
 };
+
+// `GowerColumns` of metrics.py explains the four.
+struct alignas(16) GowerColumn {
+  double scale, cap, floor, weight;
+};
+
+// What a fold's `add` takes beside the two coordinates.
+template <int FOLD> __device__ __forceinline__ auto column_setting(const Core& core, int column) {
+  if constexpr (FOLD == GOWER) {
+    return reinterpret_cast<const GowerColumn*>(core.columns)[column];
+  } else {
+    return core.p;
+  }
+}
 
 template <typename R, int FOLD> struct Fold;
 
@@ -80,4 +100,16 @@ template <> struct Fold<double, JACCARD> {
     occupied += x != 0 || y != 0;
   }
   __device__ __forceinline__ double value(double) const { return double(mismatches) / max(occupied, 1); }
+};
+
+template <> struct Fold<double, GOWER> {
+  double sum = 0, weight = 0;
+  __device__ __forceinline__ void add(double x, double y, const GowerColumn& column) {
+    const double larger = Max()(x, y);
+    if (column.floor < larger && larger < MISSING) {
+      sum += Min()(fabs(x - y) * column.scale, column.cap);
+      weight += column.weight;
+    }
+  }
+  __device__ __forceinline__ double value(double) const { return weight == 0 ? 0 : sum / weight; }
 };

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
+from gpu_kernels.backends.cuda.distances.table import NO_TABLE, pack_records, record_bytes, resident_table
 from gpu_kernels.backends.cuda.kernel import ROW_DTYPES, Source
 from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
 from gpu_kernels.metrics import Core, Fold
@@ -37,11 +38,19 @@ class Panels:
         self.dtype = np.float32 if is_narrow and core.fold in _FLOAT32_FOLDS else np.float64
         self.variant = (self.dtype, core.fold)
         self.threads = _LOOP_THREADS[self.dtype]
-        self.core = (core.divisor, core.p, core.root)  # the struct of folds.cuh
         self.bytes_per_row = points.n_features * np.dtype(self.dtype).itemsize
+        columns = None if core.columns is None else self.gpu.upload(core.columns.settings)
+        table = None if core.table is None else resident_table(self.gpu, core.table)
+        self.core = (core.divisor, core.p, core.root, columns, table or NO_TABLE)  # the struct of folds.cuh
+        self._streamed_table = None if table else core.table
+        if self._streamed_table:
+            self.bytes_per_row += record_bytes(self._streamed_table)
 
     def pack(self, chunk: Chunk) -> DeviceArray:
+        """Under LOOKUP a panel's values mean something only to `measure`, and only while it lives."""
         rows = chunk.rows
+        if self._streamed_table:
+            return pack_records(self.gpu, self._streamed_table, rows, TILE)
         panel = self.gpu.empty((ceil_div(len(rows), TILE), self.n_features, TILE), self.dtype)
         self.gpu.launch(_PACK[rows.dtype, self.dtype], len(panel), _PACK_THREADS, rows, *rows.shape, panel)
         return panel

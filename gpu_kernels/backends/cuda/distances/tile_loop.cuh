@@ -18,8 +18,10 @@ constexpr int DOUBLE_THREADS = 256;
 template <typename R>
 constexpr int TILE_THREADS = sizeof(R) == sizeof(float) ? FLOAT_THREADS : DOUBLE_THREADS;
 
-// Blocks per multiprocessor, for `__launch_bounds__`: 128 registers a thread, and more for `pow`.
-template <typename R, int FOLD> constexpr int TILE_BLOCKS = FOLD == POWERS ? 1 : 512 / TILE_THREADS<R>;
+// Blocks per multiprocessor, for `__launch_bounds__`: 128 registers a thread, and more for the folds that
+// keep two doubles a pair.
+template <typename R, int FOLD>
+constexpr int TILE_BLOCKS = FOLD == POWERS || FOLD == GOWER ? 1 : 512 / TILE_THREADS<R>;
 
 constexpr int STEP = 16;
 constexpr int SPAN = 64;
@@ -41,7 +43,7 @@ template <typename R, int FOLD> struct TileLoop {
   using Pairs = Fold<R, FOLD>[HEIGHT][WIDTH];
 
   // The whole block calls this. On return, every thread may read all of `memory.folded`.
-  static __device__ __forceinline__ void measure(const R* left, const R* right, int d, double p,
+  static __device__ __forceinline__ void measure(const R* left, const R* right, int d, const Core& core,
                                                  TileMemory<R>& memory) {
     Pairs pairs, earlier_spans;
     start_copy(left, right, 0, d, memory);
@@ -50,7 +52,7 @@ template <typename R, int FOLD> struct TileLoop {
       __syncthreads();  // This step has landed, and the other stage is no longer being read.
       if (first + STEP < d) start_copy(left, right, first + STEP, d, memory);
       const auto& stage = memory.stages[first / STEP % 2];
-      fold_columns(stage[0], stage[1], min(STEP, d - first), p, pairs);
+      fold_columns(stage[0], stage[1], first, min(STEP, d - first), core, pairs);
       if constexpr (SUMS_IN_SPANS) {
         if ((first + STEP) % SPAN == 0 || first + STEP >= d) close_span(pairs, earlier_spans);
       }
@@ -61,7 +63,7 @@ template <typename R, int FOLD> struct TileLoop {
 #pragma unroll
       for (int j = 0; j < WIDTH; j++) {
         const Fold<R, FOLD>& whole = SUMS_IN_SPANS ? earlier_spans[i][j] : pairs[i][j];
-        memory.folded[left_row(i)][right_row(j)] = whole.value(p);
+        memory.folded[left_row(i)][right_row(j)] = whole.value(core.p);
       }
     }
     __syncthreads();
@@ -90,10 +92,11 @@ template <typename R, int FOLD> struct TileLoop {
     cp_async_commit();
   }
 
-  static __device__ __forceinline__ void fold_columns(const R* left, const R* right, int n_columns, double p,
-                                                      Pairs& pairs) {
+  static __device__ __forceinline__ void fold_columns(const R* left, const R* right, int first, int n_columns,
+                                                      const Core& core, Pairs& pairs) {
 #pragma unroll COLUMNS_UNROLLED
     for (int column = 0; column < n_columns; column++, left += TILE, right += TILE) {
+      const auto setting = column_setting<FOLD>(core, first + column);
       Pack<R, PACK> x[HEIGHT / PACK], y[WIDTH / PACK];
 #pragma unroll
       for (int i = 0; i < HEIGHT; i += PACK) x[i / PACK] = load_pack<PACK>(left + left_row(i));
@@ -102,7 +105,9 @@ template <typename R, int FOLD> struct TileLoop {
 #pragma unroll
       for (int i = 0; i < HEIGHT; i++) {
 #pragma unroll
-        for (int j = 0; j < WIDTH; j++) pairs[i][j].add(x[i / PACK][i % PACK], y[j / PACK][j % PACK], p);
+        for (int j = 0; j < WIDTH; j++) {
+          pairs[i][j].add(x[i / PACK][i % PACK], y[j / PACK][j % PACK], setting);
+        }
       }
     }
   }
@@ -116,5 +121,20 @@ template <typename R, int FOLD> struct TileLoop {
         pairs[i][j] = {};
       }
     }
+  }
+};
+
+// A given matrix has nothing to fold. A warp reads along one of its rows.
+template <> struct TileLoop<double, LOOKUP> {
+  static constexpr int THREADS = TILE_THREADS<double>;
+
+  static __device__ __forceinline__ void measure(const double* left, const double* right, int,
+                                                 const Core& core, TileMemory<double>& memory) {
+    __syncthreads();  // An earlier tile's results may still be being read.
+#pragma unroll 4
+    for (int pair = threadIdx.x; pair < TILE * TILE; pair += THREADS) {
+      memory.folded[pair / TILE][pair % TILE] = core.table.between(left + pair / TILE, right + pair % TILE);
+    }
+    __syncthreads();
   }
 };
