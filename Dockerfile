@@ -8,9 +8,10 @@ ENV UV_PROJECT_ENVIRONMENT=/opt/julei \
     UV_COMPILE_BYTECODE=1 \
     UV_NO_CACHE=1 \
     UV_PYTHON_DOWNLOADS=never
-RUN pip install --no-cache-dir uv==0.14.0
+RUN useradd --uid 1000 --create-home --home-dir /var/lib/julei julei
 
 WORKDIR /src
+RUN pip install --no-cache-dir uv==0.14.0
 # The dependencies come first, so that a change to the code reuses their layer.
 COPY pyproject.toml uv.lock ./
 RUN uv sync --locked --no-dev --extra "$CUDA" --no-install-project
@@ -20,7 +21,6 @@ COPY julei julei
 COPY service service
 RUN uv sync --locked --no-dev --extra "$CUDA" --no-editable
 
-RUN useradd --uid 1000 --create-home --home-dir /var/lib/julei julei
 USER 1000
 WORKDIR /var/lib/julei
 # Datasets, results and compiled kernels all outlive the container.
