@@ -10,11 +10,12 @@ from functools import partial
 from importlib import metadata
 from pathlib import Path
 
-from benchmarks.harness import OURS, compare, fastest_peer
+from benchmarks.harness import closest_race, compare
 from benchmarks.workloads import all_workloads, find_workload
 
 _PACKAGES = (
     "numba numpy scipy scikit-learn scikit-learn-intelex faiss-cpu superkmeans numkong "
+    "fastcluster quitefastmst kmedoids dbscan fast-hdbscan "
     "cupy-cuda12x cupy-cuda13x torch flashlib torchgmm rapids-singlecell-cu13 cuml-cu13"
 )
 
@@ -54,12 +55,12 @@ def report(workload, timings):
         quality = "  ".join(f"{measure} {value:.8g}" for measure, value in timing.quality.items())
         versus = f"  ({seconds[timing.matches] / timing.seconds:.1f}x)" if timing.matches else ""
         print(f"  {timing.contender:36} {timing.seconds:9.4f} s {timing.peak_mb:6} MB  {quality}{versus}")
-    peer = fastest_peer(workload, timings)
-    ratio = peer.seconds / seconds[OURS] if peer and seconds[OURS] else None
+    ours, peer = closest_race(workload, timings)
+    ratio = peer and peer.seconds / ours.seconds
     print(f"  => {ratio:.1f}x {peer.contender}" if ratio else "  => no ratio", flush=True)
     return {
         "workload": workload.name,
-        "seconds": seconds[OURS],
+        "seconds": ours and ours.seconds,
         "peer": peer and peer.contender,
         "peer_seconds": peer and peer.seconds,
         "ratio": ratio,

@@ -12,7 +12,7 @@ def overlapping_clusters(n, d, k, dtype="float64", seed=0):
     n_axes = min(d, 32)
     separation = np.linspace(1, d, d) ** -0.25
     separation *= max(1, 4 / np.sqrt(d)) * np.sqrt(d) / np.linalg.norm(separation)
-    rows = rng.standard_normal((n, d), dtype=np.float32 if dtype != "float64" else np.float64)
+    rows = rng.standard_normal((n, d), dtype=np.float32).astype(np.promote_types(dtype, "f4"), copy=False)
     rows *= 0.3
     sizes = rng.multinomial(n, rng.dirichlet([2.0] * k))
     for members in np.split(rng.permutation(n), np.cumsum(sizes)[:-1]):

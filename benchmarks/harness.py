@@ -5,7 +5,7 @@ Separate processes keep their thread pools and CUDA contexts apart, and let a st
 
 import math
 import multiprocessing
-import resource
+import re
 import time
 import warnings
 from collections.abc import Callable
@@ -46,6 +46,10 @@ class Timing:
     failure: str | None = None
     matches: str | None = None  # the unlike peer whose quality this run of ours equals
 
+    @property
+    def is_peer(self):
+        return not self.contender.startswith(OURS)
+
 
 _state = {}  # In a contender's process: its workload, data and call.
 
@@ -56,7 +60,8 @@ def _set_up(find_workload, contender, data_path, target):
     call = workload.match(data, target) if target else workload.contenders[contender](data)
     call()
     _state.update(workload=workload, data=data, call=call)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    # getrusage would count the parent's peak as well.
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) // 1024
 
 
 def _time_once(with_quality):
@@ -106,11 +111,11 @@ def compare(find_workload, rounds):
                     timing = Timing(f"{OURS}, to {name}'s objective", matches=name)
                     contenders.append(_Contender(timing, find_workload, OURS, data_path, target))
             timings = [contender.timing for contender in contenders]
-            peer = fastest_peer(workload, timings)
-            too_slow = _HOPELESS_FACTOR * peer.seconds if peer else math.inf
+            peer_seconds = [timing.seconds for timing in timings if timing.is_peer and timing.seconds]
+            too_slow = _HOPELESS_FACTOR * min(peer_seconds, default=math.inf)
             for _ in range(rounds - 1):
                 for contender, timing in zip(contenders, timings, strict=True):
-                    if timing.contender.startswith(OURS) or (timing.seconds or 0) < too_slow:
+                    if not timing.is_peer or (timing.seconds or 0) < too_slow:
                         contender.time_once()
         finally:
             for contender in contenders:
@@ -118,8 +123,10 @@ def compare(find_workload, rounds):
     return timings
 
 
-def fastest_peer(workload, timings):
-    """Among those that did the same work as ours."""
-    peers = {name for name in workload.contenders if not name.startswith(OURS)} - workload.unlike
-    finished = [timing for timing in timings if timing.contender in peers and timing.seconds]
-    return min(finished, key=lambda timing: timing.seconds, default=None)
+def closest_race(workload, timings):
+    """Our timing and the peer's with the least ratio: on the same work, or failing that, to equal quality."""
+    done = {timing.contender: timing for timing in timings if timing.seconds}
+    alike = [peer for peer in done.values() if peer.is_peer and peer.contender not in workload.unlike]
+    races = [(done[OURS], peer) for peer in alike if OURS in done]
+    races = races or [(ours, done[ours.matches]) for ours in done.values() if ours.matches]
+    return min(races, key=lambda race: race[1].seconds / race[0].seconds, default=(done.get(OURS), None))

@@ -14,6 +14,7 @@ from gpu_kernels import KMeansOptions, kmeans
 
 STEPS = 20
 CLOSE_ENOUGH = 1.001
+_MAX_STEPS, _MAX_RESTARTS = 127, 8
 _MAX_SCORED_PRODUCTS = 4e10  # Past this, quality is measured on the leading rows.
 
 
@@ -84,37 +85,42 @@ def quality(rows, result):
 
 
 def just_enough(rows, target, k, given):
-    """The fewest steps of ours that come within 0.1% of a peer's objective: from the workload's start
-    if that gets there, or else from the default one."""
-    for use_start in (True, False) if given else (False,):
+    """The least work of ours that comes within 0.1% of a peer's objective.
 
-        def with_steps(steps, use_start=use_start):
-            return on_cpu(ours, k=k, given=use_start, max_iter=steps)(rows)
+    It tries the workload's start, then the default one with more and more restarts, and takes the fewest
+    steps with the first that gets there.
+    """
 
-        def is_enough(steps):
-            return quality(rows, with_steps(steps)())["objective"] <= CLOSE_ENOUGH * target["objective"]
+    def call(start, steps):
+        return on_cpu(ours, k=k, max_iter=steps, **start)(rows)
 
-        if is_enough(64):
-            return with_steps(bisect_left(range(64), True, key=is_enough))
-    raise ValueError("that objective is not reached in 64 steps")
+    def is_enough(start, steps):
+        return quality(rows, call(start, steps)())["objective"] <= CLOSE_ENOUGH * target["objective"]
+
+    restarts = [{"given": False, "n_init": n_init} for n_init in range(1, _MAX_RESTARTS + 1)]
+    for start in [{"given": True}] * given + restarts:
+        if is_enough(start, _MAX_STEPS):
+            return call(start, bisect_left(range(_MAX_STEPS), True, key=partial(is_enough, start)))
+    raise ValueError(f"not reached in {_MAX_RESTARTS} restarts")
 
 
 def cpu_workload(name, n, d, k, dtype, given=True):
     shape = {"k": k, "given": given}
+    contenders = {
+        OURS: on_cpu(ours, **shape),
+        "scikit-learn": on_host(scikit_learn, **shape),
+        "scikit-learn, Elkan": on_host(scikit_learn, algorithm="elkan", **shape),
+        "sklearnex": on_host(scikit_learn, package="sklearnex", **shape),
+        "faiss": on_host(faiss, **shape),
+        "superkmeans": on_host(superkmeans, **shape),
+    }
     return Workload(
         name,
         f"{n:,} x {d} {dtype}, k={k}, {f'{STEPS} steps from the first rows' if given else 'default fit'}",
         partial(overlapping_clusters, n, d, k, dtype),
-        {
-            OURS: on_cpu(ours, **shape),
-            "scikit-learn": on_host(scikit_learn, **shape),
-            "scikit-learn, Elkan": on_host(scikit_learn, algorithm="elkan", **shape),
-            "sklearnex": on_host(scikit_learn, package="sklearnex", **shape),
-            "faiss": on_host(faiss, **shape),
-            "superkmeans": on_host(superkmeans, **shape),
-        },
+        contenders,
         quality,
-        unlike=frozenset({"superkmeans"} if given else {"superkmeans", "faiss"}),
+        unlike=frozenset({"superkmeans"} if given else set(contenders) - {OURS}),
         match=partial(just_enough, **shape),
     )
 
