@@ -1,0 +1,86 @@
+"""The nearest rows of a table, for the algorithms that are built on them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_kernels.backends.interface.neighbors import BATCH_CELLS, NO_ROW, Found, Neighbors
+from gpu_kernels.common import Array, InputError, Progress, no_progress
+from gpu_kernels.matrix import Matrix
+from gpu_kernels.metrics import Metric
+
+# A transformed copy of the rows and two for an index, all float64; then orders, labels and boxes.
+_SEARCH_BYTES_PER_VALUE, _SEARCH_BYTES_PER_ROW = 26, 64
+_BYTES_PER_LIST_ENTRY = 48  # with the sorting or voting that follows
+
+
+class Nearest(NamedTuple):
+    """Both are (queries, k), nearest first. Of rows equally far away, the lower comes first."""
+
+    rows: Array
+    distances: Array
+
+
+def nearest_rows(
+    data: Matrix, others: Array | None, metric: Metric, k: int = 1, *, progress: Progress = no_progress
+) -> Nearest:
+    """Find the k rows of `data` nearest to each row of `others`, or to each of its own, itself included.
+
+    seuclidean and mahalanobis take their column statistics from `data` alone.
+    """
+    batches = nearest_batches(data, others, metric, k, progress)
+    shape = data.n_rows if others is None else len(others), k
+    nearest = Nearest(np.empty(shape, np.int64), np.empty(shape))
+    for found in batches:
+        order = np.lexsort((found.rows, found.distances))
+        nearest.rows[found.queries] = np.take_along_axis(found.rows, order, axis=1)
+        nearest.distances[found.queries] = np.take_along_axis(found.distances, order, axis=1)
+    return nearest
+
+
+def nearest_batches(
+    data: Matrix, others: Array | None, metric: Metric, k: int, progress: Progress
+) -> Iterator[Found]:
+    """`nearest_rows` in unsorted batches, whose size does not grow with k."""
+    check_neighbor_count("k", k, data.n_rows)
+    if others is None:
+        return _complete_lists(neighbors_of(data, metric).nearest(k, None, progress))
+    second = Matrix(others, data.backend, basis=data.rows)
+    if second.n_features != data.n_features:
+        message = f"The two tables have {data.n_features} and {second.n_features} columns."
+        raise InputError("width_mismatch", message)
+    common = np.promote_types(*(side.points_for_pairs(metric).rows.dtype for side in (data, second)))
+    points, queries = (side.points_as(metric.embedding, common) for side in (data, second))
+    return _complete_lists(points.neighbors(metric.core(data.n_features)).nearest(k, queries, progress))
+
+
+def neighbors_of(data: Matrix, metric: Metric) -> Neighbors:
+    return data.points_for_pairs(metric).neighbors(metric.core(data.n_features))
+
+
+def kth_distances(neighbors: Neighbors, n_rows: int, k: int, progress: Progress) -> Array:
+    """Each row's distance to its kth nearest row, counting itself as the first."""
+    distances = np.empty(n_rows)
+    for found in _complete_lists(neighbors.nearest(k, None, progress)):
+        distances[found.queries] = found.distances[:, 0]
+    return distances
+
+
+def check_neighbor_count(name: str, count: int, n_rows: int) -> None:
+    if not 1 <= count <= n_rows:
+        raise InputError(f"invalid_{name}", f"{name} is {count}; it must be from 1 to the {n_rows} rows.")
+
+
+def search_bytes(n_rows: int, n_features: int, n_queries: int, k: int) -> int:
+    """Peak host bytes of a search, beyond the rows themselves and what is kept of its answer."""
+    per_row = n_features * _SEARCH_BYTES_PER_VALUE + _SEARCH_BYTES_PER_ROW
+    return max(n_rows, n_queries) * per_row + min(n_queries * k, BATCH_CELLS + k) * _BYTES_PER_LIST_ENTRY
+
+
+def _complete_lists(batches: Iterator[Found]) -> Iterator[Found]:
+    for found in batches:
+        if len(short := found.queries[found.rows[:, 0] == NO_ROW]):
+            message = f"Row {short.min()} has a defined distance to fewer than {found.rows.shape[1]} rows."
+            raise InputError("undefined_distance", message)
+        yield found

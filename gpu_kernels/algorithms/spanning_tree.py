@@ -1,0 +1,74 @@
+"""The minimum spanning tree (Borůvka, 1926), in memory linear in n."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_kernels.algorithms.neighbors import neighbors_of, search_bytes
+from gpu_kernels.backends.interface.neighbors import Neighbors
+from gpu_kernels.common import Array, InputError, Progress, no_progress
+from gpu_kernels.matrix import Matrix
+from gpu_kernels.metrics import Metric
+
+_LIST_LENGTH = 16  # the longest that a backend keeps for a row
+_FOREST_BYTES_PER_ROW = 80 + 12 * _LIST_LENGTH
+
+
+class Edges(NamedTuple):
+    """n − 1 edges, ordered by weight, then by `first`, then by `second`. Each has `first < second`."""
+
+    first: Array
+    second: Array
+    weights: Array
+
+
+def spanning_tree(
+    data: Matrix, metric: Metric, core_distances: Array | None = None, *, progress: Progress = no_progress
+) -> Edges:
+    """Return the minimum spanning tree, lightest edge first.
+
+    Edge (i, j) weighs max(distance, core[i], core[j]): core distances give HDBSCAN's tree, and none give
+    single linkage's. Where weights tie, edges between lower rows count as lighter.
+    """
+    floors = np.zeros(data.n_rows) if core_distances is None else np.array(core_distances, np.float64)
+    if floors.shape != (data.n_rows,) or not floors.min() >= 0:
+        raise ValueError("there must be one core distance for each row, and none below 0")
+    return boruvka(neighbors_of(data, metric), floors, progress)
+
+
+def boruvka(neighbors: Neighbors, floors: Array, progress: Progress) -> Edges:
+    """`spanning_tree`, for a caller that has the search at hand."""
+    from gpu_kernels.host.forest import Forest
+
+    forest = Forest(floors)
+    while (n_trees := forest.n_trees) > 1:  # Each round about halves the count, or does better.
+
+        def report(_: str, fraction: float, n_trees: int = n_trees) -> None:
+            progress("spanning tree", 1 - (math.log2(n_trees) - fraction) / math.log2(len(floors)))
+
+        is_query, ceilings = forest.start_round()
+        for found in neighbors.nearest_outside(forest.labels, is_query, floors, ceilings, report):
+            forest.learn(found)
+        forest.join()
+        if forest.n_trees == n_trees:
+            message = f"The rows form {n_trees} groups with no defined distance between them."
+            raise InputError("undefined_distance", message)
+
+    order = np.argsort(forest.weights)
+    weights, ends = forest.weights[order], forest.ends[order]
+    _order_ties(weights, ends)
+    return Edges(ends >> 32, ends & 0xFFFFFFFF, weights)
+
+
+def spanning_tree_bytes(n_rows: int, n_features: int) -> int:
+    """Peak host bytes, beyond the rows themselves."""
+    return search_bytes(n_rows, n_features, n_rows, _LIST_LENGTH) + n_rows * _FOREST_BYTES_PER_ROW
+
+
+def _order_ties(weights: Array, ends: Array) -> None:
+    """Sorting the few tied edges again is much faster than sorting all of them on two keys."""
+    is_tied = np.zeros(len(weights) + 1, bool)
+    is_tied[1:-1] = weights[1:] == weights[:-1]
+    tied = np.flatnonzero(is_tied[1:] | is_tied[:-1])
+    ends[tied] = ends[tied][np.lexsort((ends[tied], weights[tied]))]

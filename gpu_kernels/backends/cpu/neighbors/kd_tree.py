@@ -1,0 +1,117 @@
+"""A k-d tree with no pointers.
+
+Node 1 is the root, and node i has the children 2i and 2i + 1. Each node covers a power of two of
+positions, so all but the last on a level are full, and a leaf is one vector of rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_kernels.backends.cpu.jit import aligned_empty, inlined, kernel, round_up
+from gpu_kernels.backends.cpu.simd import item, least, load, maximum, minimum
+from gpu_kernels.backends.cpu.threads import Threads
+from gpu_kernels.backends.interface.neighbors import NO_ROW
+from gpu_kernels.common import Array
+
+LEAF = 32
+_NS_PER_VALUE = 2.0
+
+
+class Tree(NamedTuple):
+    columns: Array  # float64 (d, positions), padded to whole leaves with copies of a row
+    order: Array  # the row at each position
+    boxes: Array  # (nodes, 2, d): the least and greatest coordinates
+    lowest_rows: Array  # (nodes,)
+    first_positions: Array  # (nodes,)
+
+
+def build_tree(rows: Array, threads: Threads) -> Tree:
+    n_rows, n_features = rows.shape
+    depth = ((n_rows - 1) // LEAF).bit_length()
+    columns, spare_columns = aligned_empty((2, n_features, round_up(n_rows, LEAF)), np.float64)
+    columns[:, :n_rows], columns[:, n_rows:] = rows.T, rows[-1:].T
+    firsts = [np.zeros(1, np.int64), *(np.arange(1 << i) * (LEAF << depth - i) for i in range(depth + 1))]
+    tree = Tree(
+        columns,
+        np.arange(n_rows, dtype=np.int32),
+        np.zeros((2 << depth, 2, n_features)),
+        np.full(2 << depth, NO_ROW, np.int32),
+        np.concatenate(firsts),
+    )
+    spare, keys = tree._replace(columns=spare_columns, order=np.empty_like(tree.order)), np.empty(n_rows)
+    for level in range(depth):
+        _split_level(tree, spare, 1 << level, LEAF << depth - level, keys, threads)
+        tree, spare = spare, tree
+    _measure(0, -(-n_rows // LEAF), tree, 1 << depth, LEAF, keys, keys.view(np.int64))
+    _find_lowest_rows(tree)
+    return tree
+
+
+def _split_level(tree: Tree, out: Tree, first_node: int, size: int, keys: Array, threads: Threads) -> None:
+    """Part each node's rows along its widest side, so that the first `size / 2` form the left child."""
+    n_full, half = len(keys) // size, size // 2
+
+    def task(start: int, stop: int) -> None:
+        _measure(start, stop, tree, first_node, size, keys, keys.view(np.int64))
+        keys[start * size : min(stop, n_full) * size].reshape(-1, size).partition(half, axis=1)
+        if stop > n_full and len(keys) % size > half:
+            keys[n_full * size :].partition(half)
+        _move_rows(start * size, stop * size, size, keys.view(np.int64), tree, out)
+
+    threads.run(task, -(-len(keys) // size), size * (len(tree.columns) + 2) * _NS_PER_VALUE)
+
+
+@kernel
+def _measure(
+    start: int, stop: int, tree: Tree, first_node: int, size: int, keys: Array, key_bits: Array
+) -> None:
+    """Find the boxes of a level's nodes, and the keys that order their rows.
+
+    A key is a coordinate whose last bits are replaced by the row's place in the node. NumPy partitions
+    such plain numbers with vector instructions. The lost bits cost only a little overlap between boxes.
+    """
+    for index in range(start, stop):
+        first, end = index * size, min((index + 1) * size, len(keys))
+        widest = _fit_box(tree.columns, first, end, tree.boxes[first_node + index])
+        node_keys, node_bits, values = keys[first:end], key_bits[first:end], tree.columns[widest, first:end]
+        for place in range(end - first):
+            node_keys[place] = values[place]
+        for place in range(end - first):
+            node_bits[place] = node_bits[place] & -size | place
+
+
+@inlined
+def _fit_box(columns: Array, first: int, end: int, box: Array) -> int:
+    """Returns the widest side."""
+    widest = 0
+    for column in range(len(columns)):
+        low = high = load(columns, (column, first), LEAF)
+        for position in range(first + LEAF, end, LEAF):
+            values = load(columns, (column, position), LEAF)
+            low, high = minimum(low, values), maximum(high, values)
+        box[0, column], box[1, column] = least(low), -least(0 - high)
+        if box[1, column] - box[0, column] > box[1, widest] - box[0, widest]:
+            widest = column
+    return widest
+
+
+@kernel
+def _move_rows(first: int, end: int, size: int, key_bits: Array, tree: Tree, out: Tree) -> None:
+    last = len(key_bits) - 1
+    for position in range(first, min(end, tree.columns.shape[1])):
+        kept = min(position, last)  # The padding copies the last row.
+        source = (kept & -size) + (item(key_bits, kept) & size - 1)
+        out.order[kept] = item(tree.order, source)
+        for column in range(len(tree.columns)):
+            out.columns[column, position] = item(tree.columns, (column, source))
+
+
+@kernel
+def _find_lowest_rows(tree: Tree) -> None:
+    lowest, first_leaf = tree.lowest_rows, len(tree.boxes) // 2
+    for position in range(len(tree.order)):
+        leaf = first_leaf + position // LEAF
+        lowest[leaf] = min(lowest[leaf], tree.order[position])
+    for node in range(first_leaf - 1, 0, -1):
+        lowest[node] = min(lowest[2 * node], lowest[2 * node + 1])

@@ -1,0 +1,198 @@
+"""The routes that measure every pair: the tile loop for any metric, and a float32 screen for squares."""
+
+import numpy as np
+
+from gpu_kernels.backends.cpu.jit import aligned_empty, inlined, kernel, round_up
+from gpu_kernels.backends.cpu.kmeans.direct import cost
+from gpu_kernels.backends.cpu.kmeans.screen import (
+    TILE,
+    CenterBuffer,
+    Centers,
+    Frame,
+    Screen,
+    Tiles,
+    cost_floor,
+    strip_costs,
+)
+from gpu_kernels.backends.cpu.neighbors.search import (
+    UNITE,
+    Finish,
+    Search,
+    Table,
+    bound,
+    eligible,
+    finished,
+    offer,
+    own_label,
+    reach,
+)
+from gpu_kernels.backends.cpu.rows import Rows, view_rows
+from gpu_kernels.backends.cpu.simd import bits, first_lane, item, load, store, wide_zero
+from gpu_kernels.backends.cpu.strip import STRIP
+from gpu_kernels.backends.cpu.summary import summarize
+from gpu_kernels.backends.cpu.threads import Threads
+from gpu_kernels.backends.cpu.tile_loop import Pairs, pack_pairs, row_ns, strip_distances
+from gpu_kernels.backends.searches import Report
+from gpu_kernels.common import Array
+from gpu_kernels.metrics import Core, Fold
+
+# Queries that share one trip over the tiles. Fewer do if the trip would keep a cancel waiting.
+_MOST_BLOCK_ROWS, _FEWEST_BLOCK_ROWS = 128, 16
+_LONGEST_BLOCK_NS = 2e8
+_SCREENED_NS_PER_VALUE = 0.02
+_TILES_PER_BAND = 8  # Between bands, the queries that are done drop out.
+_FLOAT32_ROUND_UP = 1 + 2.0**-22
+
+
+class _Sweep:
+    def __init__(self, rows: Array, threads: Threads, query_ns: float) -> None:
+        self.order = np.arange(len(rows), dtype=np.int32)
+        self._threads, self._query_ns = threads, query_ns
+
+    def arrange(self, queries: Array) -> Array:
+        return np.arange(len(queries), dtype=np.int32)
+
+    def run(self, table: Table, search: Search, source: Array, queries: Array, report: Report) -> None:
+        most = min(
+            _MOST_BLOCK_ROWS, int(_LONGEST_BLOCK_NS / self._query_ns), len(queries) // self._threads.count
+        )
+        height = round_up(max(most, _FEWEST_BLOCK_ROWS), STRIP)
+
+        def task(start: int, stop: int) -> None:
+            for first in range(start * height, stop * height, height):
+                self._sweep(table, search, first, source.take(queries[first : first + height], axis=0))
+
+        self._threads.run(task, -(-len(queries) // height), height * self._query_ns, report)
+
+    def _sweep(self, table: Table, search: Search, first_slot: int, block: Array) -> None:
+        raise NotImplementedError
+
+
+class TileSweep(_Sweep):
+    def __init__(self, rows: Array, threads: Threads, core: Core) -> None:
+        self._pairs, self._core = pack_pairs(rows[:1], rows, core), core
+        super().__init__(rows, threads, row_ns(self._pairs))
+
+    def _sweep(self, table: Table, search: Search, first_slot: int, block: Array) -> None:
+        pairs = self._pairs._replace(rows=pack_pairs(block, block[:1], self._core).rows, n_rows=len(block))
+        measured = aligned_empty((STRIP, pairs.tiles.shape[2]), pairs.tiles.dtype)
+        _sweep_tiles(pairs, table, search, first_slot, measured)
+
+
+class ScreenedSweep(_Sweep):
+    """The screen of k-means, with the queries as its centres. Each row that passes is measured in float64."""
+
+    def __init__(self, rows: Array, threads: Threads, core: Core) -> None:
+        view = view_rows(rows)
+        self._screen = Screen(rows, view, summarize(rows, view, threads), Fold.SQUARES, threads)
+        self._tiles, self._finish = self._screen.new_tiles(), Finish(core.root, float(core.divisor))
+        super().__init__(rows, threads, rows.size * _SCREENED_NS_PER_VALUE)
+
+    def _sweep(self, table: Table, search: Search, first_slot: int, block: Array) -> None:
+        queries, screen = CenterBuffer(self._screen, len(block)), self._screen
+        queries.exact[:] = block
+        is_bounded = queries.refresh()
+        live, reaches = np.empty(len(block) + STRIP, np.int64), np.empty(len(block), np.float32)
+        _sweep_screened(
+            *(screen.rows, screen.frame, self._tiles, self._finish, table, search, first_slot),
+            *(queries.arrays, is_bounded, live, reaches),
+        )
+
+
+@inlined
+def _end_position(table: Table, search: Search, last_slot: int) -> int:
+    """Uniting needs each pair only once: from the later position."""
+    return int(search.positions[last_slot]) if search.goal == UNITE else len(table.order)
+
+
+@kernel
+def _sweep_tiles(pairs: Pairs, table: Table, search: Search, first_slot: int, measured: Array) -> None:
+    lanes, width, last_slot = pairs.tiles.shape[2], wide_zero(measured), first_slot + pairs.n_rows - 1
+    for first in range(0, _end_position(table, search, last_slot), lanes):
+        for strip in range(first_slot, last_slot + 1, STRIP):
+            slots = range(strip, min(strip + STRIP, last_slot + 1))
+            loosest = bound(search, strip)
+            for slot in slots:
+                loosest = max(loosest, bound(search, slot))
+            if loosest < 0:
+                continue
+            a, b, c, d = strip_distances(pairs, strip - first_slot, first // lanes)
+            store(measured, (0, 0), a)
+            store(measured, (1, 0), b)
+            store(measured, (2, 0), c)
+            store(measured, (3, 0), d)
+            for slot in slots:
+                # Rounding the bound to float32 loses no float32 distance that lies within it.
+                wanted = bits(load(measured, (slot - strip, 0), width) <= bound(search, slot))
+                if wanted:
+                    wanted &= eligible(table, own_label(table, search, slot), first, width)
+                while wanted:
+                    lane, wanted = first_lane(wanted), wanted & (wanted - 1)
+                    offer(table, search, slot, first + lane, np.float64(item(measured, (slot - strip, lane))))
+
+
+@kernel
+def _sweep_screened(
+    rows: Rows,
+    frame: Frame,
+    tiles: Tiles,
+    finish: Finish,
+    table: Table,
+    search: Search,
+    first_slot: int,
+    queries: Centers,
+    is_bounded: bool,
+    live: Array,
+    reaches: Array,
+) -> None:
+    n_live = 0
+    for first in range(0, _end_position(table, search, first_slot + len(reaches) - 1), TILE):
+        tile = first // TILE
+        if tile % _TILES_PER_BAND == 0:
+            n_live = _list_live(frame, finish, search, first_slot, live, reaches)
+            if not n_live:
+                return
+        norms = load(tiles.norms, (tile, 0), TILE)
+        for strip in range(0, n_live, STRIP):
+            four = item(live, strip), item(live, strip + 1), item(live, strip + 2), item(live, strip + 3)
+            a, b, c, d = strip_costs(frame, queries, four, tiles, tile)
+            passed = (
+                bits(cost_floor(frame, a, norms) <= item(reaches, four[0])),
+                bits(cost_floor(frame, b, norms) <= item(reaches, four[1])),
+                bits(cost_floor(frame, c, norms) <= item(reaches, four[2])),
+                bits(cost_floor(frame, d, norms) <= item(reaches, four[3])),
+            )
+            if is_bounded and not passed[0] | passed[1] | passed[2] | passed[3]:
+                continue
+            for index in range(min(STRIP, n_live - strip)):
+                query, slot = four[index], first_slot + four[index]
+                wanted = passed[index] if is_bounded else -1
+                if wanted:
+                    wanted &= eligible(table, own_label(table, search, slot), first, norms)
+                while wanted:
+                    lane, wanted = first_lane(wanted), wanted & (wanted - 1)
+                    folded = cost(rows, first + lane, queries.exact, query, True)
+                    offer(table, search, slot, first + lane, finished(finish, folded))
+                    reaches[query] = _screened_reach(frame, finish, search, slot)
+
+
+@inlined
+def _list_live(
+    frame: Frame, finish: Finish, search: Search, first_slot: int, live: Array, reaches: Array
+) -> int:
+    """List the queries that still want rows, padded to whole strips, and return their number."""
+    n_live = 0
+    for query in range(len(reaches)):
+        reaches[query] = _screened_reach(frame, finish, search, first_slot + query)
+        live[n_live] = query
+        n_live += bound(search, first_slot + query) >= 0
+    for place in range(n_live, n_live + STRIP):
+        live[place] = live[0]
+    return n_live
+
+
+@inlined
+def _screened_reach(frame: Frame, finish: Finish, search: Search, slot: int) -> float:
+    if bound(search, slot) < 0:
+        return -np.inf
+    return reach(finish, search, slot) * frame.scale * frame.scale * _FLOAT32_ROUND_UP

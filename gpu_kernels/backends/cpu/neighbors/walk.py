@@ -1,0 +1,297 @@
+"""The route for few columns: a packet of neighbouring queries walks a k-d tree together, one to a lane.
+
+A box is folded exactly as a row is, and rounding is monotone, so no row folds to less than its box.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_kernels.backends.cpu.jit import aligned_empty, inlined, kernel, round_up
+from gpu_kernels.backends.cpu.neighbors.kd_tree import LEAF, Tree, build_tree
+from gpu_kernels.backends.cpu.neighbors.search import (
+    COUNT,
+    DONE,
+    FOLD_SLACK,
+    OUTSIDE,
+    UNITE,
+    Finish,
+    Search,
+    Table,
+    eligible,
+    finished,
+    offer,
+    own_label,
+    precedes,
+    reach,
+)
+from gpu_kernels.backends.cpu.neighbors.union_find import find
+from gpu_kernels.backends.cpu.simd import (
+    Vec,
+    absolute,
+    bits,
+    first_lane,
+    fma,
+    full,
+    item,
+    lane_numbers,
+    least,
+    load,
+    maximum,
+    minimum,
+    store,
+    where,
+)
+from gpu_kernels.backends.cpu.threads import Threads
+from gpu_kernels.backends.interface.neighbors import NO_ROW
+from gpu_kernels.backends.searches import ABSENT, MIXED, Report
+from gpu_kernels.common import Array
+from gpu_kernels.metrics import Core, Fold
+
+_SQUARES, _ABSOLUTE = int(Fold.SQUARES), int(Fold.ABSOLUTE)
+_STACK = 32  # deeper than any tree
+_PACKET_NS = 4000.0
+
+
+class Walk(NamedTuple):
+    tree: Tree
+    fold: int
+    finish: Finish
+    node_labels: Array  # the label that a node's present rows share, or MIXED, or ABSENT if it has none
+
+
+class Packet(NamedTuple):
+    """One thread's scratch."""
+
+    queries: Array  # (d, LEAF)
+    reaches: Array
+    labels: Array
+    nodes: Array  # the stack of nodes yet to be visited
+    gaps: Array  # (stack, LEAF): the fold from each query to each of those
+    folded: Array  # from one query to the rows of a leaf
+
+
+class TreeWalk:
+    def __init__(self, rows: Array, threads: Threads, core: Core) -> None:
+        self._tree, self._threads, self._core = build_tree(rows, threads), threads, core
+        self.order = self._tree.order
+
+    def arrange(self, queries: Array) -> Array:
+        return build_tree(queries, self._threads).order
+
+    def run(self, table: Table, search: Search, source: Array, queries: Array, report: Report) -> None:
+        finish, n_features = Finish(self._core.root, float(self._core.divisor)), source.shape[1]
+        walk = Walk(
+            self._tree, int(self._core.fold), finish, np.full(len(self._tree.boxes), ABSENT, np.int32)
+        )
+        _label_nodes(table.labels[: round_up(len(self.order), LEAF)], walk.node_labels)
+
+        def task(start: int, stop: int) -> None:
+            packet = Packet(
+                queries=aligned_empty((n_features, LEAF), np.float64),
+                reaches=aligned_empty((LEAF,), np.float64),
+                labels=aligned_empty((LEAF,), np.int32),
+                nodes=np.empty(_STACK, np.int64),
+                gaps=aligned_empty((_STACK, LEAF), np.float64),
+                folded=aligned_empty((LEAF,), np.float64),
+            )
+            rows = source.take(queries[start * LEAF : stop * LEAF], axis=0).astype(np.float64, copy=False)
+            _walk_packets(walk, table, search, start * LEAF, rows, packet)
+
+        packet_ns = _PACKET_NS * 1.5**n_features * search.rows.shape[1]
+        self._threads.run(task, -(-len(queries) // LEAF), packet_ns, report)
+
+
+@kernel
+def _label_nodes(labels: Array, node_labels: Array) -> None:
+    first_leaf = len(node_labels) // 2
+    for leaf in range(len(labels) // LEAF):
+        node_labels[first_leaf + leaf] = _leaf_label(labels, leaf * LEAF)
+    for node in range(first_leaf - 1, 0, -1):
+        node_labels[node] = _shared_label(node_labels[2 * node], node_labels[2 * node + 1])
+
+
+@inlined
+def _leaf_label(labels: Array, first: int) -> int:
+    values = load(labels, first, LEAF)
+    present = bits(values != ABSENT)
+    if not present:
+        return ABSENT
+    label: int = labels[first + first_lane(present)]
+    return label if bits(values == label) == present else MIXED
+
+
+@inlined
+def _shared_label(left: int, right: int) -> int:
+    return right if left == ABSENT else left if right in (left, np.int32(ABSENT)) else MIXED
+
+
+@kernel
+def _walk_packets(walk: Walk, table: Table, search: Search, start: int, rows: Array, packet: Packet) -> None:
+    for offset in range(0, len(rows), LEAF):
+        first_slot, count = start + offset, min(LEAF, len(rows) - offset)
+        for lane in range(LEAF):
+            slot = first_slot + min(lane, count - 1)
+            packet.labels[lane] = own_label(table, search, slot)
+            if search.goal == OUTSIDE:
+                ceiling = table.ceilings[packet.labels[lane]]
+                for place in range(search.rows.shape[1]):
+                    search.distances[slot, place] = ceiling
+            packet.reaches[lane] = reach(walk.finish, search, slot) if lane < count else DONE
+            for column in range(rows.shape[1]):
+                packet.queries[column, lane] = item(rows, (slot - start, column))
+        _walk(walk, table, search, first_slot, count, packet)
+        if search.goal == OUTSIDE:
+            _lower_ceilings(table, search, first_slot, count, packet)
+
+
+@inlined
+def _lower_ceilings(table: Table, search: Search, first_slot: int, count: int, packet: Packet) -> None:
+    """Threads may overwrite each other here, but any distance to an outsider is a valid ceiling."""
+    for lane in range(count):
+        slot, label = first_slot + lane, packet.labels[lane]
+        nearest = np.inf
+        for place in range(search.rows.shape[1]):
+            is_filled = item(search.rows, (slot, place)) != NO_ROW
+            nearest = min(nearest, item(search.distances, (slot, place)) if is_filled else np.inf)
+        if nearest < table.ceilings[label]:
+            table.ceilings[label] = nearest
+
+
+@inlined
+def _walk(walk: Walk, table: Table, search: Search, first_slot: int, count: int, packet: Packet) -> None:
+    tree, first_leaf = walk.tree, len(walk.node_labels) // 2
+    # Uniting needs each pair only once: from the later position.
+    last_position = search.positions[first_slot + count - 1] if search.goal == UNITE else NO_ROW
+    packet.nodes[0], height = 1, 1
+    store(packet.gaps, (0, 0), full(0, LEAF, np.float64))
+    while height:
+        height -= 1
+        node, gaps = item(packet.nodes, height), load(packet.gaps, (height, 0), LEAF)
+        reaches = load(packet.reaches, 0, LEAF)
+        lanes = bits(gaps <= reaches)
+        if not lanes or item(tree.first_positions, node) > last_position:
+            continue
+        label = _merged_label(walk, table, node) if search.goal == UNITE else item(walk.node_labels, node)
+        lanes &= bits(load(packet.labels, 0, LEAF) != label)
+        if label == ABSENT or not lanes:
+            continue
+        is_close_call = not lanes & bits(gaps < reaches * (1 - 4 * FOLD_SLACK))
+        if is_close_call and not _may_win_tie(walk, search, first_slot, lanes, node, packet.gaps[height]):
+            continue
+
+        if node >= first_leaf:
+            _visit_leaf(walk, table, search, first_slot, lanes, tree.first_positions[node], label, packet)
+            if search.goal == UNITE:
+                for lane in range(count):
+                    packet.labels[lane] = own_label(table, search, first_slot + lane)
+        else:
+            _push_children(walk, node, first_lane(lanes), height, packet)
+            height += 2
+
+
+@inlined
+def _merged_label(walk: Walk, table: Table, node: int) -> int:
+    """The root of a node's set. A node learns here that its rows have been united, and is then passed by."""
+    label: int = walk.node_labels[node]
+    if label != MIXED:
+        return label if label == ABSENT else find(table.labels, label)
+    if 2 * node >= len(walk.node_labels):
+        first = walk.tree.first_positions[node]
+        for position in range(first, first + LEAF):
+            if table.labels[position] != ABSENT:
+                find(table.labels, position)
+        label = _leaf_label(table.labels, first)
+    else:
+        left, right = walk.node_labels[2 * node], walk.node_labels[2 * node + 1]
+        label = _shared_label(
+            find(table.labels, left) if left >= 0 else left,
+            find(table.labels, right) if right >= 0 else right,
+        )
+    if label != MIXED:
+        walk.node_labels[node] = label
+    return label
+
+
+@inlined
+def _may_win_tie(walk: Walk, search: Search, first_slot: int, lanes: int, node: int, gaps: Array) -> bool:
+    """Without this test, each of many copies of a row would visit all the others."""
+    while lanes:
+        lane, lanes = first_lane(lanes), lanes & (lanes - 1)
+        if precedes(
+            finished(walk.finish, gaps[lane]), walk.tree.lowest_rows[node], search, first_slot + lane, 0
+        ):
+            return True
+    return False
+
+
+@inlined
+def _push_children(walk: Walk, node: int, leader: int, height: int, packet: Packet) -> None:
+    """The child nearer to the leading lane goes on top."""
+    left, right = _box_gaps(walk, 2 * node, packet), _box_gaps(walk, 2 * node + 1, packet)
+    is_right_first = bits(right < left) >> leader & 1
+    if walk.tree.lowest_rows[2 * node + 1] < walk.tree.lowest_rows[2 * node]:
+        is_right_first = bits(right <= left) >> leader & 1
+    left_place, right_place = height + 1 - is_right_first, height + is_right_first
+    packet.nodes[left_place], packet.nodes[right_place] = 2 * node, 2 * node + 1
+    store(packet.gaps, (left_place, 0), left)
+    store(packet.gaps, (right_place, 0), right)
+
+
+@inlined
+def _box_gaps(walk: Walk, node: int, packet: Packet) -> Vec:
+    folded = full(0, LEAF, np.float64)
+    for column in range(len(packet.queries)):
+        values = load(packet.queries, (column, 0), LEAF)
+        low, high = item(walk.tree.boxes, (node, 0, column)), item(walk.tree.boxes, (node, 1, column))
+        folded = _fold(walk.fold, folded, values - minimum(maximum(values, low), high))
+    return folded
+
+
+@inlined
+def _fold(fold: int, folded: Vec, gaps: Vec) -> Vec:
+    if fold == _SQUARES:
+        return fma(gaps, gaps, folded)
+    return folded + absolute(gaps) if fold == _ABSOLUTE else maximum(folded, absolute(gaps))
+
+
+@inlined
+def _visit_leaf(
+    walk: Walk,
+    table: Table,
+    search: Search,
+    first_slot: int,
+    lanes: int,
+    first: int,
+    label: int,
+    packet: Packet,
+) -> None:
+    while lanes:
+        lane, lanes = first_lane(lanes), lanes & (lanes - 1)
+        slot, own = first_slot + lane, item(packet.labels, lane)
+        is_one_set = search.goal == UNITE and label != MIXED
+        if search.goal == UNITE:
+            own = own_label(table, search, slot)
+            if is_one_set and own == find(table.labels, label):
+                continue
+        folded = full(0, LEAF, np.float64)
+        for column in range(len(packet.queries)):
+            gaps = load(walk.tree.columns, (column, first), LEAF) - item(packet.queries, (column, lane))
+            folded = _fold(walk.fold, folded, gaps)
+        wanted = bits(folded <= item(packet.reaches, lane)) & eligible(table, own, first, folded)
+        store(packet.folded, 0, folded)
+        while wanted:
+            chosen = first_lane(wanted)
+            if search.goal not in (COUNT, UNITE) and wanted & (wanted - 1):
+                chosen = _least_of(folded, wanted)  # Nearest first, so that the bound falls at once.
+            offer(table, search, slot, first + chosen, finished(walk.finish, item(packet.folded, chosen)))
+            wanted &= ~(1 << chosen)
+            packet.reaches[lane] = new_reach = reach(walk.finish, search, slot)
+            wanted &= bits(folded <= new_reach)
+
+
+@inlined
+def _least_of(values: Vec, mask: int) -> int:
+    is_masked = ((full(1, LEAF, np.int32) << lane_numbers(values)) & mask) != 0
+    lane: int = first_lane(bits(values == least(where(is_masked, values, np.inf))) & mask)
+    return lane

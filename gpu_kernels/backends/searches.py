@@ -1,0 +1,102 @@
+"""The primitives of `interface/neighbors.py` as requests to one search, which each backend implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from enum import IntEnum
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from gpu_kernels.backends.interface import Points
+from gpu_kernels.backends.interface.neighbors import BATCH_CELLS, NO_ROW, Found
+from gpu_kernels.common import Array, InputError, Progress
+from gpu_kernels.metrics import Core, Fold
+
+Report: TypeAlias = Callable[[float], None]
+
+ABSENT = -1  # the label of a row that no search may find
+MIXED = -2  # the label of a tree's node whose rows have several
+
+# Past this width a box lies near almost every query, and the tree rules out too little to pay for itself.
+MAX_TREE_FEATURES = 8
+_TREE_FOLDS = (Fold.SQUARES, Fold.ABSOLUTE, Fold.LARGEST)
+# Longer lists outlast more of Borůvka's rounds. They cost a tree more leaves, and a sweep next to nothing.
+_TREE_LIST, _SWEEP_LIST = 2, 16
+
+
+class Goal(IntEnum):
+    """What a search does with a row that it finds. search.cuh has the same numbers."""
+
+    NEAREST = 0  # Keep it if it is among the k nearest.
+    OUTSIDE = 1  # The same, with floors, unless it has the query's label.
+    COUNT = 2  # Count it.
+    UNITE = 3  # Unite its set with the query's.
+
+
+class Request(NamedTuple):
+    """Every array but `ceilings`, which is by label, has an entry for each row."""
+
+    goal: Goal
+    k: int = 1
+    limit: float = np.inf  # No row farther away is found.
+    enough: int = 0
+    is_query: Array | None = None
+    others: Points | None = None  # queries from another table
+    labels: Array | None = None
+    floors: Array | None = None
+    ceilings: Array | None = None
+
+    @property
+    def batch_size(self) -> int:
+        return max(1, BATCH_CELLS // self.k)
+
+
+def suits_tree(n_features: int, core: Core) -> bool:
+    return n_features <= MAX_TREE_FEATURES and core.fold in _TREE_FOLDS
+
+
+def report_part(report: Report, start: int, count: int, total: int) -> Report:
+    """A `Report` for items `start` to `start + count` of `total`."""
+    return lambda done: report((start + done * count) / total)
+
+
+class NeighborsBySearch(ABC):
+    def __init__(self, rows: Array, core: Core) -> None:
+        if len(rows) >= NO_ROW:
+            raise InputError("too_many_rows", f"A neighbour search takes at most {NO_ROW - 1:,} rows.")
+        self._uses_tree = suits_tree(rows.shape[1], core)
+
+    @abstractmethod
+    def _lists(self, request: Request, report: Report) -> Iterator[Found]:
+        """Serve NEAREST or OUTSIDE."""
+
+    @abstractmethod
+    def _tally(self, request: Request, report: Report) -> Array:
+        """Serve COUNT or UNITE: each row's count, or its set."""
+
+    def nearest(self, k: int, others: Points | None, progress: Progress) -> Iterator[Found]:
+        return self._lists(Request(Goal.NEAREST, k, others=others), partial(progress, "neighbours"))
+
+    def nearest_outside(
+        self, labels: Array, is_query: Array, floors: Array, ceilings: Array, progress: Progress
+    ) -> Iterator[Found]:
+        k = _TREE_LIST if self._uses_tree else _SWEEP_LIST
+        request = Request(Goal.OUTSIDE, k, is_query=is_query, labels=labels, floors=floors, ceilings=ceilings)
+        return self._lists(request, partial(progress, "neighbours"))
+
+    def count_within(self, eps: float, enough: int, progress: Progress) -> Array:
+        return self._tally(Request(Goal.COUNT, limit=eps, enough=enough), partial(progress, "counting"))
+
+    def unite_within(self, eps: float, is_member: Array, progress: Progress) -> Array:
+        request = Request(Goal.UNITE, limit=eps, is_query=is_member, labels=_member_labels(is_member))
+        return self._tally(request, partial(progress, "uniting"))
+
+    def nearest_member(self, eps: float, is_member: Array, progress: Progress) -> Iterator[Found]:
+        request = Request(Goal.NEAREST, limit=eps, is_query=~is_member, labels=_member_labels(is_member))
+        return self._lists(request, partial(progress, "borders"))
+
+
+def _member_labels(is_member: Array) -> Array:
+    """Each member is a set of its own."""
+    return np.where(is_member, np.arange(len(is_member), dtype=np.int32), np.int32(ABSENT))
