@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_kernels.backends.interface.neighbors import BATCH_CELLS, NO_ROW, Found, Neighbors
+from gpu_kernels.backends.interface.neighbors import BATCH_CELLS, Found, Neighbors
 from gpu_kernels.common import Array, InputError, Progress, no_progress
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
@@ -40,19 +40,22 @@ def nearest_rows(
 
 
 def nearest_batches(
-    data: Matrix, others: Array | None, metric: Metric, k: int, progress: Progress
+    data: Matrix, others: Array | None, metric: Metric, k: int, progress: Progress, basis: Array | None = None
 ) -> Iterator[Found]:
-    """`nearest_rows` in unsorted batches, whose size does not grow with k."""
+    """`nearest_rows` in unsorted batches, whose size does not grow with k.
+
+    `basis` is the one that `data` was made with, if any.
+    """
     check_neighbor_count("k", k, data.n_rows)
     if others is None:
-        return _complete_lists(neighbors_of(data, metric).nearest(k, None, progress))
-    second = Matrix(others, data.backend, basis=data.rows)
+        return neighbors_of(data, metric).nearest(k, None, progress)
+    second = Matrix(others, data.backend, basis=data.rows if basis is None else basis)
     if second.n_features != data.n_features:
         message = f"The two tables have {data.n_features} and {second.n_features} columns."
         raise InputError("width_mismatch", message)
     common = np.promote_types(*(side.points_for_pairs(metric).rows.dtype for side in (data, second)))
     points, queries = (side.points_as(metric.embedding, common) for side in (data, second))
-    return _complete_lists(points.neighbors(metric.core(data.n_features)).nearest(k, queries, progress))
+    return points.neighbors(metric.core(data.n_features)).nearest(k, queries, progress)
 
 
 def neighbors_of(data: Matrix, metric: Metric) -> Neighbors:
@@ -62,7 +65,7 @@ def neighbors_of(data: Matrix, metric: Metric) -> Neighbors:
 def kth_distances(neighbors: Neighbors, n_rows: int, k: int, progress: Progress) -> Array:
     """Each row's distance to its kth nearest row, counting itself as the first."""
     distances = np.empty(n_rows)
-    for found in _complete_lists(neighbors.nearest(k, None, progress)):
+    for found in neighbors.nearest(k, None, progress):
         distances[found.queries] = found.distances[:, 0]
     return distances
 
@@ -76,11 +79,3 @@ def search_bytes(n_rows: int, n_features: int, n_queries: int, k: int) -> int:
     """Peak host bytes of a search, beyond the rows themselves and what is kept of its answer."""
     per_row = n_features * _SEARCH_BYTES_PER_VALUE + _SEARCH_BYTES_PER_ROW
     return max(n_rows, n_queries) * per_row + min(n_queries * k, BATCH_CELLS + k) * _BYTES_PER_LIST_ENTRY
-
-
-def _complete_lists(batches: Iterator[Found]) -> Iterator[Found]:
-    for found in batches:
-        if len(short := found.queries[found.rows[:, 0] == NO_ROW]):
-            message = f"Row {short.min()} has a defined distance to fewer than {found.rows.shape[1]} rows."
-            raise InputError("undefined_distance", message)
-        yield found

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpu_kernels.algorithms.neighbors import neighbors_of, search_bytes
 from gpu_kernels.backends.interface.neighbors import Neighbors
-from gpu_kernels.common import Array, InputError, Progress, no_progress
+from gpu_kernels.common import Array, Progress, no_progress
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
@@ -51,9 +51,6 @@ def boruvka(neighbors: Neighbors, floors: Array, progress: Progress) -> Edges:
         for found in neighbors.nearest_outside(forest.labels, is_query, floors, ceilings, report):
             forest.learn(found)
         forest.join()
-        if forest.n_trees == n_trees:
-            message = f"The rows form {n_trees} groups with no defined distance between them."
-            raise InputError("undefined_distance", message)
 
     order = np.argsort(forest.weights)
     weights, ends = forest.weights[order], forest.ends[order]

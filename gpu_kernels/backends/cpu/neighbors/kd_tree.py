@@ -75,8 +75,9 @@ def _measure(
         first, end = index * size, min((index + 1) * size, len(keys))
         widest = _fit_box(tree.columns, first, end, tree.boxes[first_node + index])
         node_keys, node_bits, values = keys[first:end], key_bits[first:end], tree.columns[widest, first:end]
+        origin = values[len(values) // 2]  # so that an offset in the data takes up no bits
         for place in range(end - first):
-            node_keys[place] = values[place]
+            node_keys[place] = values[place] - origin
         for place in range(end - first):
             node_bits[place] = node_bits[place] & -size | place
 

@@ -1,0 +1,51 @@
+"""The k-nearest-neighbour classifier."""
+
+import numpy as np
+
+from gpu_kernels.algorithms.neighbors import check_neighbor_count, nearest_batches, search_bytes
+from gpu_kernels.common import Array, Progress, no_progress
+from gpu_kernels.matrix import Matrix
+from gpu_kernels.metrics import Metric
+
+
+def knn(
+    data: Matrix,
+    classes: Array,
+    metric: Metric,
+    k: int = 5,
+    *,
+    others: Array | None = None,
+    progress: Progress = no_progress,
+) -> Array:
+    """Return the commonest class among the k rows of `data` nearest to each row of `others`.
+
+    `classes` holds an integer for each row of `data`, and a tied vote goes to the lowest. Without `others`
+    the rows of `data` are classified, each with a vote of its own.
+    """
+    if classes.shape != (data.n_rows,) or classes.dtype.kind not in "iu":
+        raise ValueError("there must be one integer class for each row")
+    batches = nearest_batches(data, others, metric, k, progress)
+    predicted = np.empty(data.n_rows if others is None else len(others), classes.dtype)
+    for found in batches:
+        predicted[found.queries] = _commonest(classes[found.rows])
+    return predicted
+
+
+def check_knn(n_rows: int, k: int) -> None:
+    check_neighbor_count("k", k, n_rows)
+
+
+def knn_bytes(n_rows: int, n_features: int, k: int, n_others: int = 0) -> int:
+    """Peak host bytes, beyond the two tables themselves."""
+    n_queries = n_others or n_rows
+    return search_bytes(n_rows, n_features, n_queries, k) + 8 * n_queries
+
+
+def _commonest(votes: Array) -> Array:
+    """By the longest run in each sorted row, which needs no table of rows by classes."""
+    votes.sort(axis=1)
+    places = np.arange(votes.shape[1])
+    run_starts = np.zeros(votes.shape, np.intp)
+    run_starts[:, 1:] = (votes[:, 1:] != votes[:, :-1]) * places[1:]
+    run_lengths = places - np.maximum.accumulate(run_starts, axis=1)
+    return np.asarray(votes[np.arange(len(votes)), run_lengths.argmax(axis=1)])

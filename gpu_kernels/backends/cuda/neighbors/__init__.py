@@ -1,0 +1,46 @@
+"""Neighbour searches. A route proposes rows that may be near a query, and search.cuh settles each one."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpu_kernels.backends.cuda.arrays import ceil_div
+from gpu_kernels.backends.cuda.kernel import Source
+from gpu_kernels.backends.cuda.neighbors.search import new_search
+from gpu_kernels.backends.cuda.neighbors.sweep import TileSweep
+from gpu_kernels.backends.cuda.neighbors.walk import TreeWalk
+from gpu_kernels.backends.cuda.rows import DeviceRows
+from gpu_kernels.backends.interface.neighbors import Found
+from gpu_kernels.backends.searches import NeighborsBySearch, Report, Request
+from gpu_kernels.common import Array
+from gpu_kernels.metrics import Core
+
+_SOURCE = Source(__file__, "union_find.cu")
+_NAME_SETS, _THREADS = _SOURCE.kernel("name_sets"), _SOURCE.constant("THREADS")
+
+
+class CudaNeighbors(NeighborsBySearch):
+    def __init__(self, points: DeviceRows, core: Core) -> None:
+        super().__init__(points.rows, core)
+        self._gpu, self._n_rows = points.gpu, points.n_rows
+        self._route = TreeWalk(points, core) if self._uses_tree else TileSweep(points, core)
+
+    def _lists(self, request: Request, report: Report) -> Iterator[Found]:
+        search = new_search(self._gpu, request, self._n_rows)
+        if not self._uses_tree:  # A sweep costs the same under a ceiling, and its lists would be shorter.
+            search = search._replace(ceilings=None)
+        for batch in self._route.run(request, search, report):
+            arrays = batch.queries, batch.rows, batch.distances
+            yield Found(*(self._gpu.download(array) for array in arrays if array is not None))
+
+    def _tally(self, request: Request, report: Report) -> Array:
+        search = new_search(self._gpu, request, self._n_rows)
+        for _ in self._route.run(request, search, report):
+            pass
+        if search.counts is not None:
+            return self._gpu.download(search.counts)
+        roots = self._gpu.empty(self._n_rows, np.int32)
+        self._gpu.launch(
+            _NAME_SETS, ceil_div(len(roots), _THREADS), _THREADS, search.labels, len(roots), roots
+        )
+        return self._gpu.download(roots)

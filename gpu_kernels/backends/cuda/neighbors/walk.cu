@@ -1,0 +1,126 @@
+// walk: each query descends a k-d tree, nearer child first, and is offered the rows of the leaves in reach.
+//
+// Contract  The query in slot i is row picks[i] of source (any length, d), or row i if picks is null. fold is
+//           SQUARES, ABSOLUTE or LARGEST. node_labels is null if the search has no labels, and is otherwise
+//           filled with ABSENT, then set by `label_nodes`. See search.cuh for what becomes of a row.
+// Tile      A thread per query, and no shared memory. Queries come in tree order, so a warp's paths mostly
+//           agree and its reads coincide. The stack is one bit per level.
+// Numerics  All in double. A box is folded exactly as a row is, and rounding is monotone, so no row folds to
+//           less than its box.
+// Bound     The latency of dependent reads from cache.
+
+#include "../distances/folds.cuh"
+#include "kd_tree.cuh"
+
+__device__ __forceinline__ int shared_label(int left, int right) {
+  if (left == ABSENT) return right;
+  return right == left || right == ABSENT ? left : MIXED;
+}
+
+// A thread per leaf carries its label upwards, until it meets a thread that carries the same news.
+__global__ void __launch_bounds__(THREADS)
+label_nodes(Tree tree, const int* __restrict__ labels, int* node_labels) {
+  if (thread_number() >= tree.first_leaf) return;
+  const int leaf = tree.first_leaf + thread_number();
+  int label = ABSENT;
+  for (int i = 0; i < tree.leaf_size(leaf); i++) {
+    label = shared_label(label, labels[tree.order[tree.leaf_start(leaf) + i]]);
+  }
+  for (int node = leaf; node > 0 && label != ABSENT; node /= 2) {
+    const int earlier = atomicCAS(node_labels + node, ABSENT, label);
+    if (earlier == label || earlier == MIXED) break;
+    if (earlier != ABSENT) {
+      label = MIXED;
+      atomicExch(node_labels + node, MIXED);
+    }
+  }
+}
+
+// The root of a node's set. A node learns here that its rows have been united, and is then passed by.
+__device__ __forceinline__ int merged_label(const Tree& tree, int* parents, volatile int* node_labels,
+                                            int node) {
+  const auto root_of = [parents](int label) { return label < 0 ? label : find_root(parents, label); };
+  int label = node_labels[node];
+  if (label != MIXED) return root_of(label);
+  if (node < tree.first_leaf) {
+    label = shared_label(root_of(node_labels[2 * node]), root_of(node_labels[2 * node + 1]));
+  } else {
+    label = ABSENT;
+    for (int i = 0; i < tree.leaf_size(node) && label != MIXED; i++) {
+      label = shared_label(label, root_of(parents[tree.order[tree.leaf_start(node) + i]]));
+    }
+  }
+  if (label != MIXED) node_labels[node] = label;
+  return label;
+}
+
+struct Point {
+  double values[MAX_FEATURES];
+
+  // The fold to the nearest point of a box. A row is a box whose two corners are the same.
+  __device__ __forceinline__ double fold_to(const double* low, const double* high, int d, int fold) const {
+    double folded = 0;
+#pragma unroll
+    for (int column = 0; column < MAX_FEATURES; column++) {
+      if (column >= d) break;
+      const double gap = fabs(values[column] - Min()(Max()(values[column], low[column]), high[column]));
+      folded = fold == SQUARES ? fma(gap, gap, folded) : fold == ABSOLUTE ? folded + gap : Max()(folded, gap);
+    }
+    return folded;
+  }
+
+  __device__ __forceinline__ double fold_to(const Tree& tree, int node, int fold) const {
+    const double* low = tree.boxes + 2 * i64(node) * tree.d;
+    return fold_to(low, low + tree.d, tree.d, fold);
+  }
+};
+
+__global__ void __launch_bounds__(THREADS)
+walk(Tree tree, int* node_labels, bool is_first_part, const double* __restrict__ source,
+     const int* __restrict__ picks, int fold, Core core, Search search) {
+  const int slot = thread_number();
+  Query query(search, slot, is_first_part);
+  if (query.bound == DONE) return;
+  Point point;
+#pragma unroll
+  for (int column = 0; column < MAX_FEATURES; column++) {
+    point.values[column] = column < tree.d ? source[i64(picks ? picks[slot] : slot) * tree.d + column] : 0;
+  }
+
+  int node = 1;
+  u32 siblings_left = 0;  // Bit i is set if the node's ith ancestor has a sibling yet to be visited.
+  double gap = 0, reach = query.reach<double>(core.root, core.divisor);
+  while (query.bound != DONE) {
+    // Without the lowest row, each of many copies of a row would visit all the others.
+    bool enters = gap <= reach && query.wants(core.finish(gap), tree.lowest_rows[node]);
+    if (enters && node_labels) {
+      if (search.goal == UNITE) query.label = find_root(search.labels, query.label);
+      const int label =
+          search.goal == UNITE ? merged_label(tree, search.labels, node_labels, node) : node_labels[node];
+      enters = label != ABSENT && label != query.label;
+    }
+
+    if (enters && node < tree.first_leaf) {
+      const int left = 2 * node, right = left + 1;
+      const double left_gap = point.fold_to(tree, left, fold), right_gap = point.fold_to(tree, right, fold);
+      node = precedes(right_gap, tree.lowest_rows[right], left_gap, tree.lowest_rows[left]) ? right : left;
+      gap = Min()(left_gap, right_gap);
+      siblings_left = 2 * siblings_left + 1;
+      continue;
+    }
+    for (int i = 0; enters && i < tree.leaf_size(node); i++) {
+      const i64 position = tree.leaf_start(node) + i;
+      const double* row = tree.points + position * tree.d;
+      const double folded = point.fold_to(row, row, tree.d, fold);
+      if (folded > reach) continue;
+      query.offer(search, tree.order[position], core.finish(folded));
+      reach = query.reach<double>(core.root, core.divisor);
+    }
+
+    if (!siblings_left) break;
+    const int levels = __ffs(siblings_left) - 1;
+    node = (node >> levels) ^ 1;
+    siblings_left = (siblings_left >> levels) ^ 1;
+    gap = point.fold_to(tree, node, fold);
+  }
+}

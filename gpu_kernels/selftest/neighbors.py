@@ -1,0 +1,36 @@
+"""Checks of the neighbour searches, on the tree's route and on the sweep's."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
+
+from gpu_kernels.algorithms.dbscan import dbscan
+from gpu_kernels.algorithms.hdbscan import hdbscan
+from gpu_kernels.algorithms.spanning_tree import spanning_tree
+from gpu_kernels.backends.interface import Backend
+from gpu_kernels.matrix import Matrix
+from gpu_kernels.metrics import Metric
+from gpu_kernels.selftest.tools import Check, gaps_between, require_close, sample_rows
+
+_MIN_SAMPLES = 4
+
+
+def _check_neighbors(backend: Backend, n_features: int, dtype: DTypeLike) -> None:
+    rows = sample_rows(100, n_features, dtype)
+    data, between = Matrix(rows, backend), np.linalg.norm(gaps_between(rows, rows), axis=2)
+    cores = np.sort(between)[:, _MIN_SAMPLES - 1]
+    require_close(backend, "core distances", hdbscan(data, Metric(), _MIN_SAMPLES).core_distances, cores)
+    weights = np.sort(minimum_spanning_tree(between).data)
+    require_close(backend, "spanning tree", spanning_tree(data, Metric()).weights, weights)
+
+    eps = cores.mean()
+    fit, core = dbscan(data, Metric(), eps, _MIN_SAMPLES), cores <= eps
+    require_close(backend, "core rows", fit.core, core)
+    sets, labels = connected_components(between[core][:, core] <= eps)[1], fit.labels[core]
+    require_close(backend, "DBSCAN", labels[:, None] == labels, sets[:, None] == sets)
+
+
+CHECKS: dict[str, Check] = {
+    "neighbours": lambda backend: _check_neighbors(backend, 3, np.float64),
+    "wide neighbours": lambda backend: _check_neighbors(backend, 12, np.float32),
+}
