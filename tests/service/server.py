@@ -113,11 +113,11 @@ class Server:
         assert reply.status_code == 201, reply.text
         return reply.json()
 
-    def try_job(self, dataset, algorithm, *, wait=60, **fields):
+    def try_job(self, dataset, /, algorithm, *, wait=60, **fields):
         spec = {"algorithm": algorithm, **({"dataset": dataset["id"]} if dataset else {}), **fields}
         return self.http.post("/v1/jobs", json=spec, headers={"Prefer": f"wait={wait}"})
 
-    def submit(self, dataset, algorithm, *, wait=0, **fields):
+    def submit(self, dataset, /, algorithm, *, wait=0, **fields):
         reply = self.try_job(dataset, algorithm, wait=wait, **fields)
         assert reply.status_code == 201, reply.text
         return reply.json()
@@ -133,7 +133,7 @@ class Server:
             job = self.http.get(f"/v1/jobs/{job['id']}", headers={"Prefer": "wait=60"}).json()
         return job
 
-    def run(self, dataset, algorithm, **fields):
+    def run(self, dataset, /, algorithm, **fields):
         job = self.finish(self.submit(dataset, algorithm, wait=60, **fields))
         assert job["state"] == "succeeded", job["error"]
         return job

@@ -55,7 +55,9 @@ def _head(upload: Path) -> bytes:
 
 
 def _detect_encoding(head: bytes) -> str:
-    best = from_bytes(head, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    matches = from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
+    # The ranking is made for prose: it puts cp1252 first for a UTF-8 table with a few − signs.
+    best = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
     if best is None:
         raise InputError(
             "unreadable_file",

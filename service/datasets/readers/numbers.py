@@ -28,6 +28,8 @@ def _number_pattern(decimal: str) -> str:
 
 # Python's `re` and Arrow's RE2 read these alike.
 _NUMBER = {decimal: re.compile(_number_pattern(decimal)) for decimal in ".,"}
+# Counting these as missing would quietly drop, say, every negative value.
+_OTHER_NOTATION = re.compile(r"\([0-9][0-9.,]*\)|[0-9][0-9.,]*-|[–—][0-9.,]+|[－０-９．，]+")
 _NUMBER_WITH_UNIT = re.compile(r"\W{0,3}[0-9][0-9., ]*\s?[^0-9]{0,6}|[A-Z]{3} ?[0-9]+[.,][0-9.,]+")
 
 
@@ -138,6 +140,12 @@ def _parse_carefully(name: str, cells: pa.ChunkedArray, decimal: str) -> Parsed:
     examples = list(dict.fromkeys(text.take(stray[:1000]).to_pylist()))
     if 2 * len(stray) >= len(text) - text.null_count:
         return Parsed(cells, None, notes=[_kept_as_text(name, examples[0])])
+    if example := next(filter(_OTHER_NOTATION.fullmatch, examples), None):
+        raise InputError(
+            "unknown_notation",
+            f"Column {quoted(name)} holds {quoted(example)}. Write numbers in plain digits, and negative "
+            "ones with a leading minus.",
+        )
     message = (
         f"Column {quoted(name)} is numeric but for {counted(len(stray), 'cell')}, read as missing: "
         f"{listed(examples, 5)}, in row {listed(stray)}."

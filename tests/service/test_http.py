@@ -1,0 +1,139 @@
+"""What holds for every route: tokens, limits, error bodies and the OpenAPI document."""
+
+import json
+import re
+import sqlite3
+from contextlib import closing
+
+import httpx
+import pytest
+
+from tests.service.helpers import refusal
+
+
+@pytest.fixture(scope="module")
+def operations(server):
+    paths = server.get("/openapi.json").json()["paths"]
+    return [(method, path, operation) for path in paths for method, operation in paths[path].items()]
+
+
+def example_url(path, operation):
+    for parameter in operation.get("parameters", []):
+        if parameter["in"] == "path":
+            path = path.replace(f"{{{parameter['name']}}}", parameter["schema"]["examples"][0])
+    return path
+
+
+def test_every_v1_route_needs_a_token(server, operations):
+    with httpx.Client(base_url=server.url, trust_env=False) as stranger:
+        for method, path, operation in operations:
+            for headers in (
+                {},
+                {"Authorization": "Bearer wrong"},
+                {"Authorization": f"Basic {server.token}"},
+            ):
+                reply = stranger.request(method, example_url(path, operation), content="{", headers=headers)
+                if path.startswith("/v1"):
+                    assert refusal(reply, "unauthorized", 401)
+                    assert operation["security"]
+                else:
+                    assert reply.status_code == 200
+
+
+def test_every_example_works(server, operations):
+    ids = {}
+
+    def with_ids(text):
+        return re.sub("DATASET_ID|JOB_ID", lambda name: ids[name[0]], text)
+
+    # Creating comes first, and deleting last.
+    order = {"post /v1/datasets": 0, "post /v1/jobs": 1}
+    for method, path, operation in sorted(
+        operations, key=lambda item: order.get(f"{item[0]} {item[1]}", 2 + (item[0] == "delete"))
+    ):
+        bodies = [None]
+        if "requestBody" in operation:
+            examples = operation["requestBody"]["content"]["application/json"]["examples"]
+            bodies = [json.dumps(example["value"]) for example in examples.values()]
+        for body in bodies:
+            reply = server.http.request(
+                method,
+                with_ids(example_url(path, operation)),
+                json=body and json.loads(with_ids(body)),
+                headers={"Prefer": "wait=60"},
+            )
+            assert reply.is_success, (method, path, reply.text)
+            assert str(reply.status_code) in operation["responses"]
+            if body:
+                ids.setdefault("JOB_ID" if path == "/v1/jobs" else "DATASET_ID", reply.json()["id"])
+            if body and path == "/v1/jobs":
+                assert server.finish(reply.json())["state"] == "succeeded"
+
+
+def test_the_docs_page_needs_no_other_host(server):
+    links = re.findall(r'(?:src|href)="([^"]+)"', httpx.get(f"{server.url}/docs", trust_env=False).text)
+    assert len(links) >= 2
+    for link in links:
+        assert link.startswith("/")
+        assert httpx.get(server.url + link, trust_env=False).status_code == 200
+
+
+def test_each_algorithm_has_a_schema(server):
+    schemas = server.get("/v1/algorithms").json()
+    assert set(schemas) == {"kmeans", "gmm", "distances", "predict"}
+    assert set(schemas["kmeans"]["required"]) == {"algorithm", "dataset", "k"}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "",
+        "{",
+        "[]",
+        '{"algorithm": "kmeans", "dataset": "a", "k": NaN}',
+        '{"algorithm": "kmeans", "dataset": "a", "k": 2, "tol": Infinity}',
+        r'{"algorithm": "kmeans", "dataset": "\ud800", "k": 2}',
+        r'{"algorithm": "\ud800"}',
+        '{"algorithm": ["kmeans"]}',
+    ],
+)
+def test_a_malformed_job_is_a_422(server, body):
+    reply = server.http.post("/v1/jobs", content=body, headers={"Content-Type": "application/json"})
+    assert refusal(reply, "invalid_request")
+
+
+def test_a_job_sent_as_a_form_is_told_the_way_out(server):
+    assert "application/json" in refusal(server.http.post("/v1/jobs", data={"k": 2}), "invalid_request")
+
+
+def test_unknown_routes_are_problems_too(server):
+    assert refusal(server.http.get("/v1/nothing"), "not_found", 404)
+    assert refusal(server.http.put("/v1/jobs"), "method_not_allowed", 405)
+
+
+def test_a_body_past_the_limit_is_refused_with_or_without_a_stated_length(server):
+    block = b" " * 600_000
+    for content in (block * 2, iter([block, block])):
+        assert "JULEI_MAX_REQUEST" in refusal(server.http.post("/v1/jobs", content=content), "too_large", 413)
+    assert "JULEI_MAX_UPLOAD" in refusal(server.try_upload(iter([block] * 170)), "too_large", 413)
+    assert not list((server.data_dir / "staging").glob("*/upload"))
+
+
+def test_another_users_records_do_not_exist(server, points, operations):
+    dataset = server.upload("x\n1\n2\n")
+    job = server.run(dataset, "kmeans", k=1)
+    with closing(sqlite3.connect(server.data_dir / "julei.db")) as database, database:
+        database.execute("INSERT INTO users VALUES ('other', 'other', 0, '2026-01-01 00:00:00')")
+        for table, record in (("datasets", dataset), ("jobs", job)):
+            database.execute(f"UPDATE {table} SET owner_id = 'other' WHERE id = ?", [record["id"]])
+            database.commit()
+            assert record["id"] not in server.get(f"/v1/{table}").text
+    for method, path, operation in operations:
+        if "_id}" in path:
+            url = (
+                example_url(path, operation).replace("DATASET_ID", dataset["id"]).replace("JOB_ID", job["id"])
+            )
+            assert server.http.request(method, url).status_code == 404
+    assert server.try_job(dataset, "distances").status_code == 404
+    assert server.try_job(points, "distances", against=dataset["id"]).status_code == 404
+    assert server.try_job(points, "predict", job=job["id"]).status_code == 404

@@ -1,0 +1,85 @@
+"""Parts whose failures a running server cannot be made to show."""
+
+import errno
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from service import host, npy
+from service.database import Database, Table
+from service.exports.arrays import square_rows
+from service.parts import DatasetRecord, JobRecord
+from service.problems import StartError, problem_from
+from service.settings import Settings
+
+
+@pytest.fixture
+def database(tmp_path):
+    database = Database(tmp_path / "julei.db")
+    database.migrate()
+    yield database
+    database.close()
+
+
+def test_the_migrations_build_the_tables_that_the_code_declares(database):
+    assert {DatasetRecord.__table__, JobRecord.__table__} < set(Table.metadata.tables.values())
+    with database.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Table.metadata) == []
+
+
+def test_a_newer_database_is_refused(database):
+    with database.engine.begin() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = 'later'")
+    with pytest.raises(StartError, match="newer"):
+        database.migrate()
+
+
+@pytest.mark.parametrize(("cores", "workers", "threads"), [(344, 1, 64), (344, 8, 43), (2, 4, 1)])
+def test_workers_divide_the_cores_up_to_a_cap(monkeypatch, cores, workers, threads):
+    monkeypatch.setattr(host, "cpu_count", lambda: cores)
+    assert host.threads_per_worker(Settings(workers=workers)) == threads
+
+
+def test_a_cpu_quota_caps_the_threads(monkeypatch):
+    monkeypatch.setattr("dask.system._try_extract_cgroup_cpu_quota", lambda: (100_000, 100_000))
+    assert host.threads_per_worker(Settings()) == 1
+
+
+def test_workers_hand_their_thread_count_to_the_libraries(server):
+    worker = server.workers()[0]
+    assert psutil.Process(worker["pid"]).environ()["OPENBLAS_NUM_THREADS"] == str(worker["threads"])
+
+
+def test_a_full_disk_is_an_error_before_a_mapped_result_is_written(tmp_path, monkeypatch):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "posix_fallocate", full)
+    with pytest.raises(OSError, match="No space") as caught:
+        npy.allocate(tmp_path / "distances.npy", (10,), np.float64)
+    assert problem_from(caught.value)["code"] == "disk_full"
+
+
+def test_the_square_form_indexes_past_32_bits():
+    class Positions:
+        dtype = np.int64
+
+        def __getitem__(self, index):
+            return index
+
+    n = 100_000
+    last_row = square_rows(Positions(), n, n - 1, n)[0]
+    assert last_row[[0, 1, -2, -1]].tolist() == [n - 2, 2 * n - 4, n * (n - 1) // 2 - 1, 0]
+
+
+def test_every_setting_is_documented():
+    page = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
+    assert set(re.findall(r"JULEI_[A-Z_]+", page)) == {
+        f"JULEI_{name.upper()}" for name in Settings.model_fields
+    }

@@ -1,0 +1,269 @@
+"""A file gives the clean file's table, or a message that names the cause."""
+
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.service.helpers import as_csv, blobs, notes, refusal, roles
+
+HEADER = ["town", "area", "people"]
+ROWS = [["Genève", 15.93, 203856], ["Zürich", -87.5, 421878], ["Chur", 28.0, 36336]]
+CLEAN = as_csv(HEADER, ROWS)
+
+
+def table(server, dataset):
+    return server.get(f"/v1/datasets/{dataset['id']}/rows").json()
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        pytest.param(CLEAN, {}, id="clean"),
+        pytest.param(as_csv(HEADER, ROWS, ";"), {}, id="semicolons"),
+        pytest.param(as_csv(HEADER, ROWS, "\t"), {}, id="tabs"),
+        pytest.param(as_csv(HEADER, ROWS, ":"), {"delimiter": ":"}, id="stated delimiter"),
+        pytest.param(as_csv(HEADER, ROWS, ";").replace(".", ","), {}, id="decimal commas"),
+        pytest.param(CLEAN.replace("203856", '"203,856"'), {}, id="thousands"),
+        pytest.param(CLEAN.replace("-", "−"), {}, id="minus sign"),
+        pytest.param(CLEAN.replace("\n", "\r\n"), {}, id="crlf"),
+        pytest.param(CLEAN.replace("\n", "\r"), {}, id="cr"),
+        pytest.param(CLEAN.replace(",", " , "), {}, id="spaces"),
+        pytest.param(CLEAN.replace("\n", ",\n"), {}, id="trailing delimiter"),
+        pytest.param("\n" + CLEAN.replace("Chur", "\n  \n,,\nChur") + ",,\n\n", {}, id="empty rows"),
+        pytest.param(CLEAN.encode("utf-8-sig"), {}, id="bom"),
+        pytest.param(CLEAN.encode("utf-16"), {}, id="utf-16"),
+        pytest.param(CLEAN.encode("cp850"), {"encoding": "cp850"}, id="stated encoding"),
+        pytest.param("Swiss towns\n\n" + CLEAN, {"header_row": 2}, id="stated header"),
+    ],
+)
+def test_ways_to_write_one_table(server, content, options):
+    dataset = server.upload(content, "Towns.CSV", **options)
+    assert table(server, dataset) == {"columns": HEADER, "rows": ROWS}
+    assert roles(dataset) == {"town": "name", "area": "feature", "people": "feature"}
+
+
+@pytest.mark.parametrize(
+    ("content", "code", "named"),
+    [
+        ("", "empty_data", "empty"),
+        ("a,b\n", "empty_data", "no rows"),
+        ("a,b", "empty_data", "no rows"),
+        ("Swiss towns\n\n" + CLEAN, "ambiguous_header", "header_row=2"),
+        ("Swiss towns,,\n" + CLEAN, "ambiguous_header", "header_row=1"),
+        (CLEAN + "Source: a census\n", "ragged_row", "Source: a census"),
+        (CLEAN + "Total,-43.57,662070\n", "totals_row", "Total"),
+        (CLEAN.replace("-87.5", "(87.5)"), "unknown_notation", "(87.5)"),
+        ('a,b\n"1,234",5\n"2,500",6\n', "ambiguous_decimal", "decimal="),
+        ("x\n1,5\n2,25\n", "ambiguous_delimiter", "delimiter="),
+        ("a b\n1.5 2\n3 4\n", "unknown_delimiter", "spaces"),
+        ('x,note\n1,fine\n2,"open\n3,lost\n4,lost\n', "unclosed_quote", "row 1"),
+        ("id,a,b,c\na,0,1,2\nb,1,0,3\nc,2,3,0\n", "ambiguous_kind", "kind=table"),
+        (b"n,x\n" + b"a,1\n" * 30_000 + b"\xe9,2\n", "wrong_encoding", "encoding"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_doubtful_file_is_refused_with_its_cause(server, content, code, named):
+    assert named in refusal(server.try_upload(content), code)
+    assert not list((server.data_dir / "staging").glob("*/upload"))
+
+
+def test_options_settle_what_is_ambiguous(server):
+    text = 'a,b\n"1,234",5\n"2,500",6\n'
+    assert table(server, server.upload(text, decimal=","))["rows"] == [[1.234, 5], [2.5, 6]]
+    assert table(server, server.upload(text, decimal="."))["rows"] == [[1234, 5], [2500, 6]]
+    assert server.upload("0,1,2\n1,0,3\n2,3,0\n", kind="table")["n_rows"] == 3
+    assert table(server, server.upload("1,2\n3,4\n", header_row=0)) == {
+        "columns": ["1", "2"],
+        "rows": [[3, 4]],
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "code"),
+    [
+        ({"filename": "book.xlsx"}, "unsupported_format"),
+        ({"name_column": "absent"}, "unknown_column"),
+        ({"encoding": "zip"}, "invalid_request"),
+        ({"delimiter": "::"}, "invalid_request"),
+        ({"header_row": 99}, "empty_data"),
+        ({"delimeter": ";"}, "invalid_request"),
+        ({"filename": "a.npy"}, "unreadable_file"),
+        ({"filename": "a.json"}, "unreadable_file"),
+    ],
+)
+def test_bad_options(server, options, code):
+    assert refusal(server.try_upload(CLEAN, **options), code)
+
+
+def test_penguins_read_as_pandas_reads_them(server, penguins, penguins_csv):
+    expected = pd.read_csv(io.StringIO(penguins_csv)).select_dtypes("number")
+    page = server.get(f"/v1/datasets/{penguins['id']}/rows", limit=1000).json()
+    found = pd.DataFrame(page["rows"], columns=page["columns"])
+    np.testing.assert_array_equal(found[expected.columns].to_numpy(float), expected.to_numpy(float))
+    missing = {
+        column["name"]: column["missing"] for column in penguins["columns"] if column["role"] == "feature"
+    }
+    assert missing == expected.isna().sum().to_dict()
+    assert server.get(f"/v1/datasets/{penguins['id']}/rows", offset=343).json()["rows"] == page["rows"][343:]
+
+
+def test_a_file_of_many_blocks(server):
+    frame = pd.DataFrame(blobs(120_000, 4)).add_prefix("v")
+    frame.loc[119_990, "v2"] = np.nan
+    text = frame.to_csv(index=False, na_rep="n/a")
+    dataset = server.upload(text)
+    assert [column["missing"] for column in dataset["columns"]] == [0, 0, 1, 0]
+    job = server.run(dataset, "kmeans", k=3, scores=False)
+    exported = server.get(f"/v1/jobs/{job['id']}/table.csv").text
+    found = pd.read_csv(io.StringIO(exported))
+    pd.testing.assert_frame_equal(found[frame.columns], frame, check_exact=True)
+    np.testing.assert_array_equal(found["cluster"].fillna(-2), server.array(job, "labels"))
+    assert "oops" in notes(server.upload(text.replace("n/a", "oops")))["stray_text"]
+
+
+def test_no_header(server):
+    dataset = server.upload("1.5,2\n3,NA\n5,6\n")
+    assert table(server, dataset) == {"columns": ["x0", "x1"], "rows": [[1.5, 2], [3, None], [5, 6]]}
+    assert dataset["read"]["header_row"] is None
+
+
+@pytest.mark.parametrize("header", ["country,1990,2000", "gene,0,30", ",0,1"])
+def test_a_header_of_numbers(server, header):
+    dataset = server.upload(f"{header}\na,1.5,2.5\nb,3.5,4.5\n")
+    assert (dataset["n_rows"], list(roles(dataset))[1:]) == (2, header.split(",")[1:])
+
+
+@pytest.mark.parametrize(("heading", "first"), [("id", 1), ("", 0), ("Unnamed: 0", 0), ("sample_id", 500)])
+def test_an_id_column_names_the_rows_and_is_not_clustered(server, heading, first):
+    dataset = server.upload(
+        as_csv([heading, "a", "b", "c"], [[first + i, *row] for i, row in enumerate(blobs())])
+    )
+    assert list(roles(dataset).values()) == ["name", "feature", "feature", "feature"]
+    assert "names the rows" in notes(dataset)["name_column"]
+    job = server.run(dataset, "kmeans", k=3, init={"rows": [str(first + i) for i in range(3)]})
+    assert server.array(job, "labels").tolist() == [0, 1, 2] * 30
+
+
+def test_a_measurement_that_counts_upwards_stays_a_feature(server):
+    dataset = server.upload(as_csv(["x", "y"], [[i, i * i] for i in range(8)]))
+    assert roles(dataset) == {"x": "feature", "y": "feature"}
+    assert "counting_column" in notes(dataset)
+
+
+def test_r_writes_its_header_one_cell_short(server):
+    dataset = server.upload('"mpg"\t"wt"\n"Fiat"\t32.4\t2.2\n"Volvo"\t21.4\t2.78\n', "cars.tsv")
+    assert roles(dataset) == {"x0": "name", "mpg": "feature", "wt": "feature"}
+    assert table(server, dataset)["rows"] == [["Fiat", 32.4, 2.2], ["Volvo", 21.4, 2.78]]
+
+
+def test_text_with_many_levels_is_an_annotation(server):
+    dataset = server.upload(as_csv(["x", "tag"], [[i / 7, f"tag{i % 5000}"] for i in range(6000)]))
+    assert dataset["columns"][1] == {"name": "tag", "type": "nominal", "role": "annotation", "missing": 0}
+
+
+def test_codes_stay_as_typed_beside_a_missing_number(server):
+    dataset = server.upload("x,country,zip,key\n1,NA,01234,9007199254740993\nNA,FR,75001,1\n3,007,10115,2\n")
+    assert table(server, dataset)["rows"] == [
+        [1, "NA", "01234", "9007199254740993"],
+        [None, "FR", "75001", "1"],
+        [3, "007", "10115", "2"],
+    ]
+
+
+def test_gap_markers_are_missing_cells(server):
+    dataset = server.upload("x,y\n..,1\n-,2\n1.5,3\nn/a,4\n#N/A,5\n2.5,7\n")
+    assert dataset["columns"][0] == {"name": "x", "type": "interval", "role": "feature", "missing": 4}
+
+
+def test_stray_text_is_named_and_the_column_stays_a_feature(server):
+    dataset = server.upload("x,y\n1.5,1\n<0.1,3\n2.5,2\n3.5,9\n")
+    assert roles(dataset)["x"] == "feature"
+    assert "'<0.1', in row 1" in notes(dataset)["stray_text"]
+    job = server.run(dataset, "kmeans", k=2)
+    assert "Stray text in 'x'" in notes(job)["rows_left_out"]
+    assert "\n<0.1,3,\n" in server.get(f"/v1/jobs/{job['id']}/table.csv").text
+
+
+def test_numbers_with_units_are_named(server):
+    assert "'12%'" in notes(server.upload("x,share\n1,12%\n5,40%\n"))["numbers_kept_as_text"]
+
+
+def test_repeated_and_empty_headings_get_distinct_names(server):
+    assert list(roles(server.upload("a,a,,a_2\n1,2,3,4\n"))) == ["a", "a_3", "x2", "a_2"]
+
+
+def test_chinese_in_gb18030(server):
+    rows = [["中国", 1.5], ["美国", 2.5], ["阿根廷", 3.5]]
+    dataset = server.upload(as_csv(["国家", "人口"], rows).encode("gb18030"), "国家.csv")
+    assert table(server, dataset) == {"columns": ["国家", "人口"], "rows": rows}
+    assert dataset["name"] == "国家.csv"
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", ">f4", "i2", "u1", "?"])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_an_array_keeps_its_dtype(server, dtype, order):
+    array = np.array([[0, 1, 7], [3, 0, 5]], dtype, order=order)
+    dataset = server.upload(array)
+    assert dataset["dtype"] == array.dtype.name
+    assert table(server, dataset)["rows"] == array.tolist()
+    assert sorted(server.array(server.run(dataset, "kmeans", k=2), "centers").tolist()) == array.tolist()
+
+
+@pytest.mark.parametrize(
+    ("array", "code"),
+    [
+        (np.array([{"a": 1}]), "unreadable_file"),
+        (np.array(["a"]), "unsupported_dtype"),
+        (np.ones((2, 2), complex), "unsupported_dtype"),
+        (np.ones((2, 2, 2)), "unsupported_shape"),
+        (np.ones((0, 2)), "empty_data"),
+        (np.ones((1, 100_001)), "too_many_columns"),
+    ],
+)
+def test_arrays_that_are_no_table(server, array, code):
+    assert refusal(server.try_upload(array), code)
+
+
+def test_a_truncated_array_is_refused(server):
+    np.save(buffer := io.BytesIO(), blobs())
+    assert refusal(server.try_upload(buffer.getvalue()[:-8], "a.npy"), "unreadable_file")
+
+
+def test_json_in_its_forms(server):
+    reply = server.http.post("/v1/datasets", json={"name": "towns", "columns": HEADER, "rows": ROWS})
+    assert (reply.status_code, reply.json()["name"]) == (201, "towns")
+    assert server.get(reply.headers["location"]).json() == reply.json()
+    records = server.upload(json.dumps([dict(zip(HEADER, row, strict=True)) for row in ROWS]), "towns.json")
+    for dataset in (reply.json(), records):
+        assert table(server, dataset) == {"columns": HEADER, "rows": ROWS}
+    assert table(server, server.upload("[[1, null], [NaN, 2], [3, 4]]", "a.json"))["rows"][:2] == [
+        [1, None],
+        [None, 2],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        ({"rows": [[1, 2], [3]]}, "ragged_row"),
+        ({"columns": ["a"], "rows": [[1, 2]]}, "ragged_row"),
+        ({"rows": [[[1], 2]]}, "invalid_table"),
+        ({"rows": [[1]], "colums": ["a"]}, "invalid_table"),
+        ({"rows": []}, "empty_data"),
+    ],
+)
+def test_bad_json_tables(server, body, code):
+    assert refusal(server.http.post("/v1/datasets", json=body), code)
+
+
+def test_multipart(server):
+    dataset = server.http.post("/v1/datasets", files={"file": ("städte.csv", CLEAN.encode())}).json()
+    assert (dataset["name"], table(server, dataset)["rows"]) == ("städte.csv", ROWS)
+    misnamed = server.http.post("/v1/datasets", files={"data": ("a.csv", CLEAN.encode())})
+    assert "`file`" in refusal(misnamed, "invalid_form")
+    cut_short = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.csv"\r\n\r\nx\n1\n'
+    headers = {"Content-Type": "multipart/form-data; boundary=b"}
+    assert refusal(server.http.post("/v1/datasets", content=cut_short, headers=headers), "invalid_form")

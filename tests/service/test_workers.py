@@ -1,0 +1,110 @@
+"""GPU workers, their failures and the memory budget, with two stand-in GPUs, one of them broken."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.service.helpers import ENDLESS, blobs, cancel, start_endless
+from tests.service.server import Server, eventually
+
+# The marks of stand_in_gpu/sitecustomize.py.
+HANGS, CRASHES, LOSES_THE_DEVICE = 1001, 1002, 1003
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lab")
+    env = {
+        "PYTHONPATH": str(Path(__file__).with_name("stand_in_gpu")),
+        "STAND_IN_HANGING": str(folder / "hanging"),
+        "JULEI_MEMORY_BUDGET": "100MB",
+        "JULEI_IN_CONTAINER": "1",
+    }
+    with Server(folder, env=env) as server:
+        wait_for_workers(server)
+        yield server
+
+
+def wait_for_workers(server):
+    eventually(lambda: [worker["state"] for worker in server.workers()] == ["idle", "idle", "broken"])
+
+
+def marked(server, mark):
+    rows = blobs()
+    rows[0, 0] = mark
+    return server.upload(rows)
+
+
+def test_devices_and_their_problems_are_reported(lab):
+    assert "GPU cuda:0: Stand-in" in lab.log
+    assert "docker compose exec julei julei token" in lab.log
+    for text in (lab.log, lab.get("/v1/system").json()["gpu_problem"]):
+        assert "this card gives wrong answers" in text
+
+
+def test_auto_chooses_by_size(lab):
+    small, large = lab.upload(blobs()), lab.upload(blobs(100_000, 8))
+    assert lab.run(small, "kmeans", k=3)["device"] == "cpu"
+    assert lab.run(small, "kmeans", k=3, device="gpu")["device"] == "cuda:0"
+    assert lab.run(large, "kmeans", k=16, device="cpu")["device"] == "cpu"
+    jobs = [lab.run(large, "kmeans", k=16) for _ in range(2)]
+    assert [(job["device"], job["resident"]) for job in jobs] == [("cuda:0", False), ("cuda:0", True)]
+
+
+def test_jobs_that_do_not_fit_together_take_turns(lab):
+    dataset = lab.upload(blobs(400_000, 8))
+    first = start_endless(lab, dataset, device="cpu", standardize="range", covariance="diag")
+    second = lab.submit(dataset, "kmeans", wait=0.3, k=3, device="gpu", standardize="zscore")
+    assert first["estimate"]["memory_bytes"] + second["estimate"]["memory_bytes"] > 100e6
+    assert second["state"] == "queued"
+    cancel(lab, first)
+    assert lab.finish(second)["state"] == "succeeded"
+    assert lab.workers()[0]["memory"]["cached_bytes"] == 0  # The first job's rows had to make room.
+
+
+def test_cancelling_native_code_costs_its_neighbours_nothing(lab):
+    dataset = lab.upload(blobs())
+    neighbour = start_endless(lab, dataset, device="cpu")
+    stuck = lab.submit(marked(lab, HANGS), "kmeans", k=3, device="gpu")
+    behind = lab.submit(dataset, "gmm", **ENDLESS | {"tol": 1e-3}, device="gpu")
+    eventually(Path(lab.env["STAND_IN_HANGING"]).exists)
+    assert cancel(lab, stuck)["state"] == "cancelled"
+    assert lab.job(neighbour)["state"] == "running"
+    assert cancel(lab, neighbour)["attempts"] == 1
+    behind = lab.finish(behind)
+    assert (behind["state"], behind["attempts"]) == ("succeeded", 1)
+
+
+def test_a_job_that_keeps_killing_its_worker_fails_after_three_attempts(lab):
+    job = lab.finish(lab.submit(marked(lab, CRASHES), "kmeans", k=3, device="gpu"))
+    assert (job["state"], job["attempts"], job["error"]["code"]) == ("failed", 3, "worker_died")
+    wait_for_workers(lab)
+    assert len(list((lab.data_dir / "staging").iterdir())) == 1  # Dask's own folder
+
+
+def test_a_lost_device_restarts_its_worker(lab):
+    wait_for_workers(lab)
+    pid = lab.workers()[1]["pid"]
+    job = lab.submit(marked(lab, LOSES_THE_DEVICE), "kmeans", k=3, device="gpu")
+    eventually(lambda: "the GPU failed (illegal address)" in lab.log)
+    cancel(lab, job)
+    assert lab.run(lab.upload(blobs()), "kmeans", k=3, device="gpu")["attempts"] == 1
+    assert lab.workers()[1]["pid"] != pid
+
+
+@pytest.mark.skipif(find_spec("cupy") is None, reason="needs CuPy and a GPU")
+def test_a_real_gpu_agrees_with_the_cpu(tmp_path):
+    with Server(tmp_path) as server:
+        if len(server.workers()) == 1:
+            pytest.skip("needs a GPU")
+        dataset = server.upload(blobs(3000))
+        for algorithm, fields, array in (
+            ("kmeans", {"k": 3}, "centers"),
+            ("gmm", {"k": 3}, "covariances"),
+            ("distances", {}, "distances"),
+        ):
+            cpu, gpu = (server.run(dataset, algorithm, device=device, **fields) for device in ("cpu", "gpu"))
+            assert gpu["device"].startswith("cuda:")
+            np.testing.assert_allclose(server.array(gpu, array), server.array(cpu, array), atol=1e-8)
