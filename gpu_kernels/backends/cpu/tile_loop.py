@@ -7,6 +7,7 @@ exactly 0 and close pairs need no recheck.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpu_kernels.backends.cpu import strip
 from gpu_kernels.backends.cpu.elementary import exp, log
@@ -59,16 +60,21 @@ def pack_pairs(rows: Array, others: Array, core: Core) -> Pairs:
     dtype = np.dtype(np.float64 if is_wide else np.float32)
     padded = aligned_zeros((len(rows) + STRIP, n_features), dtype)
     padded[: len(rows)] = rows
-
-    lanes = WIDE_BYTES // dtype.itemsize
-    tiles = aligned_empty((round_up(len(others), lanes) // lanes, n_features, lanes), dtype)
-    by_row, n_whole = tiles.transpose(0, 2, 1), len(others) // lanes
-    by_row[:n_whole] = others[: n_whole * lanes].reshape(n_whole, lanes, n_features)
-    by_row[n_whole:] = 0
-    by_row[n_whole:, : len(others) % lanes] = others[n_whole * lanes :]
+    tiles = pack_tiles(others, dtype)
     settings = int(core.fold), core.root, float(core.divisor), float(core.p)
     columns = np.empty((0, 4)) if core.columns is None else core.columns.settings.copy()
     return Pairs(padded, tiles, len(rows), len(others), *settings, columns, view_table(core.table))
+
+
+def pack_tiles(rows: Array, dtype: DTypeLike) -> Array:
+    """The rows transposed into (tiles, d, lanes), the last tile padded with zeros."""
+    n_features, lanes = rows.shape[1], WIDE_BYTES // np.dtype(dtype).itemsize
+    tiles = aligned_empty((round_up(len(rows), lanes) // lanes, n_features, lanes), dtype)
+    by_row, n_whole = tiles.transpose(0, 2, 1), len(rows) // lanes
+    by_row[:n_whole] = rows[: n_whole * lanes].reshape(n_whole, lanes, n_features)
+    by_row[n_whole:] = 0
+    by_row[n_whole:, : len(rows) % lanes] = rows[n_whole * lanes :]
+    return tiles
 
 
 def row_ns(pairs: Pairs) -> float:
@@ -158,7 +164,12 @@ def _minkowski(rows: Array, row: int, others: Array, largest_gap: Vec, p: float)
 def _power(base: Vec, exponent: float) -> Vec:
     if exponent != int(exponent) or exponent > 1024:
         return where(base == 0, 0, exp(log(base) * exponent))
-    result, remaining = full(1, base, base), int(exponent)
+    return whole_power(base, int(exponent))
+
+
+@inlined
+def whole_power(base: Vec, exponent: int) -> Vec:
+    result, remaining = full(1, base, base), exponent
     while remaining:
         if remaining & 1:
             result *= base

@@ -32,9 +32,9 @@ LOOP_VARIANTS = [*((np.float32, fold) for fold in _FLOAT32_FOLDS), *((np.float64
 class Panels:
     """The tile loop's variant for one table and core, and the packing of rows for it."""
 
-    def __init__(self, points: DeviceRows, core: Core) -> None:
+    def __init__(self, points: DeviceRows, core: Core, *, always_wide: bool = False) -> None:
         self.gpu, self.n_features = points.gpu, points.n_features
-        is_narrow = points.rows.itemsize < 8 and points.n_features <= _MAX_FLOAT32_COLUMNS
+        is_narrow = points.rows.itemsize < 8 and points.n_features <= _MAX_FLOAT32_COLUMNS and not always_wide
         self.dtype = np.float32 if is_narrow and core.fold in _FLOAT32_FOLDS else np.float64
         self.variant = (self.dtype, core.fold)
         self.threads = _LOOP_THREADS[self.dtype]

@@ -1,0 +1,226 @@
+"""Soft-margin support vector machines, one against one, with scikit-learn's defaults and layouts.
+
+Pairs of classes come in the order (0, 1), (0, 2), …, (1, 2), …. A pair's decision value is positive for its
+first class; but with only two classes it is a vector, positive for the second.
+"""
+
+import math
+from dataclasses import dataclass
+from itertools import combinations
+from typing import get_args
+
+import numpy as np
+
+from gpu_kernels.algorithms.classes import checked_classes
+from gpu_kernels.algorithms.svm_dual import MAX_BLOCK_ROWS, DualSolver, Solution, collapse
+from gpu_kernels.backends.interface import Points
+from gpu_kernels.backends.interface.svm import KernelName, SvmKernel
+from gpu_kernels.common import Array, InputError, Progress, no_progress
+from gpu_kernels.matrix import Matrix
+from gpu_kernels.metrics import Metric
+
+# Each pair of classes is a fit of its own, and a column of decision values.
+MAX_CLASSES = 256
+MAX_DEGREE = 100
+# Products of C and kernel values, and the squares of their sums, must stay in range.
+_MAX_PENALTY = 1e30
+_MAX_KERNEL_VALUE = 1e100
+# The step limit for one pair of classes. It ends the fits that unscaled columns or a huge C make hopeless.
+_MIN_STEP_LIMIT = 50_000_000
+_STEPS_PER_ROW = 2_000
+
+
+@dataclass(frozen=True)
+class SvmOptions:
+    kernel: KernelName = "rbf"
+    C: float = 1.0
+    gamma: float | None = None  # by default 1 / (d × the variance of all cells); unused by linear
+    degree: int = 3  # used by poly alone
+    tol: float = 1e-3
+
+
+@dataclass(frozen=True)
+class SvmModel:
+    """All that `predict_svm` needs."""
+
+    kernel: KernelName
+    gamma: float
+    degree: int
+    classes: Array  # the codes that were seen, ascending
+    n_support: Array  # for each class
+    vectors: Array  # float64 (m, d): the support rows, class by class
+    weights: Array  # (m, classes − 1): each vector's signed α against every other class in turn
+    b: Array  # (pairs,)
+    w: Array  # (pairs, d) under the linear kernel; otherwise (0, d)
+
+
+@dataclass(frozen=True)
+class SvmPrediction:
+    predictions: Array  # class codes, int32 (n,)
+    decision_values: Array  # (n,) with two classes, else (n, pairs)
+
+
+@dataclass(frozen=True)
+class SvmFit:
+    model: SvmModel
+    predictions: Array
+    decision_values: Array
+    support_rows: Array  # ascending
+    n_iter: int  # the work done over all pairs, in SMO steps
+    converged: bool  # False if some pair ran out of steps or digits: standardise the columns, or lower C
+
+
+def check_svm(options: SvmOptions, metric: Metric | None = None) -> None:
+    """Refuse what can be refused without the data."""
+    if metric is not None and metric.name not in ("euclidean", "sqeuclidean"):
+        message = f"An SVM compares numeric rows by its kernel, not by {metric.name}. knn takes any metric."
+        raise InputError("unsupported_metric", message)
+    if options.kernel not in get_args(KernelName):
+        raise InputError("unknown_kernel", f"{options.kernel!r} is not one of {get_args(KernelName)}.")
+    if not 0 < options.C <= _MAX_PENALTY:
+        raise InputError("invalid_c", f"C is {options.C}; it must be positive and at most {_MAX_PENALTY:g}.")
+    if options.gamma is not None and not 0 < options.gamma < math.inf:
+        raise InputError("invalid_gamma", f"gamma is {options.gamma}; it must be positive and finite.")
+    if not 1 <= options.degree <= MAX_DEGREE:
+        message = f"degree is {options.degree}; it must lie between 1 and {MAX_DEGREE}."
+        raise InputError("invalid_degree", message)
+    if not 0 < options.tol <= 1:
+        raise InputError("invalid_tol", f"tol is {options.tol}; it must be positive and at most 1.")
+
+
+def svm_peak_bytes(n_rows: int, n_features: int, n_classes: int = 2) -> int:
+    """Host memory beyond the rows, for a fit or a prediction, if every row is a support vector."""
+    n_pairs = n_classes * (n_classes - 1) // 2
+    per_row = 6 * n_features + n_pairs + 5 * n_classes + 24
+    return 8 * (n_rows * per_row + 2 * min(n_rows, MAX_BLOCK_ROWS) ** 2 + n_pairs * n_features)
+
+
+def svm(data: Matrix, classes: Array, options: SvmOptions, progress: Progress = no_progress) -> SvmFit:
+    """Fit to one integer class code for each row."""
+    check_svm(options)
+    codes, class_of_row = checked_classes(classes, data.n_rows)
+    if not 2 <= len(codes) <= MAX_CLASSES:
+        message = f"An SVM needs from 2 to {MAX_CLASSES} classes; the class column has {len(codes)}."
+        raise InputError("invalid_classes", message)
+    points = data.points()
+    kernel = _choose_kernel(points, options)
+    _require_kernel_range(kernel, points)
+    members = [np.flatnonzero(class_of_row == code) for code in range(len(codes))]
+    pairs = list(combinations(range(len(codes)), 2))
+
+    weights, biases, normals = np.zeros((data.n_rows, len(codes) - 1)), [], []
+    n_iter, converged = 0, True
+    for done, (first, second) in enumerate(pairs):
+
+        def report(stage: str, fraction: float, done: int = done) -> None:
+            progress(stage, (done + fraction) / len(pairs))
+
+        rows = np.concatenate([members[first], members[second]])
+        signs = np.where(class_of_row[rows] == (first if len(codes) > 2 else second), 1.0, -1.0)
+        solution, normal = _fit_pair(data, rows, signs, kernel, options, report)
+        weights[rows, np.where(class_of_row[rows] == first, second - 1, first)] = solution.weights
+        biases.append(solution.bias)
+        normals.append(normal)
+        n_iter, converged = n_iter + solution.n_steps, converged and solution.converged
+
+    support_rows = np.flatnonzero(weights.any(axis=1))
+    by_class = support_rows[np.argsort(class_of_row[support_rows], kind="stable")]
+    n_support = np.bincount(class_of_row[support_rows], minlength=len(codes))
+    support = data.rows[by_class].astype(np.float64, copy=False), weights[by_class]
+    model = SvmModel(*kernel, codes, n_support, *support, np.array(biases), np.concatenate(normals))
+
+    if len(codes) > 2 or kernel.name == "linear":
+        values = _decision_values(points, model, progress)
+    else:
+        # The solver has them already. Only those that rounding could flip are computed as a prediction's are.
+        values = np.empty((data.n_rows, 1))
+        values[rows, 0] = solution.decision_values
+        if len(close := np.flatnonzero(np.abs(values) <= solution.drift)):
+            values[close] = _decision_values(data.backend.load(points.rows[close]), model, progress)
+    found = _vote(values, codes)
+    return SvmFit(model, found.predictions, found.decision_values, support_rows, n_iter, converged)
+
+
+def predict_svm(data: Matrix, model: SvmModel, progress: Progress = no_progress) -> SvmPrediction:
+    if data.n_features != model.vectors.shape[1]:
+        message = f"The model has {model.vectors.shape[1]} columns and the data {data.n_features}."
+        raise InputError("width_mismatch", message)
+    _require_kernel_range(SvmKernel(model.kernel, model.gamma, model.degree), data.points())
+    return _vote(_decision_values(data.points(), model, progress), model.classes)
+
+
+def _choose_kernel(points: Points, options: SvmOptions) -> SvmKernel:
+    if options.kernel == "linear":
+        return SvmKernel("linear")
+    summary = points.summary
+    variance = float(summary.variance.mean() + (summary.mean - summary.mean[0]).var())
+    default_gamma = 1 / (len(summary.mean) * variance) if variance else 1.0
+    degree = options.degree if options.kernel == "poly" else 1
+    return SvmKernel(options.kernel, options.gamma or default_gamma, degree)
+
+
+def _require_kernel_range(kernel: SvmKernel, points: Points) -> None:
+    reach = np.maximum(-points.summary.low, points.summary.high)
+    base = kernel.gamma * float(np.square(reach).sum())
+    if kernel.name != "rbf" and base > _MAX_KERNEL_VALUE ** (1 / kernel.degree):
+        raise InputError(
+            "out_of_range",
+            f"The {kernel.name} kernel could pass {_MAX_KERNEL_VALUE:g} on these rows. "
+            f"Standardise the columns{', or lower gamma or degree' if kernel.name == 'poly' else ''}.",
+        )
+
+
+def _fit_pair(
+    data: Matrix, rows: Array, signs: Array, kernel: SvmKernel, options: SvmOptions, progress: Progress
+) -> tuple[Solution, Array]:
+    """The solution, and its part of the model's `w`."""
+    max_steps = max(_MIN_STEP_LIMIT, _STEPS_PER_ROW * len(rows))
+    solver = DualSolver(data.backend, kernel, options.tol, max_steps, progress)
+    if kernel.name != "linear":
+        return solver.solve(data.rows[rows], signs, options.C), np.empty((0, data.n_features))
+    # A shift of the rows changes only the bias, and centred rows' dot products keep their digits.
+    origin = data.points().summary.mean
+    centered = data.rows[rows] - origin
+    solution = solver.solve(centered, signs, options.C)
+    normal, _ = collapse(kernel, centered, solution.weights[:, None])
+    return solution._replace(bias=solution.bias - float((normal * origin).sum())), normal
+
+
+def _decision_values(points: Points, model: SvmModel, progress: Progress) -> Array:
+    """(n, pairs)."""
+    machine, kernel = points.svm(), SvmKernel(model.kernel, model.gamma, model.degree)
+    n_classes, stops = len(model.classes), np.cumsum(model.n_support)
+    pair_of = np.zeros((n_classes, n_classes), np.int64)
+    pair_of[np.triu_indices(n_classes, 1)] = np.arange(len(model.b))
+    pair_of += pair_of.T
+    values = np.tile(model.b, (len(points.rows), 1))
+    for code in range(n_classes):
+
+        def report(_: str, fraction: float, code: int = code) -> None:
+            progress("predict", (code + fraction) / n_classes)
+
+        if kernel.name == "linear":
+            pairs = pair_of[code, code + 1 :]
+            vectors, weights = model.w[pairs], np.eye(len(pairs))
+        else:
+            # One pass over a class's vectors serves all of its pairs.
+            pairs, own = (
+                np.delete(pair_of[code], code),
+                slice(stops[code] - model.n_support[code], stops[code]),
+            )
+            vectors, weights = model.vectors[own], model.weights[own]
+        if len(vectors):
+            values[:, pairs] += machine.weighted_sums(kernel, vectors, weights, report)
+    return values
+
+
+def _vote(values: Array, codes: Array) -> SvmPrediction:
+    """As in LIBSVM, a value of 0 votes for the later class, and a tie of votes goes to the earliest."""
+    if len(codes) == 2:
+        return SvmPrediction(codes[(values[:, 0] >= 0).astype(np.intp)], values[:, 0])
+    votes, start = np.zeros((len(values), len(codes)), np.int16), 0
+    for first in range(len(codes) - 1):
+        wins = values[:, start : (start := start + len(codes) - 1 - first)] > 0
+        votes[:, first] += wins.sum(axis=1)
+        votes[:, first + 1 :] += ~wins
+    return SvmPrediction(codes[votes.argmax(axis=1)], values)

@@ -1,0 +1,198 @@
+"""The dual problem of a two-class support vector machine, by two-level SMO.
+
+Row i has a sign y = ±1 and a weight w = yα between `low` and `high`: 0 and C, or −C and 0. The weights sum
+to 0. Its residual is y − Σ K(i, j) w[j]. At the optimum one number, the bias, is no less than the residual
+of any row whose weight can rise, and no more than that of any whose weight can fall. The gap is by how
+much that fails.
+
+Each round takes the block of rows that most violate this, optimises it on the host, and has the backend
+update the other rows' residuals. Rows that look settled sit out, and catch up later in one pass.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_kernels.backends.interface import Backend
+from gpu_kernels.backends.interface.svm import Svm, SvmKernel
+from gpu_kernels.common import Array, Progress
+
+_FIRST_BLOCK_ROWS = 512
+MAX_BLOCK_ROWS = 2048
+# Blocks that keep coming back to the same rows are too small to hold all those that pull on each other.
+_VISITS_BEFORE_GROWTH = 8
+# A block that leaves rows out is solved to this share of the gap. The next would undo anything closer.
+_BLOCK_GAP_SHARE = 0.1
+# The rows that sit out are chosen afresh when the gap has fallen to this share.
+_PHASE_GAP_SHARE = 0.2
+# Residuals whose rounding may pass this share of the tolerance are not trusted.
+_DRIFT_SHARE = 0.1
+_MAX_REFRESHES = 3
+_SMO_STEPS_PER_ROW = 20
+_MAX_BLOCK_STEPS = 1_000_000
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+class Solution(NamedTuple):
+    weights: Array
+    bias: float
+    decision_values: Array  # of the rows, as the updates left them
+    drift: float  # a bound on those values' rounding
+    n_steps: int
+    converged: bool
+
+
+@dataclass
+class _Dual:
+    """Each row's part of the state."""
+
+    weights: Array
+    residuals: Array
+    low: Array
+    high: Array
+
+    def take(self, rows: Array) -> "_Dual":
+        return _Dual(self.weights[rows], self.residuals[rows], self.low[rows], self.high[rows])
+
+    def rising(self) -> Array:
+        return np.where(self.weights < self.high, self.residuals, -np.inf)
+
+    def falling(self) -> Array:
+        return np.where(self.weights > self.low, self.residuals, np.inf)
+
+    def gap(self) -> float:
+        return float(self.rising().max() - self.falling().min())
+
+    def bias(self) -> float:
+        is_free = (self.low < self.weights) & (self.weights < self.high)
+        if is_free.any():
+            return float(self.residuals[is_free].mean())
+        return float(self.rising().max() + self.falling().min()) / 2
+
+
+class DualSolver:
+    def __init__(
+        self, backend: Backend, kernel: SvmKernel, tolerance: float, max_steps: int, progress: Progress
+    ) -> None:
+        self._backend, self._kernel, self._tolerance = backend, kernel, tolerance
+        self._max_steps, self._progress = max_steps, progress
+        self._block_rows, self._patience = _FIRST_BLOCK_ROWS, _SMO_STEPS_PER_ROW
+        self._n_steps, self._fraction = 0, 0.0
+        self._travel, self._largest_value = (
+            0.0,
+            0.0,
+        )  # Σ |moves| and the largest K so far, which bound rounding
+
+    def solve(self, rows: Array, signs: Array, penalty: float) -> Solution:
+        """Both signs must occur."""
+        bounds = penalty * signs
+        dual = _Dual(np.zeros(len(rows)), signs.copy(), np.minimum(bounds, 0), np.maximum(bounds, 0))
+        for _ in range(_MAX_REFRESHES):
+            self._descend(rows, dual)
+            drift = self._travel * self._largest_value * sum(rows.shape) * _EPSILON
+            if drift < _DRIFT_SHARE * self._tolerance:
+                break
+            # The updates' rounding could hide a violation, so sum the residuals afresh.
+            dual.residuals = signs - self._effect(self._load(rows), rows, dual.weights)
+            if dual.gap() < self._tolerance:
+                break
+        bias, converged = dual.bias(), dual.gap() < self._tolerance
+        return Solution(dual.weights, bias, signs - dual.residuals + bias, drift, self._n_steps, converged)
+
+    def _descend(self, rows: Array, dual: _Dual) -> None:
+        while (gap := dual.gap()) >= self._tolerance and self._n_steps < self._max_steps:
+            rising, falling = dual.rising(), dual.falling()
+            is_active = (rising >= falling.min()) | (falling <= rising.max())
+            is_active |= len(rows) <= self._block_rows
+            active, resting = np.flatnonzero(is_active), np.flatnonzero(~is_active)
+            part, active_rows = dual.take(active), rows[active]
+            self._narrow_gap(active_rows, part, max(_PHASE_GAP_SHARE * gap, self._tolerance))
+            moves = part.weights - dual.weights[active]
+            if not moves.any():
+                break  # The steps are lost in rounding.
+            dual.weights[active], dual.residuals[active] = part.weights, part.residuals
+            if len(resting):
+                dual.residuals[resting] -= self._effect(self._load(rows[resting]), active_rows, moves)
+
+    def _narrow_gap(self, rows: Array, dual: _Dual, target: float) -> None:
+        machine, kept, rows_visited = self._load(rows), np.empty(0, np.int64), 0
+        while (gap := dual.gap()) >= target and self._n_steps < self._max_steps:
+            # The gap starts at 2, and falls about geometrically.
+            self._fraction = max(self._fraction, np.log(gap / 2) / np.log(self._tolerance / 2))
+            self._report()
+            block, kept = _choose_block(dual, kept, self._block_rows)
+            part, gram = dual.take(block), machine.gram(self._kernel, block)
+            self._largest_value = max(self._largest_value, float(gram.diagonal().max()))
+            if _EPSILON * np.abs(part.weights * gram.diagonal()).max() > gap:
+                return  # The residuals are all rounding.
+            share = _BLOCK_GAP_SHARE if len(block) < len(rows) else 0
+            n_steps = self._solve_block(gram, part, max(share * gap, self._tolerance / 2))
+            # A round counts for at least its rows, so that the limit bounds the rounds too.
+            self._n_steps += max(n_steps, len(block))
+            moves = part.weights - dual.weights[block]
+            if not moves.any():
+                return
+            dual.weights[block] = part.weights
+            dual.residuals -= self._effect(machine, rows[block], moves)
+            if (rows_visited := rows_visited + len(block)) > _VISITS_BEFORE_GROWTH * len(rows):
+                self._block_rows, rows_visited = min(2 * self._block_rows, MAX_BLOCK_ROWS), 0
+
+    def _solve_block(self, gram: Array, dual: _Dual, tolerance: float) -> int:
+        """By SMO, whose steps are cheap; and if that crawls, by pivoting. Returns the work, in SMO steps."""
+        from gpu_kernels.host.active_set import pivot_block
+        from gpu_kernels.host.smo import optimise_block
+
+        problem = gram, dual.weights, dual.residuals, dual.low, dual.high, tolerance
+        patience = min(self._patience * len(gram), _MAX_BLOCK_STEPS)
+        if (n_steps := optimise_block(*problem, patience)) < patience:
+            return n_steps
+        if (pivot_work := pivot_block(*problem, _MAX_BLOCK_STEPS)) >= _MAX_BLOCK_STEPS:
+            self._patience *= 4  # Pivoting is slow too when many weights are free.
+        return n_steps + pivot_work
+
+    def _effect(self, machine: Svm, rows: Array, moves: Array) -> Array:
+        """How the machine's rows' kernel sums change when the weights of `rows` move."""
+        moved = np.flatnonzero(moves)
+        vectors, weights = collapse(self._kernel, rows[moved], moves[moved, None])
+        self._travel += float(np.abs(moves).sum())
+        return machine.weighted_sums(self._kernel, vectors, weights, lambda *_: self._report())[:, 0]
+
+    def _load(self, rows: Array) -> Svm:
+        return self._backend.load(rows).svm()
+
+    def _report(self) -> None:
+        self._progress("train", min(max(self._fraction, self._n_steps / self._max_steps), 1.0))
+
+
+def collapse(kernel: SvmKernel, vectors: Array, weights: Array) -> tuple[Array, Array]:
+    """Under the linear kernel, one vector does the work of all. `weights` is (m, 1)."""
+    vectors = vectors.astype(np.float64, copy=False)
+    if kernel.name != "linear":
+        return vectors, weights
+    # Not BLAS, whose rounding may depend on its threads.
+    return np.einsum("md,mt->td", vectors, weights), np.ones((1, 1))
+
+
+def _choose_block(dual: _Dual, kept: Array, size: int) -> tuple[Array, Array]:
+    """The rows `kept` and the worst violators on each side; and the rows to keep for the next block.
+
+    Keeping a block's newcomers for one more round stops successive blocks from undoing each other.
+    """
+    if len(dual.weights) <= size:
+        return np.arange(len(dual.weights)), kept
+    count = (size - len(kept)) // 2
+    rising, falling = dual.rising(), dual.falling()
+    rising[kept], falling[kept] = -np.inf, np.inf
+    fresh = np.union1d(_least(-rising, count), _least(falling, count))
+    block = np.union1d(kept, fresh)
+    return block, fresh[: size // 2]
+
+
+def _least(values: Array, count: int) -> Array:
+    """Where the `count` least finite values are. Ties go to the lowest index."""
+    threshold = np.partition(values, count - 1)[count - 1]
+    below = np.flatnonzero(values < threshold)
+    if np.isinf(threshold):
+        return below
+    return np.concatenate([below, np.flatnonzero(values == threshold)[: count - len(below)]])

@@ -1,0 +1,64 @@
+"""Kernel values from four vectors to a tile of rows, stored or summed while they are in registers.
+
+The RBF kernel sums coordinate gaps, not norms and dot products, so an offset in the data costs no digits.
+"""
+
+from typing import NamedTuple
+
+from gpu_kernels.backends.cpu import strip
+from gpu_kernels.backends.cpu.elementary import exp
+from gpu_kernels.backends.cpu.jit import inlined, kernel
+from gpu_kernels.backends.cpu.simd import Vec, fma, item, load, store, store_lanes, wide_zero
+from gpu_kernels.backends.cpu.strip import STRIP, four_from, strip_sums
+from gpu_kernels.backends.cpu.tile_loop import whole_power
+from gpu_kernels.common import Array
+
+
+class Formula(NamedTuple):
+    is_rbf: bool
+    gamma: float
+    degree: int
+
+
+@kernel
+def store_values(start: int, stop: int, formula: Formula, vectors: Array, tiles: Array, out: Array) -> None:
+    """Fill the columns of `out` that the tiles `start:stop` cover. It has a row for each unpadded vector."""
+    n_vectors, n_rows = out.shape
+    for tile in range(start, stop):
+        first_row = tile * tiles.shape[2]
+        for first in range(0, n_vectors, STRIP):
+            a, b, c, d = _fold_strip(formula, vectors, first, tiles[tile])
+            for vector in range(first, min(first + STRIP, n_vectors)):
+                store_lanes(out, (vector, first_row), _finish(formula, a), 0, n_rows - first_row)
+                a, b, c = b, c, d
+
+
+@kernel
+def add_weighted(
+    start: int, stop: int, formula: Formula, vectors: Array, weights: Array, tiles: Array, sums: Array
+) -> None:
+    """Add each vector's kernel values, times each of its weights, to `sums` (tiles, weights, lanes)."""
+    for tile in range(start, stop):
+        for first in range(0, len(vectors), STRIP):
+            a, b, c, d = _fold_strip(formula, vectors, first, tiles[tile])
+            for vector in range(first, first + STRIP):
+                values = _finish(formula, a)
+                for column in range(weights.shape[1]):
+                    so_far = load(sums, (tile, column, 0), values)
+                    store(sums, (tile, column, 0), fma(values, item(weights, (vector, column)), so_far))
+                a, b, c = b, c, d
+
+
+@inlined
+def _fold_strip(formula: Formula, vectors: Array, first: int, tile: Array) -> tuple[Vec, Vec, Vec, Vec]:
+    zero, n_features = wide_zero(tile), vectors.shape[1]
+    if formula.is_rbf:
+        return strip_sums(strip.SQUARED_GAP, vectors, four_from(first), tile, 0, 0, n_features, zero)
+    return strip_sums(strip.PRODUCT, vectors, four_from(first), tile, 0, 0, n_features, zero)
+
+
+@inlined
+def _finish(formula: Formula, folded: Vec) -> Vec:
+    if formula.is_rbf:
+        return exp(folded * -formula.gamma)
+    return whole_power(folded * formula.gamma, formula.degree)

@@ -1,0 +1,62 @@
+"""Kernel values on the shared tile loop: stored for a block of rows, or summed against weighted vectors."""
+
+import numpy as np
+
+from gpu_kernels.backends.cuda.arrays import DeviceArray
+from gpu_kernels.backends.cuda.distances.panels import TILE, Panels
+from gpu_kernels.backends.cuda.kernel import Source
+from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
+from gpu_kernels.backends.interface.svm import SvmKernel
+from gpu_kernels.common import Array, Progress
+from gpu_kernels.metrics import Core, Fold
+
+_SOURCE = Source(__file__, "kernel_values.cu")
+_PRODUCTS = _SOURCE.constant("PRODUCTS")
+_STORE = _SOURCE.kernel("store_kernel_values", [Fold.SQUARES, _PRODUCTS])
+_ADD = _SOURCE.kernel("add_weighted_values", [Fold.SQUARES, _PRODUCTS])
+# Multiply-adds between progress calls: a fraction of a second on a consumer card.
+_WORK_PER_REPORT = 1 << 36
+_EXP_COST = 20
+
+
+class CudaSvm:
+    def __init__(self, points: DeviceRows) -> None:
+        self._points, self._gpu = points, points.gpu
+        self._panels = Panels(points, Core(Fold.SQUARES), always_wide=True)
+
+    def gram(self, kernel: SvmKernel, block: Array) -> Array:
+        panel, gram = self._pack(self._points.rows[block]), self._gpu.empty((len(block),) * 2, np.float64)
+        arguments = (panel, len(block), self._points.n_features, kernel.gamma, kernel.degree, gram)
+        self._gpu.launch(_STORE[_fold(kernel)], (len(panel),) * 2, self._panels.threads, *arguments)
+        return self._gpu.download(gram)
+
+    def weighted_sums(self, kernel: SvmKernel, vectors: Array, weights: Array, progress: Progress) -> Array:
+        points, gpu, n_sums = self._points, self._gpu, weights.shape[1]
+        row_bytes = self._panels.bytes_per_row + 8 * n_sums
+        work_per_row = len(vectors) * (points.n_features + n_sums + _EXP_COST)
+        max_rows = max(_WORK_PER_REPORT // work_per_row, TILE * gpu.hardware.n_multiprocessors)
+        result = np.empty((points.n_rows, n_sums))
+        for chunk in points.chunks(TILE, scratch_per_row=row_bytes, max_rows=max_rows):
+            panel, sums = self._panels.pack(chunk), gpu.zeros((n_sums, len(chunk.rows)), np.float64)
+            # A vector is on the device twice: as uploaded, and packed.
+            height = max(gpu.scratch_budget() // (2 * row_bytes * TILE), 1) * TILE
+            for start in range(0, len(vectors), height):
+                done = chunk.start + len(chunk.rows) * start / len(vectors)
+                progress("kernel", done / points.n_rows)
+                band = vectors[start : start + height]
+                gpu.launch(
+                    _ADD[_fold(kernel)],
+                    len(panel),
+                    self._panels.threads,
+                    *(panel, len(chunk.rows), self._pack(band), len(band), points.n_features),
+                    *(kernel.gamma, kernel.degree, gpu.upload(weights[start : start + height]), n_sums, sums),
+                )
+            result[chunk.start : chunk.stop] = gpu.download(sums).T
+        return result
+
+    def _pack(self, rows: Array) -> DeviceArray:
+        return self._panels.pack(Chunk(0, len(rows), self._gpu.upload(rows)))
+
+
+def _fold(kernel: SvmKernel) -> int:
+    return Fold.SQUARES if kernel.name == "rbf" else _PRODUCTS
