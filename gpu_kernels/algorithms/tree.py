@@ -6,7 +6,7 @@ which holds `Z[i, 3]` rows. Nodes below n are the rows themselves.
 
 import numpy as np
 
-from gpu_kernels.common import Array
+from gpu_kernels.common import Array, InputError
 
 
 def linkage_from_edges(first: Array, second: Array, heights: Array) -> Array:
@@ -19,4 +19,42 @@ def linkage_from_edges(first: Array, second: Array, heights: Array) -> Array:
     tree = np.empty((ends.shape[1], 4))
     tree[:, 2] = heights
     link_edges(ends[0], ends[1], tree)
+    return tree
+
+
+def sorted_linkage(first: Array, second: Array, heights: Array) -> Array:
+    """As `linkage_from_edges`, but by ascending height. A link lower than one under it rises to match."""
+    from gpu_kernels.host.trees import greatest_beneath
+
+    heights = greatest_beneath(linkage_from_edges(first, second, heights), heights)
+    order = np.argsort(heights, kind="stable")
+    return linkage_from_edges(first[order], second[order], heights[order])
+
+
+def leaf_order(tree: Array) -> Array:
+    """The rows from left to right, when each link's first child is drawn on the left."""
+    return np.argsort(node_starts(tree)[: len(tree) + 1])
+
+
+def node_starts(tree: Array) -> Array:
+    """Where each node's run of rows begins in the leaf order."""
+    from gpu_kernels.host.trees import leaf_starts
+
+    return leaf_starts(as_tree(tree))
+
+
+def has_inversions(tree: Array) -> bool:
+    """Whether some link is lower than one under it, as centroid and median linkage allow."""
+    heights = np.concatenate([np.full(len(tree) + 1, -np.inf), tree[:, 2]])
+    return bool((heights[tree[:, :2].astype(np.int64)] > tree[:, 2:3]).any())
+
+
+def as_tree(tree: Array) -> Array:
+    """Z as compiled code takes it, which follows the children unchecked."""
+    tree = np.require(tree, np.float64, ["C", "W", "E"])
+    if tree.ndim != 2 or tree.shape[1] != 4:
+        raise InputError("invalid_tree", f"A tree has 4 columns; this has shape {tree.shape}.")
+    own_nodes = np.arange(len(tree) + 1, 2 * len(tree) + 1)
+    if not ((tree[:, :2] >= 0) & (tree[:, :2] < own_nodes[:, None])).all():
+        raise InputError("invalid_tree", "A link of this tree joins a node that does not exist yet.")
     return tree

@@ -1,0 +1,60 @@
+"""Whole trees. Every contender returns its heights, whose sum shows that it built the same tree."""
+
+import importlib
+from functools import partial
+
+from benchmarks.contenders import on_cpu, on_gpu, on_host, to_numpy
+from benchmarks.data import overlapping_clusters
+from benchmarks.harness import OURS, OURS_COLD, Workload
+from gpu_kernels import Metric
+from gpu_kernels.algorithms.diana import diana
+from gpu_kernels.algorithms.linkage import linkage
+
+K = 20
+_MAX_MATRIX_ROWS = 20_000
+
+
+def ours(data, method):
+    return (diana(data, Metric()).linkage if method == "diana" else linkage(data, Metric(), method))[:, 2]
+
+
+def peer_linkage(rows, module, function, method):
+    return to_numpy(getattr(importlib.import_module(module), function)(rows, method=method))[:, 2]
+
+
+def quitefastmst(rows):
+    return importlib.import_module("quitefastmst").mst_euclid(rows)[0]
+
+
+def workload(method, n, d, dtype, contenders):
+    data = partial(overlapping_clusters, n, d, K, dtype)
+    title = f"{n:,} x {d} {dtype}"
+    return Workload(f"tree-{method}", title, data, contenders, lambda _, heights: {"heights": heights.sum()})
+
+
+def on_the_cpu(method, n=10_000, d=10):
+    peer, contenders = partial(on_host, peer_linkage, method=method), {OURS: on_cpu(ours, method=method)}
+    if n <= _MAX_MATRIX_ROWS and method != "diana":
+        contenders["SciPy"] = peer(module="scipy.cluster.hierarchy", function="linkage")
+        contenders["fastcluster"] = peer(module="fastcluster", function="linkage")
+    if method in ("ward", "centroid"):
+        contenders["fastcluster, no matrix"] = peer(module="fastcluster", function="linkage_vector")
+    if method == "single":
+        contenders["quitefastmst"] = on_host(quitefastmst)
+    return workload(method, n, d, "float64", contenders)
+
+
+def on_the_gpu(method, n):
+    contenders = {
+        OURS: on_gpu(ours, method=method),
+        OURS_COLD: on_gpu(ours, resident=False, method=method),
+        "cuhc": on_host(peer_linkage, module="cuhc", function="linkage", method=method),
+    }
+    return workload(method, n, 32, "float32", contenders)
+
+
+CPU = [
+    *map(on_the_cpu, ["ward", "average", "complete", "centroid", "diana"]),
+    on_the_cpu("single", 100_000, 3),
+]
+GPU = [on_the_gpu("ward", 100_000), on_the_gpu("average", 20_000)]

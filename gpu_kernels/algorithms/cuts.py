@@ -1,0 +1,140 @@
+"""Flat clusters from a stored tree (see `tree.py`): by count, by height or by inconsistency."""
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from gpu_kernels.algorithms.tree import as_tree, has_inversions
+from gpu_kernels.common import Array, InputError, Progress, no_progress
+
+DEFAULT_DEPTH = 2
+# Heights that agree this closely, relatively, differ only by rounding.
+_TIE = 1e-12
+_BYTES_PER_ROW = 250
+
+
+@dataclass(frozen=True)
+class CountCut:
+    """Undo the last k − 1 merges, which gives exactly k clusters."""
+
+    k: int
+
+    def __post_init__(self) -> None:
+        if self.k < 1:
+            raise InputError("invalid_k", f"k is {self.k}; it must be at least 1.")
+
+
+@dataclass(frozen=True)
+class HeightCut:
+    """A cluster is a largest subtree with no link above `height`."""
+
+    height: float
+
+    def __post_init__(self) -> None:
+        _require_cutoff("height", self.height)
+
+
+@dataclass(frozen=True)
+class InconsistencyCut:
+    """A cluster is a largest subtree with no link whose coefficient is above `inconsistency`."""
+
+    inconsistency: float
+    depth: int = DEFAULT_DEPTH
+
+    def __post_init__(self) -> None:
+        _require_cutoff("inconsistency", self.inconsistency)
+        _require_depth(self.depth)
+
+
+Cut: TypeAlias = CountCut | HeightCut | InconsistencyCut
+
+
+@dataclass(frozen=True)
+class TreeCut:
+    labels: Array  # int32, by falling size; among equals, the cluster with the lowest row comes first
+    sizes: Array
+    splits_tie: bool  # a cut by count undid one link and kept another of the same height
+    has_inversions: bool
+
+
+def clusterdata_cut(cutoff: float) -> Cut:
+    """Read a cutoff as MATLAB's `clusterdata` does."""
+    if 0 < cutoff < 2:
+        return InconsistencyCut(cutoff)
+    if cutoff >= 2 and float(cutoff).is_integer():
+        return CountCut(int(cutoff))
+    raise InputError(
+        "invalid_cutoff",
+        f"The cutoff is {cutoff:g}. Give an inconsistency between 0 and 2, or a whole number of clusters "
+        "from 2 up.",
+    )
+
+
+def check_cut(cut: Cut, n_rows: int) -> None:
+    if isinstance(cut, CountCut) and cut.k > n_rows:
+        raise InputError("too_few_rows", f"k is {cut.k}, but the tree has only {n_rows} rows.")
+
+
+def cut_bytes(n_rows: int) -> int:
+    """The peak host memory of any work on a stored tree: a cut, its inconsistency or its dendrogram."""
+    return _BYTES_PER_ROW * n_rows
+
+
+def cut_tree(tree: Array, cut: Cut, *, progress: Progress = no_progress) -> TreeCut:
+    from gpu_kernels.host.trees import greatest_beneath, top_nodes
+
+    tree = as_tree(tree)
+    n_rows, heights, splits_tie = len(tree) + 1, tree[:, 2].copy(), False
+    check_cut(cut, n_rows)
+    if isinstance(cut, CountCut):
+        n_joined = n_rows - cut.k
+        is_joined = np.arange(len(tree)) < n_joined
+        splits_tie = 1 < cut.k < n_rows and math.isclose(*heights[n_joined - 1 : n_joined + 1], rel_tol=_TIE)
+    elif isinstance(cut, HeightCut):
+        is_joined = greatest_beneath(tree, heights) <= cut.height
+    else:
+        coefficients = inconsistency(tree, cut.depth, progress=progress)[:, 3].copy()
+        is_joined = greatest_beneath(tree, coefficients) <= cut.inconsistency
+    return TreeCut(*_number_by_size(top_nodes(tree, is_joined)), splits_tie, has_inversions(tree))
+
+
+def inconsistency(tree: Array, depth: int = DEFAULT_DEPTH, *, progress: Progress = no_progress) -> Array:
+    """For each link and those up to depth − 1 levels under it: mean height, deviation, count, coefficient.
+
+    The coefficient is (height − mean) / deviation, or 0 where the heights are all the same.
+    """
+    from gpu_kernels.host.trees import height_moments
+
+    _require_depth(depth)
+    tree = as_tree(tree)
+    unit = 2.0 ** math.frexp(tree[:, 2].max(initial=0))[1]  # Keeps the squares in range, exactly.
+    heights = tree[:, 2] / unit
+    counts, mean_gaps, squares = height_moments(tree, heights, depth, progress).T
+    deviations = np.sqrt(squares / np.maximum(counts - 1, 1))
+    # Otherwise heights such as 0.1 and 0.3 − 0.2 would give a coefficient as large as any.
+    deviations[deviations <= _TIE * heights] = 0
+    coefficients = np.divide(0 - mean_gaps, deviations, np.zeros(len(tree)), where=deviations > 0)
+    return np.column_stack([(heights + mean_gaps) * unit, deviations * unit, counts, coefficients])
+
+
+def _number_by_size(nodes: Array) -> tuple[Array, Array]:
+    sizes = np.bincount(nodes)
+    lowest_rows = np.full(len(sizes), len(nodes))
+    np.minimum.at(lowest_rows, nodes, np.arange(len(nodes)))
+    clusters = nodes[np.sort(lowest_rows[sizes > 0])]
+    clusters = clusters[np.argsort(-sizes[clusters], kind="stable")]
+    numbers = np.empty(len(sizes), np.int32)
+    numbers[clusters] = np.arange(len(clusters))
+    return numbers[nodes], sizes[clusters]
+
+
+def _require_cutoff(name: str, cutoff: float) -> None:
+    if not cutoff >= 0:
+        raise InputError("invalid_cutoff", f"The cut's {name} is {cutoff:g}; it must be at least 0.")
+
+
+def _require_depth(depth: int) -> None:
+    if depth < 1:
+        raise InputError("invalid_depth", f"depth is {depth}; it must be at least 1.")

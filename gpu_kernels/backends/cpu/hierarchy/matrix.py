@@ -1,0 +1,160 @@
+"""Clusters as the rows of a square matrix of distances.
+
+Writing a merged cluster's column would miss the cache once per row. So merges are only logged, and a row
+replays the log on itself when it is next asked about. Every step then stays within one or two rows.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_kernels.backends.cpu.jit import aligned_empty, inlined, kernel
+from gpu_kernels.backends.cpu.pairs import pairwise
+from gpu_kernels.backends.cpu.simd import WIDE_BYTES, bits, first_lane, least, load, wide_zero
+from gpu_kernels.backends.cpu.threads import Threads
+from gpu_kernels.backends.interface.hierarchy import ABSORBED, Linkage
+from gpu_kernels.common import Array, Progress
+from gpu_kernels.metrics import Core
+
+_LIVE_SHARE = 0.5  # The rows are shortened when fewer of their columns hold a cluster.
+_COLUMN_NS = 1.0
+
+
+class _Table(NamedTuple):
+    distances: Array  # by cluster, then column; infinity in a column that was absorbed
+    columns: Array  # each cluster's column, or −1
+    names: Array  # each column's cluster, ascending
+    versions: Array  # how much of the log each row has replayed
+    log: Array  # (n, 2): the kept and the absorbed column of each merge
+    shares: Array  # (n, 2): their shares of the merged cluster
+    is_complete: bool
+
+
+class MatrixClusters:
+    def __init__(
+        self, rows: Array, core: Core, linkage: Linkage, threads: Threads, progress: Progress
+    ) -> None:
+        n_rows = len(rows)
+        distances = aligned_empty((n_rows, n_rows), np.promote_types(rows.dtype, np.float32))
+        pairwise(rows, rows, core, distances, threads, progress)
+        self._table = _Table(
+            distances,
+            np.arange(n_rows),
+            np.arange(n_rows),
+            np.zeros(n_rows, np.int64),
+            np.empty((n_rows, 2), np.uint32),
+            np.empty((n_rows, 2), distances.dtype),
+            linkage == "complete",
+        )
+        self._threads, self._width, self._n_logged = threads, n_rows, 0
+
+    def advance(self, merges: Array, queries: Array, report: Callable[[float], None]) -> tuple[Array, Array]:
+        table, width, n_before = self._table, self._width, self._n_logged
+        _log(table, merges, n_before)
+        self._n_logged += len(merges)
+        answers = np.empty(len(queries), np.int64), np.empty(len(queries))
+        self._threads.run(
+            lambda start, stop: _refresh(start, stop, table, width, merges, n_before, queries, *answers),
+            len(queries),
+            width * _COLUMN_NS,
+            report,
+        )
+        if len(table.names) - self._n_logged < _LIVE_SHARE * width:
+            self._drop_absorbed_columns(report)
+        return answers
+
+    def _drop_absorbed_columns(self, report: Callable[[float], None]) -> None:
+        table = self._table
+        live = np.flatnonzero(table.columns >= 0)
+        columns = table.columns[live].astype(np.uint32)
+        self._threads.run(
+            lambda start, stop: _shorten(table, live[start:stop], columns, self._n_logged),
+            len(live),
+            self._width * _COLUMN_NS,
+            lambda _: report(1.0),
+        )
+        self._width = len(live)
+        table.names[: len(live)], table.columns[live] = live, np.arange(len(live))
+
+
+@kernel
+def _log(table: _Table, merges: Array, n_before: int) -> None:
+    for i in range(len(merges)):
+        for side in range(2):
+            table.log[n_before + i, side] = table.columns[merges[i, side]]
+            table.shares[n_before + i, side] = merges[i, 2 + side] / (merges[i, 2] + merges[i, 3])
+        table.columns[merges[i, ABSORBED]] = -1
+
+
+@kernel
+def _refresh(
+    start: int,
+    stop: int,
+    table: _Table,
+    width: int,
+    merges: Array,
+    n_before: int,
+    queries: Array,
+    neighbors: Array,
+    distances: Array,
+) -> None:
+    for i in range(start, stop):
+        name = queries[i]
+        row = table.distances[name]
+        if i < len(merges):
+            _replay(table, name, n_before)
+            _replay(table, merges[i, ABSORBED], n_before)
+            other = table.distances[merges[i, ABSORBED]]
+            share, other_share = table.shares[n_before + i, 0], table.shares[n_before + i, 1]
+            for column in range(width):
+                row[column] = _combine(table.is_complete, row[column], other[column], share, other_share)
+        _replay(table, name, n_before + len(merges))
+        row[table.columns[name]] = np.inf
+        column = _least_column(row, width)
+        neighbors[i], distances[i] = table.names[column], row[column]
+
+
+@kernel
+def _shorten(table: _Table, names: Array, columns: Array, n_logged: int) -> None:
+    for name in names:
+        _replay(table, name, n_logged)
+        row = table.distances[name]
+        for column in range(len(columns)):
+            row[column] = row[columns[column]]
+
+
+@inlined
+def _replay(table: _Table, name: int, version: int) -> None:
+    row, log, shares = table.distances[name], table.log, table.shares
+    for entry in range(np.uint64(table.versions[name]), np.uint64(version)):
+        kept, absorbed = log[entry, 0], log[entry, 1]
+        row[kept] = _combine(table.is_complete, row[kept], row[absorbed], shares[entry, 0], shares[entry, 1])
+        row[absorbed] = np.inf
+    table.versions[name] = version
+
+
+@inlined
+def _combine(
+    is_complete: bool, first: float, second: float, first_share: float, second_share: float
+) -> float:
+    """The distance to a merged cluster. Rounding takes it below neither part's, and keeps ties tied."""
+    if is_complete:
+        return max(first, second)
+    return max(first * first_share + second * second_share, min(first, second)) if first != second else first
+
+
+@inlined
+def _least_column(row: Array, width: int) -> int:
+    zero, lanes = wide_zero(row), WIDE_BYTES // row.itemsize
+    best, n_whole = 0, width - width % lanes
+    lowest = row[0]
+    for start in range(0, n_whole, lanes):
+        values = load(row, start, zero)
+        if bits(values < lowest):
+            lowest = least(values)
+            best = start + first_lane(bits(values == lowest))
+    for column in range(n_whole, width):
+        if row[column] < lowest:
+            best, lowest = column, row[column]
+    return best

@@ -1,0 +1,56 @@
+"""What the trees ask of a backend."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple, Protocol, TypeAlias
+
+from gpu_kernels.common import Array, Progress
+
+Linkage: TypeAlias = Literal["single", "complete", "average", "weighted", "centroid", "median", "ward"]
+
+# These measure between centres, so they need Euclidean distances but no matrix.
+CENTER_LINKAGES = ("centroid", "median", "ward")
+# Under these a merged cluster can be nearer to a third than either part was, so heights can fall.
+INVERTING_LINKAGES = ("centroid", "median")
+
+# The columns of an int64 table of merges. A cluster is named by its lowest row, so KEPT < ABSORBED. The
+# weights are the two clusters' sizes, or both 1 under `weighted` and `median`.
+KEPT, ABSORBED, KEPT_WEIGHT, ABSORBED_WEIGHT = range(4)
+
+N_COPHENETIC_SUMS = 5
+
+
+class LeafLinks(NamedTuple):
+    """A tree over rows that are in its leaf order. Heights and distances count as (value − origin) × scale.
+
+    Rows i < j first join at the link with the greatest of `numbers[i + 1 : j + 1]`.
+    """
+
+    numbers: Array  # int64 (n,): the link that joins each row to the one before it
+    heights: Array  # float64 (n,): its height, already shifted and scaled
+    origin: float
+    scale: float
+
+
+class Clusters(Protocol):
+    """The clusters of a tree in the making. At first each row is one."""
+
+    def advance(self, merges: Array, queries: Array, report: Callable[[float], None]) -> tuple[Array, Array]:
+        """Make `merges`, then find each query's nearest cluster (int64) and the distance to it (float64).
+
+        No cluster is in two of the merges, and `queries` begins with `merges[:, KEPT]`. Ties go to the
+        lowest name. `report` hears the fraction done at least once, and may raise.
+
+        Under an inverting linkage only older clusters count: rows are born in order, and then merged
+        clusters are. The oldest has the neighbour −1 at infinity.
+        """
+
+
+class Hierarchy(Protocol):
+    def clusters(self, linkage: Linkage, sizes: Array, progress: Progress) -> Clusters:
+        """Start any linkage but `single` on two or more distinct rows, each with `sizes[i]` copies."""
+
+    def cophenetic_sums(self, links: LeafLinks, progress: Progress) -> Array:
+        """Sum d, h, d², h² and dh over each row's pairs with later rows, as float64 (5, n).
+
+        d is the pair's distance and h the height at which it first joins. Memory stays linear in n.
+        """
