@@ -18,8 +18,8 @@ def ours(data, method):
     return (diana(data, Metric()).linkage if method == "diana" else linkage(data, Metric(), method))[:, 2]
 
 
-def peer_linkage(rows, module, function, method):
-    return to_numpy(getattr(importlib.import_module(module), function)(rows, method=method))[:, 2]
+def peer_linkage(rows, module, call, method):
+    return to_numpy(getattr(importlib.import_module(module), call)(rows, method=method))[:, 2]
 
 
 def quitefastmst(rows):
@@ -35,10 +35,10 @@ def workload(method, n, d, dtype, contenders):
 def on_the_cpu(method, n=10_000, d=10):
     peer, contenders = partial(on_host, peer_linkage, method=method), {OURS: on_cpu(ours, method=method)}
     if n <= _MAX_MATRIX_ROWS and method != "diana":
-        contenders["SciPy"] = peer(module="scipy.cluster.hierarchy", function="linkage")
-        contenders["fastcluster"] = peer(module="fastcluster", function="linkage")
+        contenders["SciPy"] = peer(module="scipy.cluster.hierarchy", call="linkage")
+        contenders["fastcluster"] = peer(module="fastcluster", call="linkage")
     if method in ("ward", "centroid"):
-        contenders["fastcluster, no matrix"] = peer(module="fastcluster", function="linkage_vector")
+        contenders["fastcluster, no matrix"] = peer(module="fastcluster", call="linkage_vector")
     if method == "single":
         contenders["quitefastmst"] = on_host(quitefastmst)
     return workload(method, n, d, "float64", contenders)
@@ -48,7 +48,7 @@ def on_the_gpu(method, n):
     contenders = {
         OURS: on_gpu(ours, method=method),
         OURS_COLD: on_gpu(ours, resident=False, method=method),
-        "cuhc": on_host(peer_linkage, module="cuhc", function="linkage", method=method),
+        "cuhc": on_host(peer_linkage, module="cuhc", call="linkage", method=method),
     }
     return workload(method, n, 32, "float32", contenders)
 
