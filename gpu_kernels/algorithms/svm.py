@@ -14,7 +14,7 @@ import numpy as np
 from gpu_kernels.algorithms.classes import checked_classes
 from gpu_kernels.algorithms.svm_dual import MAX_BLOCK_ROWS, DualSolver, Solution, collapse
 from gpu_kernels.backends.interface import Points
-from gpu_kernels.backends.interface.svm import KernelName, SvmKernel
+from gpu_kernels.backends.interface.svm import CACHE_BYTES, CACHED_WIDTH, KernelName, SvmKernel
 from gpu_kernels.common import Array, InputError, Progress, no_progress
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
@@ -92,7 +92,8 @@ def svm_peak_bytes(n_rows: int, n_features: int, n_classes: int = 2) -> int:
     """Host memory beyond the rows, for a fit or a prediction, if every row is a support vector."""
     n_pairs = n_classes * (n_classes - 1) // 2
     per_row = 6 * n_features + n_pairs + 5 * n_classes + 24
-    return 8 * (n_rows * per_row + 2 * min(n_rows, MAX_BLOCK_ROWS) ** 2 + n_pairs * n_features)
+    cache = min(8 * n_rows**2, CACHE_BYTES) if n_features >= CACHED_WIDTH else 0
+    return cache + 8 * (n_rows * per_row + 2 * min(n_rows, MAX_BLOCK_ROWS) ** 2 + n_pairs * n_features)
 
 
 def svm(data: Matrix, classes: Array, options: SvmOptions, progress: Progress = no_progress) -> SvmFit:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.backends.interface import Backend
-from gpu_kernels.backends.interface.svm import Svm, SvmKernel
+from gpu_kernels.backends.interface.svm import CACHED_WIDTH, Svm, SvmKernel
 from gpu_kernels.common import Array, Progress
 
 _FIRST_BLOCK_ROWS = 512
@@ -26,6 +26,8 @@ _VISITS_BEFORE_GROWTH = 8
 _BLOCK_GAP_SHARE = 0.1
 # The rows that sit out are chosen afresh when the gap has fallen to this share.
 _PHASE_GAP_SHARE = 0.2
+# Up to this many wide rows, none sits out: the backend can keep most of the kernel values that recur.
+_MAX_CACHED_ROWS = 16_000
 # Residuals whose rounding may pass this share of the tolerance are not trusted.
 _DRIFT_SHARE = 0.1
 _MAX_REFRESHES = 3
@@ -101,10 +103,13 @@ class DualSolver:
         return Solution(dual.weights, bias, signs - dual.residuals + bias, drift, self._n_steps, converged)
 
     def _descend(self, rows: Array, dual: _Dual) -> None:
+        is_cached = self._kernel.name != "linear" and rows.shape[1] >= CACHED_WIDTH
+        if len(rows) <= (_MAX_CACHED_ROWS if is_cached else self._block_rows):
+            self._narrow_gap(rows, dual, self._tolerance)
+            return
         while (gap := dual.gap()) >= self._tolerance and self._n_steps < self._max_steps:
             rising, falling = dual.rising(), dual.falling()
             is_active = (rising >= falling.min()) | (falling <= rising.max())
-            is_active |= len(rows) <= self._block_rows
             active, resting = np.flatnonzero(is_active), np.flatnonzero(~is_active)
             part, active_rows = dual.take(active), rows[active]
             self._narrow_gap(active_rows, part, max(_PHASE_GAP_SHARE * gap, self._tolerance))
@@ -134,7 +139,13 @@ class DualSolver:
             if not moves.any():
                 return
             dual.weights[block] = part.weights
-            dual.residuals -= self._effect(machine, rows[block], moves)
+            self._travel += float(np.abs(moves).sum())
+            if self._kernel.name == "linear":
+                dual.residuals -= self._effect(machine, rows[block], moves)
+            else:
+                dual.residuals -= machine.own_sums(
+                    self._kernel, block[moves != 0], moves[moves != 0], self._report
+                )
             if (rows_visited := rows_visited + len(block)) > _VISITS_BEFORE_GROWTH * len(rows):
                 self._block_rows, rows_visited = min(2 * self._block_rows, MAX_BLOCK_ROWS), 0
 
@@ -155,13 +166,12 @@ class DualSolver:
         """How the machine's rows' kernel sums change when the weights of `rows` move."""
         moved = np.flatnonzero(moves)
         vectors, weights = collapse(self._kernel, rows[moved], moves[moved, None])
-        self._travel += float(np.abs(moves).sum())
-        return machine.weighted_sums(self._kernel, vectors, weights, lambda *_: self._report())[:, 0]
+        return machine.weighted_sums(self._kernel, vectors, weights, self._report)[:, 0]
 
     def _load(self, rows: Array) -> Svm:
         return self._backend.load(rows).svm()
 
-    def _report(self) -> None:
+    def _report(self, *_: object) -> None:
         self._progress("train", min(max(self._fraction, self._n_steps / self._max_steps), 1.0))
 
 

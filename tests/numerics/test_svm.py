@@ -87,6 +87,17 @@ def test_many_blocks_reach_the_optimum(monkeypatch, seed):
     assert_optimal(rows, classes, options, svm(Matrix(rows, open_cpu()), classes, options))
 
 
+@pytest.mark.parametrize("kept_rows", [0, 90, 2_100])
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+def test_wide_rows_reach_the_optimum_however_many_kernel_values_fit(monkeypatch, kernel, kept_rows):
+    monkeypatch.setattr("gpu_kernels.backends.cpu.svm.cache.CACHE_BYTES", kept_rows * 2_100 * 8)
+    rows, classes = labelled(2_100, 101, dtype="float32")
+    classes[::9] ^= 1
+    assert_optimal(
+        rows, classes, SvmOptions(kernel), svm(Matrix(rows, open_cpu()), classes, SvmOptions(kernel))
+    )
+
+
 @pytest.mark.large
 def test_a_large_fit_reaches_the_optimum(backend):
     rows, classes = labelled(4_001, 3)

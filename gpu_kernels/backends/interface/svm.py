@@ -6,6 +6,10 @@ from gpu_kernels.common import Array, Progress
 
 KernelName: TypeAlias = Literal["linear", "rbf", "poly"]
 
+# From this width on, a kernel value costs more to compute again than to keep. One `Svm` may keep this much.
+CACHED_WIDTH = 64
+CACHE_BYTES = 384 << 20
+
 
 class SvmKernel(NamedTuple):
     """K(x, y) = exp(−gamma |x − y|²) under rbf, else (gamma x·y)^degree. Under linear both are 1."""
@@ -26,3 +30,6 @@ class Svm(Protocol):
 
         The result is (n, t). A row's sums do not depend on the other rows.
         """
+
+    def own_sums(self, kernel: SvmKernel, numbers: Array, weights: Array, progress: Progress) -> Array:
+        """K(rows, rows[numbers]) @ weights, as (n,), for distinct `numbers`. It may keep kernel values."""

@@ -54,6 +54,10 @@ class CudaSvm:
             result[chunk.start : chunk.stop] = gpu.download(sums).T
         return result
 
+    def own_sums(self, kernel: SvmKernel, numbers: Array, weights: Array, progress: Progress) -> Array:
+        vectors = self._points.rows[numbers].astype(np.float64, copy=False)
+        return self.weighted_sums(kernel, vectors, weights[:, None], progress)[:, 0]
+
     def _pack(self, rows: Array) -> DeviceArray:
         return self._panels.pack(Chunk(0, len(rows), self._gpu.upload(rows)))
 

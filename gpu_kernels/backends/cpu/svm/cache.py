@@ -1,0 +1,50 @@
+"""Rows of the kernel matrix, kept because the solver moves the same weights again and again.
+
+Nothing is evicted: the rows that move first are mostly the ones that end as support vectors.
+"""
+
+import numpy as np
+
+from gpu_kernels.backends.cpu.jit import kernel
+from gpu_kernels.backends.cpu.threads import Threads
+from gpu_kernels.backends.interface.svm import CACHE_BYTES
+from gpu_kernels.common import Array
+
+_SPAN = 2048  # Sums that stay in the first-level cache while the kept rows stream past.
+_VALUE_NS = 0.5
+
+
+class KernelCache:
+    def __init__(self, n_rows: int) -> None:
+        self._values = np.empty((min(n_rows, CACHE_BYTES // (8 * n_rows)), n_rows))
+        self._slots = np.full(n_rows, -1)
+        self._n_used = 0
+
+    def holds(self, numbers: Array) -> Array:
+        return np.asarray(self._slots[numbers] >= 0)
+
+    def admit(self, numbers: Array) -> tuple[Array, Array]:
+        """Those of the distinct `numbers` that are new and fit, and the space that the caller must fill."""
+        admitted = numbers[~self.holds(numbers)][: len(self._values) - self._n_used]
+        start, self._n_used = self._n_used, self._n_used + len(admitted)
+        self._slots[admitted] = np.arange(start, self._n_used)
+        return admitted, self._values[start : self._n_used]
+
+    def weighted_sum(self, numbers: Array, weights: Array, threads: Threads) -> Array:
+        slots, sums = self._slots[numbers], np.zeros(len(self._slots))
+        threads.run(
+            lambda start, stop: _add_rows(start, stop, self._values, slots, weights, sums),
+            -(-len(sums) // _SPAN),
+            _SPAN * (1 + len(slots)) * _VALUE_NS,
+        )
+        return sums
+
+
+@kernel
+def _add_rows(start: int, stop: int, values: Array, slots: Array, weights: Array, sums: Array) -> None:
+    for first in range(start * _SPAN, stop * _SPAN, _SPAN):
+        part = sums[first : first + _SPAN]
+        for place in range(len(slots)):
+            row, weight = values[slots[place], first : first + _SPAN], weights[place]
+            for column in range(len(part)):
+                part[column] += weight * row[column]
