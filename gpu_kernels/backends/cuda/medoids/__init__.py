@@ -1,0 +1,26 @@
+"""The `Medoids`: the tile loop stores a block of distances on the device, and small kernels reduce it."""
+
+from gpu_kernels.backends.cuda.distances.direct import DirectRoute
+from gpu_kernels.backends.cuda.medoids.nearest import two_nearest
+from gpu_kernels.backends.cuda.medoids.swaps import Pieces, best_swaps, cut_into_pieces
+from gpu_kernels.backends.cuda.rows import DeviceRows
+from gpu_kernels.backends.interface.medoids import Nearest, Swaps
+from gpu_kernels.common import Array, Progress
+from gpu_kernels.metrics import Core
+
+
+class CudaMedoids:
+    batch_size = 4096
+
+    def __init__(self, points: DeviceRows, core: Core) -> None:
+        # Not the tensor cores: their value for a pair would depend on which call asked for it.
+        self._points, self._route = points, DirectRoute(points, core)
+        self._latest: tuple[Nearest, Pieces] | None = None
+
+    def nearest(self, medoids: Array, progress: Progress) -> Nearest:
+        return two_nearest(self._points, self._route, medoids, progress)
+
+    def best_swaps(self, nearest: Nearest, candidates: Array, progress: Progress) -> Swaps:
+        if self._latest is None or self._latest[0] is not nearest:
+            self._latest = nearest, cut_into_pieces(self._points.gpu, nearest)
+        return best_swaps(self._points, self._route, self._latest[1], candidates, progress)
