@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_kernels.common import Array, InputError, Progress, no_progress
+from gpu_kernels.algorithms.clusters import Clusters
+from gpu_kernels.common import Array, Progress, no_progress
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
@@ -23,7 +24,7 @@ def silhouette(data: Matrix, labels: Array, metric: Metric, progress: Progress =
     """
     labelled = np.flatnonzero(labels >= 0)
     widths = np.full(data.n_rows, np.nan)
-    widths[labelled] = _widths(data, labelled, labels[labelled], metric, progress)
+    widths[labelled] = silhouette_widths(Clusters(data, labelled, labels[labelled], metric, progress))
     return widths
 
 
@@ -39,9 +40,21 @@ def silhouette_score(
     sizes = np.bincount(labelled)
     sample = _sample(labelled, sizes, np.random.default_rng(seed))
     sample_labels = labelled[sample]
-    widths = _widths(data, sample if rows is None else rows[sample], sample_labels, metric, progress)
+    sample_rows = sample if rows is None else rows[sample]
+    widths = silhouette_widths(Clusters(data, sample_rows, sample_labels, metric, progress))
     rows_represented = sizes[sample_labels] / np.bincount(sample_labels)[sample_labels]
     return SilhouetteScore(float(np.average(widths, weights=rows_represented)), len(sample))
+
+
+def silhouette_widths(clusters: Clusters) -> Array:
+    """The silhouette of each row that `clusters` was given, in the order given."""
+    own_sum, nearest = clusters.distance_sums
+    n_mates = np.repeat(clusters.sizes - 1, clusters.sizes)
+    own = own_sum / np.maximum(n_mates, 1)
+    larger = np.maximum(own, nearest)
+    widths, is_defined = np.empty(len(own)), (n_mates > 0) & (larger > 0)
+    widths[clusters.order] = np.divide(nearest - own, larger, np.zeros(len(own)), where=is_defined)
+    return widths
 
 
 def _sample(labels: Array, sizes: Array, rng: np.random.Generator) -> Array:
@@ -58,20 +71,3 @@ def _sample(labels: Array, sizes: Array, rng: np.random.Generator) -> Array:
             sample = np.union1d(sample, candidates[firsts])
             candidates = np.delete(candidates, firsts)
     return sample
-
-
-def _widths(data: Matrix, rows: Array, labels: Array, metric: Metric, progress: Progress) -> Array:
-    sizes = np.unique(labels, return_counts=True)[1]
-    if len(sizes) < 2:
-        raise InputError("too_few_clusters", f"The silhouette needs two clusters; there are {len(sizes)}.")
-    order = np.argsort(labels, kind="stable")
-    by_cluster = Matrix(data.rows[rows[order]], data.backend, basis=data.rows)
-    own_sum, nearest = by_cluster.points_for_pairs(metric).cluster_distances(
-        metric.core(data.n_features), np.concatenate([[0], np.cumsum(sizes)]), progress
-    )
-    n_mates = np.repeat(sizes - 1, sizes)
-    own = own_sum / np.maximum(n_mates, 1)
-    larger = np.maximum(own, nearest)
-    widths = np.empty(len(rows))
-    widths[order] = np.divide(nearest - own, larger, np.zeros(len(rows)), where=(n_mates > 0) & (larger > 0))
-    return widths

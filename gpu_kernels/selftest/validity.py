@@ -1,0 +1,24 @@
+"""Checks of Dunn's index. The other indices run on kernels that `core.py` checks."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpu_kernels.algorithms.validity import evaluate
+from gpu_kernels.backends.interface import Backend
+from gpu_kernels.matrix import Matrix
+from gpu_kernels.metrics import Metric
+from gpu_kernels.selftest.tools import Check, gaps_between, require_close, sample_rows
+
+
+def _check_dunn(backend: Backend, dtype: DTypeLike) -> None:
+    rows = sample_rows(90, 3, dtype)
+    labels = (rows[:, 0] > np.median(rows[:, 0])).astype(np.int32)
+    between, are_mates = np.linalg.norm(gaps_between(rows, rows), axis=2), labels[:, None] == labels
+    found = evaluate(Matrix(rows, backend), Metric(), labels, indices=["dunn"]).scores["dunn"]
+    require_close(backend, "Dunn index", found or 0, between[~are_mates].min() / between[are_mates].max())
+
+
+CHECKS: dict[str, Check] = {
+    "Dunn index": lambda backend: _check_dunn(backend, np.float64),
+    "float32 Dunn index": lambda backend: _check_dunn(backend, np.float32),
+}
