@@ -56,6 +56,7 @@ class _Form:
         self.filename: str | None = None
         self.has_file = self.is_complete = False
         self._headers: list[list[bytes]] = []
+        self._file = file
         self.parser = MultipartParser(
             boundary,
             {
@@ -64,7 +65,7 @@ class _Form:
                 "on_header_field": lambda data, start, end: self._extend_header(0, data[start:end]),
                 "on_header_value": lambda data, start, end: self._extend_header(1, data[start:end]),
                 "on_headers_finished": self._begin_field,
-                "on_part_data": lambda data, start, end: self._write(file, data[start:end]),
+                "on_part_data": self._write,
                 "on_end": self._end,
             },
         )
@@ -81,9 +82,8 @@ class _Form:
         self.has_file = True
         self.filename = parameters.get(b"filename", b"").decode(errors="replace")[-255:] or None
 
-    @staticmethod
-    def _write(file: BinaryIO, data: bytes) -> None:
-        file.write(data)
+    def _write(self, data: bytes, start: int, end: int) -> None:
+        self._file.write(data[start:end])
 
     def _end(self) -> None:
         self.is_complete = True

@@ -13,7 +13,7 @@ from distributed import Client, Nanny, Scheduler, SchedulerPlugin
 
 from service.workers.devices import DeviceKind, Gpu
 from service.workers.messages import PROGRESS_TOPIC
-from service.workers.preload import send_at_once
+from service.workers.preload import send_at_once, skip_optional_versions
 from service.workers.security import cluster_security
 from service.workers.worker import Process, Worker
 
@@ -58,12 +58,14 @@ class Cluster:
     async def __aenter__(self) -> "Cluster":
         os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(self._threads)))  # Children inherit these.
         dask.config.set(_DASK_CONFIG | {"temporary-directory": str(self._scratch)})
+        skip_optional_versions()
         self._scheduler = await Scheduler(
             host=_LOOPBACK,
             port=0,
             protocol="tls",
             security=self._security,
             dashboard=False,
+            extensions={},  # None is used, and `spans` would remember every task for ever.
             dashboard_address=f"{_LOOPBACK}:0",
         )
         self._scheduler.http_server.stop()
@@ -100,6 +102,7 @@ class Cluster:
             security=self._security,
             nthreads=1,
             memory_limit=0,
+            extensions={},
             dashboard_address=f"{_LOOPBACK}:0",
             preload=["service.workers.preload"],
         )

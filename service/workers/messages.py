@@ -38,7 +38,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Attempt:
-    key: str  # never reused, so that Dask cannot take a retry for work already done
+    key: str  # names the attempt in progress reports and in a request to stop
     plan: Plan
     folder: Path  # to create and fill
 

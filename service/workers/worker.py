@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, TypeVar
+from uuid import uuid4
 
 from distributed import Client, KilledWorker, Nanny
 
@@ -63,7 +64,7 @@ class Worker:
             while failed_starts < _MAX_FAILED_STARTS:
                 process = await self.arrivals.get()
                 try:
-                    process.pid = await self._submit(process, f"start-{id(process)}-{process.address}", start)
+                    process.pid = await self._submit(process, start)
                 except ProcessGoneError:
                     failed_starts += 1
                     continue
@@ -89,7 +90,7 @@ class Worker:
     async def run(self, process: Process, attempt: Attempt, stop: asyncio.Event) -> Ending:
         stopper = asyncio.create_task(self._stop_when_asked(process, attempt.key, stop))
         try:
-            report = await self._submit(process, attempt.key, partial(runtime.run_on_worker, attempt))
+            report = await self._submit(process, partial(runtime.run_on_worker, attempt))
             process.cached, ending = report.cached, report.ending
         except ProcessGoneError:
             return Stopped() if stop.is_set() else Lost("its worker died, most likely for lack of memory")
@@ -119,8 +120,10 @@ class Worker:
         self.state = state
         self._on_change()
 
-    async def _submit(self, process: Process, key: str, task: Callable[[], T]) -> T:
-        future = self._client.submit(task, key=key, workers=[process.address], pure=False)
+    async def _submit(self, process: Process, task: Callable[[], T]) -> T:
+        # A new key each time, or Dask would take a retry for work already done. It keeps statistics for
+        # every distinct prefix, so there is just one.
+        future = self._client.submit(task, key=("julei", uuid4().hex), workers=[process.address])
         result, gone = asyncio.ensure_future(future), asyncio.create_task(process.is_gone.wait())
         try:
             await asyncio.wait([result, gone], return_when=asyncio.FIRST_COMPLETED)

@@ -47,11 +47,10 @@ def is_number(cell: str) -> bool:
 
 def plain_numbers(cells: pa.ChunkedArray) -> Array | None:
     """The fast path: every cell is a number as a program writes it, or a gap."""
-    # A failing cast is slow, so try it on a few cells first.
-    if _cast(_without_gaps(cells[:64])) is None:
-        return None
-    numbers = _cast(cells)
-    return _cast(_without_gaps(cells)) if numbers is None else numbers
+    head = cells[:64]  # A failing cast is slow, so try each on a few cells first.
+    if _cast(head) is not None and (numbers := _cast(cells)) is not None:
+        return numbers
+    return None if _cast(_without_gaps(head)) is None else _cast(_without_gaps(cells))
 
 
 def choose_decimal(doubtful: dict[str, pa.ChunkedArray], plain: Iterable[pa.ChunkedArray]) -> str:
@@ -104,8 +103,6 @@ def _cast(cells: pa.ChunkedArray) -> Array | None:
 
 
 def _without_gaps(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_floating(cells.type):
-        return cells
     cells = pc.utf8_trim_whitespace(cells)
     return pc.if_else(pc.is_in(cells, pa.array(GAPS)), None, cells)
 
