@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpu_kernels.backends.cpu.jit import aligned_empty, inlined, kernel
+from gpu_kernels.backends.cpu.lookup_sums import given_cluster_distances
 from gpu_kernels.backends.cpu.simd import (
     WIDE_BYTES,
     Vec,
@@ -40,6 +41,8 @@ def pairwise(
 def cluster_distances(
     rows: Array, core: Core, starts: Array, threads: Threads, progress: Progress
 ) -> tuple[Array, Array]:
+    if core.table is not None:
+        return given_cluster_distances(rows, core.table, starts, threads, progress)
     pairs = pack_pairs(rows, rows, core)
     n_tiles, _, lanes = pairs.tiles.shape
     own, nearest = aligned_empty((2, n_tiles * lanes), np.float64)
