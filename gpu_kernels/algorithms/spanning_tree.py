@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.algorithms.neighbors import neighbors_of, search_bytes
-from gpu_kernels.backends.interface.neighbors import Neighbors
+from gpu_kernels.backends.interface.neighbors import LONGEST_OUTSIDE_LIST, Neighbors
 from gpu_kernels.common import Array, Progress, no_progress
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
-_LIST_LENGTH = 16  # the longest that a backend keeps for a row
-_FOREST_BYTES_PER_ROW = 80 + 12 * _LIST_LENGTH
+_FOREST_BYTES_PER_ROW = 80 + 12 * LONGEST_OUTSIDE_LIST
 
 
 class Edges(NamedTuple):
@@ -60,7 +59,7 @@ def boruvka(neighbors: Neighbors, floors: Array, progress: Progress) -> Edges:
 
 def spanning_tree_bytes(n_rows: int, n_features: int) -> int:
     """Peak host bytes, beyond the rows themselves."""
-    return search_bytes(n_rows, n_features, n_rows, _LIST_LENGTH) + n_rows * _FOREST_BYTES_PER_ROW
+    return search_bytes(n_rows, n_features, n_rows, LONGEST_OUTSIDE_LIST) + n_rows * _FOREST_BYTES_PER_ROW
 
 
 def _order_ties(weights: Array, ends: Array) -> None:

@@ -1,5 +1,6 @@
 """The primitives of `interface/neighbors.py` as requests to one search, which each backend implements."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from enum import IntEnum
@@ -9,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from gpu_kernels.backends.interface import Points
-from gpu_kernels.backends.interface.neighbors import BATCH_CELLS, NO_ROW, Found
+from gpu_kernels.backends.interface.neighbors import BATCH_CELLS, LONGEST_OUTSIDE_LIST, NO_ROW, Found
 from gpu_kernels.common import Array, InputError, Progress
 from gpu_kernels.metrics import Core, Fold
 
@@ -18,11 +19,10 @@ Report: TypeAlias = Callable[[float], None]
 ABSENT = -1  # the label of a row that no search may find
 MIXED = -2  # the label of a tree's node whose rows have several
 
-# Past this width a box lies near almost every query, and the tree rules out too little to pay for itself.
-MAX_TREE_FEATURES = 8
 _TREE_FOLDS = (Fold.SQUARES, Fold.ABSOLUTE, Fold.LARGEST)
 # Longer lists outlast more of Borůvka's rounds. They cost a tree more leaves, and a sweep next to nothing.
-_TREE_LIST, _SWEEP_LIST = 2, 16
+_TREE_LIST, _SWEEP_LIST = 2, LONGEST_OUTSIDE_LIST
+_GOLDEN_SHARE = 0.618
 
 
 class Goal(IntEnum):
@@ -52,8 +52,15 @@ class Request(NamedTuple):
         return max(1, BATCH_CELLS // self.k)
 
 
-def suits_tree(n_features: int, core: Core) -> bool:
-    return n_features <= MAX_TREE_FEATURES and core.fold in _TREE_FOLDS
+def tile_stride(n_tiles: int) -> int:
+    """The step of a sweep: it reaches every tile once, modulo their number, and scatters the early ones.
+
+    In sorted rows taken in order, each tile would be nearer than the last, and refill every list.
+    """
+    stride = round(n_tiles * _GOLDEN_SHARE)
+    while math.gcd(stride, n_tiles) != 1:
+        stride += 1
+    return stride
 
 
 def report_part(report: Report, start: int, count: int, total: int) -> Report:
@@ -62,10 +69,12 @@ def report_part(report: Report, start: int, count: int, total: int) -> Report:
 
 
 class NeighborsBySearch(ABC):
-    def __init__(self, rows: Array, core: Core) -> None:
+    """Past `max_tree_features`, a box lies near almost every query, and a sweep of all pairs is faster."""
+
+    def __init__(self, rows: Array, core: Core, max_tree_features: int) -> None:
         if len(rows) >= NO_ROW:
             raise InputError("too_many_rows", f"A neighbour search takes at most {NO_ROW - 1:,} rows.")
-        self._uses_tree = suits_tree(rows.shape[1], core)
+        self._uses_tree = rows.shape[1] <= max_tree_features and core.fold in _TREE_FOLDS
 
     @abstractmethod
     def _lists(self, request: Request, report: Report) -> Iterator[Found]:

@@ -32,5 +32,5 @@ def _check_neighbors(backend: Backend, n_features: int, dtype: DTypeLike) -> Non
 
 CHECKS: dict[str, Check] = {
     "neighbours": lambda backend: _check_neighbors(backend, 3, np.float64),
-    "wide neighbours": lambda backend: _check_neighbors(backend, 12, np.float32),
+    "wide neighbours": lambda backend: _check_neighbors(backend, 20, np.float32),
 }

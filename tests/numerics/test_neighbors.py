@@ -27,9 +27,9 @@ from tests.numerics.reference import DTYPES, blobs, distances_between, same_part
 
 EUCLIDEAN = Metric()
 # The tree under each of its folds, the screen, and the tile loop.
-ROUTES = [(3, "euclidean"), (2, "cityblock"), (8, "chebychev"), (11, "euclidean"), (11, "cityblock")]
+ROUTES = [(3, "euclidean"), (2, "cityblock"), (8, "chebychev"), (13, "euclidean"), (13, "cityblock")]
 METRICS = [
-    *((d, name, dtype) for d, name in [*ROUTES, (9, "chebychev")] for dtype in DTYPES),
+    *((d, name, dtype) for d, name in [*ROUTES, (14, "chebychev")] for dtype in DTYPES),
     *((4, name, "float64") for name in ("sqeuclidean", "mahalanobis", "cosine", "minkowski")),
     *((70, name, "float32") for name in ("seuclidean", "correlation", "hamming", "jaccard")),
 ]
@@ -95,7 +95,7 @@ def test_random_shapes_on_the_cpu(seed, monkeypatch):
     monkeypatch.setattr(searches, "BATCH_CELLS", 500)
     rng = np.random.default_rng(seed)
     name = ROUTES[seed % len(ROUTES)][1]
-    rows = 1e6 + blobs(rng.integers(20, 500), rng.integers(1, 14), 6, seed, spread=rng.uniform(1, 9))
+    rows = 1e6 + blobs(rng.integers(20, 500), rng.integers(1, 21), 6, seed, spread=rng.uniform(1, 9))
     rows = rows.round() if seed % 2 else rows
     between, data = distances_between(rows, rows, name), Matrix(rows, open_cpu(1 + seed % 3))
     edges, expected = spanning_tree(data, Metric(name)), kruskal(between)
@@ -106,7 +106,7 @@ def test_random_shapes_on_the_cpu(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("order", Order)
-@pytest.mark.parametrize("d", [2, 9])
+@pytest.mark.parametrize("d", [2, 13])
 def test_cuda_in_every_thread_order(make_cuda, order, d):
     rows = blobs(300, d, 5, spread=4)
     between, data = distances_between(rows, rows, "euclidean"), Matrix(rows, make_cuda(order))
@@ -142,11 +142,18 @@ def test_metrics_without_a_triangle_inequality(backend, name):
 
 
 def test_the_screen_survives_distant_rows_and_queries():
-    rows = blobs(300, 12, 3) + 1e9 * (np.arange(300) % 2)[:, None]
-    others = np.vstack([rows[:9] + 0.01, np.full(12, 1e40)])
+    rows = blobs(300, 15, 3) + 1e9 * (np.arange(300) % 2)[:, None]
+    others = np.vstack([rows[:9] + 0.01, np.full(15, 1e40)])
     found = nearest_rows(Matrix(rows, open_cpu()), others, EUCLIDEAN, 4)
     expected = np.sort(distances_between(others, rows, "euclidean"))[:, :4]
     np.testing.assert_allclose(found.distances, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["euclidean", "minkowski"])
+def test_wide_copies_tie_to_the_lowest_rows(backend, name):
+    rows = np.random.default_rng(0).integers(2, size=(330, 1)) * np.ones(13)
+    expected = np.argsort(distances_between(rows, rows, "euclidean"), kind="stable")[:, :3]
+    np.testing.assert_array_equal(nearest_rows(Matrix(rows, backend), None, Metric(name, 3), 3).rows, expected)
 
 
 def test_dbscan_pairs_copies_of_a_row(backend):
@@ -155,7 +162,7 @@ def test_dbscan_pairs_copies_of_a_row(backend):
     assert dbscan(Matrix(rows, backend), EUCLIDEAN, 1e-6, 2).labels.tolist() == [0, 0] + [-1] * 62
 
 
-@pytest.mark.parametrize("d", [1, 9])
+@pytest.mark.parametrize("d", [1, 13])
 @pytest.mark.parametrize("n", [400, pytest.param(10_000, marks=pytest.mark.large)])
 def test_dbscan_follows_a_shuffled_line(backend, n, d):
     rows = np.zeros((n, d))
@@ -187,7 +194,7 @@ def test_many_copies_of_few_rows(backend):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize(("d", "eps"), [(2, 0.05), (12, 2.8)])
+@pytest.mark.parametrize(("d", "eps"), [(2, 0.05), (14, 3.2), (24, 4.7)])
 def test_larger_tables_on_any_number_of_threads(backend, d, eps):
     rows = blobs(9001, d, 9)
     fit, peer = dbscan(Matrix(rows, backend), EUCLIDEAN, eps, 6), DBSCAN(eps, min_samples=6).fit(rows)
@@ -224,7 +231,7 @@ def test_dbscan_places_new_rows(backend, name):
     np.testing.assert_array_equal(predict_dbscan(*model, rows, Metric(name)), fit.labels)
 
 
-@pytest.mark.parametrize(("d", "min_cluster_size", "min_samples"), [(1, 2, 1), (2, 5, 2), (10, 12, 2)])
+@pytest.mark.parametrize(("d", "min_cluster_size", "min_samples"), [(1, 2, 1), (2, 5, 2), (14, 12, 2)])
 def test_hdbscan_is_scikit_learns_where_no_edges_tie(backend, d, min_cluster_size, min_samples):
     rows = blobs(250, d, 6, seed=d, spread=3)
     fit = hdbscan(Matrix(rows, backend), EUCLIDEAN, min_cluster_size, min_samples)
@@ -250,7 +257,7 @@ def test_knn_is_scikit_learns(backend, d, k):
     np.testing.assert_array_equal(knn(data, classes, EUCLIDEAN, k, others=narrow), peer.predict(narrow))
 
 
-@pytest.mark.parametrize("d", [1, 9])
+@pytest.mark.parametrize("d", [1, 13])
 @pytest.mark.parametrize("n", [1, 2])
 def test_the_smallest_tables(backend, n, d):
     data, classes = Matrix(np.eye(n, d), backend), np.arange(n)
@@ -284,7 +291,7 @@ def test_bad_options_are_named(call, code):
     assert caught.value.code == code
 
 
-@pytest.mark.parametrize("d", [2, 9])
+@pytest.mark.parametrize("d", [2, 13])
 @pytest.mark.parametrize("algorithm", [dbscan, hdbscan, spanning_tree])
 def test_progress_can_cancel(backend, algorithm, d):
     def cancel(stage, fraction):

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 NO_ROW = 2**31 - 1  # Row numbers are int32, and a table has fewer rows than this.
 BATCH_CELLS = 1 << 22  # A batch of lists holds about this many entries, however large k is.
+LONGEST_OUTSIDE_LIST = 16
 
 
 class Found(NamedTuple):

@@ -15,6 +15,9 @@ from gpu_kernels.backends.searches import Goal, NeighborsBySearch, Report, Reque
 from gpu_kernels.common import Array
 from gpu_kernels.metrics import Core, Fold
 
+# The tree wins up to this width at any size, and for one more column at 16,384 rows and at each doubling.
+_ALWAYS_TREE_FEATURES = 12
+
 
 class Route(Protocol):
     order: Array  # int32: the row at each of the route's positions
@@ -28,7 +31,7 @@ class Route(Protocol):
 
 class CpuNeighbors(NeighborsBySearch):
     def __init__(self, rows: Array, threads: Threads, core: Core) -> None:
-        super().__init__(rows, core)
+        super().__init__(rows, core, max(_ALWAYS_TREE_FEATURES, len(rows).bit_length() - 2))
         route = TreeWalk if self._uses_tree else ScreenedSweep if core.fold is Fold.SQUARES else TileSweep
         self._rows = rows
         self._route: Route = route(rows, threads, core)

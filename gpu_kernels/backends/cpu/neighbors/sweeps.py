@@ -1,5 +1,8 @@
 """The routes that measure every pair: the tile loop for any metric, and a float32 screen for squares."""
 
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
 import numpy as np
 
 from gpu_kernels.backends.cpu.jit import aligned_empty, inlined, kernel, round_up
@@ -24,15 +27,16 @@ from gpu_kernels.backends.cpu.neighbors.search import (
     finished,
     offer,
     own_label,
+    precedes,
     reach,
 )
 from gpu_kernels.backends.cpu.rows import Rows, view_rows
-from gpu_kernels.backends.cpu.simd import bits, first_lane, item, load, store, wide_zero
+from gpu_kernels.backends.cpu.simd import Vec, bits, first_lane, item, load, store, wide_zero
 from gpu_kernels.backends.cpu.strip import STRIP
 from gpu_kernels.backends.cpu.summary import summarize
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.backends.cpu.tile_loop import Pairs, pack_pairs, row_ns, strip_distances
-from gpu_kernels.backends.searches import Report
+from gpu_kernels.backends.searches import Report, tile_stride
 from gpu_kernels.common import Array
 from gpu_kernels.metrics import Core, Fold
 
@@ -44,7 +48,15 @@ _TILES_PER_BAND = 8  # Between bands, the queries that are done drop out.
 _FLOAT32_ROUND_UP = 1 + 2.0**-22
 
 
-class _Sweep:
+class _Screened(NamedTuple):
+    rows: Rows
+    frame: Frame
+    tiles: Tiles
+    stride: int
+    finish: Finish
+
+
+class _Sweep(ABC):
     def __init__(self, rows: Array, threads: Threads, query_ns: float) -> None:
         self.order = np.arange(len(rows), dtype=np.int32)
         self._threads, self._query_ns = threads, query_ns
@@ -64,8 +76,9 @@ class _Sweep:
 
         self._threads.run(task, -(-len(queries) // height), height * self._query_ns, report)
 
+    @abstractmethod
     def _sweep(self, table: Table, search: Search, first_slot: int, block: Array) -> None:
-        raise NotImplementedError
+        """Search for a block of queries, whose slots begin at `first_slot`."""
 
 
 class TileSweep(_Sweep):
@@ -76,7 +89,7 @@ class TileSweep(_Sweep):
     def _sweep(self, table: Table, search: Search, first_slot: int, block: Array) -> None:
         pairs = self._pairs._replace(rows=pack_pairs(block, block[:1], self._core).rows, n_rows=len(block))
         measured = aligned_empty((STRIP, pairs.tiles.shape[2]), pairs.tiles.dtype)
-        _sweep_tiles(pairs, table, search, first_slot, measured)
+        _sweep_tiles(pairs, tile_stride(len(pairs.tiles)), table, search, first_slot, measured)
 
 
 class ScreenedSweep(_Sweep):
@@ -85,18 +98,16 @@ class ScreenedSweep(_Sweep):
     def __init__(self, rows: Array, threads: Threads, core: Core) -> None:
         view = view_rows(rows)
         self._screen = Screen(rows, view, summarize(rows, view, threads), Fold.SQUARES, threads)
-        self._tiles, self._finish = self._screen.new_tiles(), Finish(core.root, float(core.divisor))
+        tiles, finish = self._screen.new_tiles(), Finish(core.root, float(core.divisor))
+        self._screened = _Screened(view, self._screen.frame, tiles, tile_stride(len(tiles.norms)), finish)
         super().__init__(rows, threads, rows.size * _SCREENED_NS_PER_VALUE)
 
     def _sweep(self, table: Table, search: Search, first_slot: int, block: Array) -> None:
-        queries, screen = CenterBuffer(self._screen, len(block)), self._screen
+        queries = CenterBuffer(self._screen, len(block))
         queries.exact[:] = block
         is_bounded = queries.refresh()
         live, reaches = np.empty(len(block) + STRIP, np.int64), np.empty(len(block), np.float32)
-        _sweep_screened(
-            *(screen.rows, screen.frame, self._tiles, self._finish, table, search, first_slot),
-            *(queries.arrays, is_bounded, live, reaches),
-        )
+        _sweep_screened(self._screened, table, search, first_slot, queries.arrays, is_bounded, live, reaches)
 
 
 @inlined
@@ -105,10 +116,24 @@ def _end_position(table: Table, search: Search, last_slot: int) -> int:
     return int(search.positions[last_slot]) if search.goal == UNITE else len(table.order)
 
 
+@inlined
+def _candidates(table: Table, search: Search, slot: int, first: int, width: Vec) -> int:
+    """The mask of a tile's rows that the query could use: none, once it has its fill of lower copies."""
+    if not precedes(0.0, first, search, slot, 0):
+        return 0
+    return eligible(table, own_label(table, search, slot), first, width)
+
+
 @kernel
-def _sweep_tiles(pairs: Pairs, table: Table, search: Search, first_slot: int, measured: Array) -> None:
+def _sweep_tiles(
+    pairs: Pairs, stride: int, table: Table, search: Search, first_slot: int, measured: Array
+) -> None:
     lanes, width, last_slot = pairs.tiles.shape[2], wide_zero(measured), first_slot + pairs.n_rows - 1
-    for first in range(0, _end_position(table, search, last_slot), lanes):
+    for step in range(len(pairs.tiles)):
+        tile = step * stride % len(pairs.tiles)
+        first = tile * lanes
+        if first >= _end_position(table, search, last_slot):
+            continue
         for strip in range(first_slot, last_slot + 1, STRIP):
             slots = range(strip, min(strip + STRIP, last_slot + 1))
             loosest = bound(search, strip)
@@ -116,7 +141,7 @@ def _sweep_tiles(pairs: Pairs, table: Table, search: Search, first_slot: int, me
                 loosest = max(loosest, bound(search, slot))
             if loosest < 0:
                 continue
-            a, b, c, d = strip_distances(pairs, strip - first_slot, first // lanes)
+            a, b, c, d = strip_distances(pairs, strip - first_slot, tile)
             store(measured, (0, 0), a)
             store(measured, (1, 0), b)
             store(measured, (2, 0), c)
@@ -125,7 +150,7 @@ def _sweep_tiles(pairs: Pairs, table: Table, search: Search, first_slot: int, me
                 # Rounding the bound to float32 loses no float32 distance that lies within it.
                 wanted = bits(load(measured, (slot - strip, 0), width) <= bound(search, slot))
                 if wanted:
-                    wanted &= eligible(table, own_label(table, search, slot), first, width)
+                    wanted &= _candidates(table, search, slot, first, width)
                 while wanted:
                     lane, wanted = first_lane(wanted), wanted & (wanted - 1)
                     offer(table, search, slot, first + lane, np.float64(item(measured, (slot - strip, lane))))
@@ -133,10 +158,7 @@ def _sweep_tiles(pairs: Pairs, table: Table, search: Search, first_slot: int, me
 
 @kernel
 def _sweep_screened(
-    rows: Rows,
-    frame: Frame,
-    tiles: Tiles,
-    finish: Finish,
+    screened: _Screened,
     table: Table,
     search: Search,
     first_slot: int,
@@ -145,13 +167,18 @@ def _sweep_screened(
     live: Array,
     reaches: Array,
 ) -> None:
+    """Without `is_bounded`, a query lies too far away for the screen, and every row is measured."""
+    rows, frame, tiles, stride, finish = screened
     n_live = 0
-    for first in range(0, _end_position(table, search, first_slot + len(reaches) - 1), TILE):
-        tile = first // TILE
-        if tile % _TILES_PER_BAND == 0:
+    for step in range(len(tiles.norms)):
+        if step % _TILES_PER_BAND == 0:
             n_live = _list_live(frame, finish, search, first_slot, live, reaches)
             if not n_live:
                 return
+        tile = step * stride % len(tiles.norms)
+        first = tile * TILE
+        if first >= _end_position(table, search, first_slot + len(reaches) - 1):
+            continue
         norms = load(tiles.norms, (tile, 0), TILE)
         for strip in range(0, n_live, STRIP):
             four = item(live, strip), item(live, strip + 1), item(live, strip + 2), item(live, strip + 3)
@@ -168,7 +195,7 @@ def _sweep_screened(
                 query, slot = four[index], first_slot + four[index]
                 wanted = passed[index] if is_bounded else -1
                 if wanted:
-                    wanted &= eligible(table, own_label(table, search, slot), first, norms)
+                    wanted &= _candidates(table, search, slot, first, norms)
                 while wanted:
                     lane, wanted = first_lane(wanted), wanted & (wanted - 1)
                     folded = cost(rows, first + lane, queries.exact, query, True)

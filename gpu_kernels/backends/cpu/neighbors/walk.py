@@ -18,6 +18,7 @@ from gpu_kernels.backends.cpu.neighbors.search import (
     Finish,
     Search,
     Table,
+    bound,
     eligible,
     finished,
     offer,
@@ -37,6 +38,7 @@ from gpu_kernels.backends.cpu.simd import (
     lane_numbers,
     least,
     load,
+    load_first,
     maximum,
     minimum,
     store,
@@ -50,7 +52,7 @@ from gpu_kernels.metrics import Core, Fold
 
 _SQUARES, _ABSOLUTE = int(Fold.SQUARES), int(Fold.ABSOLUTE)
 _STACK = 32  # deeper than any tree
-_PACKET_NS = 4000.0
+_PACKET_NS, _COST_PER_COLUMN = 4000.0, 1.5  # A rough time: each column multiplies it.
 
 
 class Walk(NamedTuple):
@@ -98,7 +100,7 @@ class TreeWalk:
             rows = source.take(queries[start * LEAF : stop * LEAF], axis=0).astype(np.float64, copy=False)
             _walk_packets(walk, table, search, start * LEAF, rows, packet)
 
-        packet_ns = _PACKET_NS * 1.5**n_features * search.rows.shape[1]
+        packet_ns = _PACKET_NS * _COST_PER_COLUMN**n_features * search.rows.shape[1]
         self._threads.run(task, -(-len(queries) // LEAF), packet_ns, report)
 
 
@@ -284,10 +286,14 @@ def _visit_leaf(
             chosen = first_lane(wanted)
             if search.goal not in (COUNT, UNITE) and wanted & (wanted - 1):
                 chosen = _least_of(folded, wanted)  # Nearest first, so that the bound falls at once.
-            offer(table, search, slot, first + chosen, finished(walk.finish, item(packet.folded, chosen)))
+            distance = finished(walk.finish, item(packet.folded, chosen))
+            offer(table, search, slot, first + chosen, distance)
             wanted &= ~(1 << chosen)
             packet.reaches[lane] = new_reach = reach(walk.finish, search, slot)
             wanted &= bits(folded <= new_reach)
+            if wanted and distance == bound(search, slot):  # Of the rows as far away, only lower ones count.
+                rows = load_first(table.order, first, LEAF, min(LEAF, len(table.order) - first))
+                wanted &= bits((folded < item(packet.folded, chosen)) | (rows < item(search.rows, (slot, 0))))
 
 
 @inlined

@@ -8,7 +8,7 @@ from gpu_kernels.backends.cuda.arrays import ceil_div
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.neighbors.search import new_search
 from gpu_kernels.backends.cuda.neighbors.sweep import TileSweep
-from gpu_kernels.backends.cuda.neighbors.walk import TreeWalk
+from gpu_kernels.backends.cuda.neighbors.walk import MAX_TREE_FEATURES, TreeWalk
 from gpu_kernels.backends.cuda.rows import DeviceRows
 from gpu_kernels.backends.interface.neighbors import Found
 from gpu_kernels.backends.searches import NeighborsBySearch, Report, Request
@@ -21,7 +21,7 @@ _NAME_SETS, _THREADS = _SOURCE.kernel("name_sets"), _SOURCE.constant("THREADS")
 
 class CudaNeighbors(NeighborsBySearch):
     def __init__(self, points: DeviceRows, core: Core) -> None:
-        super().__init__(points.rows, core)
+        super().__init__(points.rows, core, MAX_TREE_FEATURES)
         self._gpu, self._n_rows = points.gpu, points.n_rows
         self._route = TreeWalk(points, core) if self._uses_tree else TileSweep(points, core)
 

@@ -2,8 +2,8 @@
 //
 // Contract  left is the panel of the search's queries, which under UNITE are in ascending order. right is the
 //           panel of the table's rows from `first_row` on. See search.cuh for what becomes of a row.
-// Tile      See tile_loop.cuh. One block per left tile walks the right tiles until its queries are all done;
-//           a thread reads one query's distances.
+// Tile      See tile_loop.cuh. One block per left tile takes the right tiles at `stride`, which shares no
+//           factor with their number, until its queries are all done. A thread reads one query's distances.
 // Numerics  The tile loop's. The rest compares them exactly, in double.
 // Bound     The tile loop's arithmetic: over one triangle under UNITE, otherwise over both.
 
@@ -13,20 +13,23 @@
 // The query waits in shared memory, since the tile loop leaves it no registers.
 template <typename R, int FOLD>
 __global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, FOLD>)
-sweep(const R* __restrict__ left, const R* __restrict__ right, int n_right, int first_row, int d, Core core,
-      Search search) {
+sweep(const R* __restrict__ left, const R* __restrict__ right, int n_right, int first_row, int stride, int d,
+      Core core, Search search) {
   __shared__ TileMemory<R> memory;
   __shared__ __align__(8) u8 query_bytes[TILE][sizeof(Query)];
   Query* waiting = reinterpret_cast<Query*>(query_bytes);
   const bool has_query = threadIdx.x < TILE;
   const int first_slot = blockIdx.x * TILE;
   if (has_query) waiting[threadIdx.x] = Query(search, first_slot + threadIdx.x, first_row == 0);
+  const int n_tiles = ceil_div(n_right, TILE);
   if (search.goal == UNITE) {  // Each pair is needed only once: from the later row.
     const int last_query = search.queries[min(first_slot + TILE, search.n_queries) - 1];
     n_right = min(n_right, last_query - first_row);
   }
 
-  for (int tile = 0; tile < n_right; tile += TILE) {
+  for (int step = 0, index = 0; step < n_tiles; step++, index = (index + stride) % n_tiles) {
+    const int tile = index * TILE;
+    if (tile >= n_right) continue;
     // The barrier also keeps the next tile's stages from overwriting results that are still being read.
     if (!__syncthreads_or(has_query && waiting[threadIdx.x].bound != DONE)) break;
     TileLoop<R, FOLD>::measure(left + i64(first_slot) * d, right + i64(tile) * d, d, core, memory);

@@ -6,7 +6,7 @@ from gpu_kernels.backends.cuda.distances.panels import LOOP_VARIANTS, TILE, Pane
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.neighbors.search import Search, batch_size, query_numbers
 from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
-from gpu_kernels.backends.searches import Report, Request
+from gpu_kernels.backends.searches import Report, Request, tile_stride
 from gpu_kernels.metrics import Core
 
 _SWEEP = Source(__file__, "sweep.cu").kernel("sweep", LOOP_VARIANTS)
@@ -31,11 +31,12 @@ class TileSweep:
             for part in points.chunks(TILE, scratch_per_row=panels.bytes_per_row, max_rows=part_rows):
                 gpu.synchronize()  # Otherwise the reports would run ahead, and a cancel would come too late.
                 report((start + len(queries) * part.start / points.n_rows) / len(numbers))
+                right = panels.pack(part)
                 gpu.launch(
                     _SWEEP[panels.variant],
                     len(left),
                     panels.threads,
-                    *(left, panels.pack(part), len(part.rows), part.start),
+                    *(left, right, len(part.rows), part.start, tile_stride(len(right))),
                     *(points.n_features, panels.core, batch),
                 )
             yield batch

@@ -18,14 +18,14 @@ from gpu_kernels.backends.cuda.neighbors.kd_tree import (
 )
 from gpu_kernels.backends.cuda.neighbors.search import Search, batch_size, query_numbers
 from gpu_kernels.backends.cuda.rows import DeviceRows
-from gpu_kernels.backends.searches import MAX_TREE_FEATURES, Goal, Report, Request
+from gpu_kernels.backends.searches import Goal, Report, Request
 from gpu_kernels.common import Array
 from gpu_kernels.metrics import Core
 
 _SOURCE = Source(__file__, "walk.cu")
 _WALK, _LABEL_NODES = _SOURCE.kernel("walk"), _SOURCE.kernel("label_nodes")
 _FEWEST_PART_ROWS = 128
-assert _SOURCE.constant("MAX_FEATURES") == MAX_TREE_FEATURES
+MAX_TREE_FEATURES = _SOURCE.constant("MAX_FEATURES")
 
 
 class _Batch(NamedTuple):
