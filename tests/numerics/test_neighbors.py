@@ -153,7 +153,9 @@ def test_the_screen_survives_distant_rows_and_queries():
 def test_wide_copies_tie_to_the_lowest_rows(backend, name):
     rows = np.random.default_rng(0).integers(2, size=(330, 1)) * np.ones(13)
     expected = np.argsort(distances_between(rows, rows, "euclidean"), kind="stable")[:, :3]
-    np.testing.assert_array_equal(nearest_rows(Matrix(rows, backend), None, Metric(name, 3), 3).rows, expected)
+    np.testing.assert_array_equal(
+        nearest_rows(Matrix(rows, backend), None, Metric(name, 3), 3).rows, expected
+    )
 
 
 def test_dbscan_pairs_copies_of_a_row(backend):
