@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpu_kernels.algorithms.linkage import linkage_bytes
-from gpu_kernels.algorithms.tree import sorted_linkage
+from gpu_kernels.algorithms.tree import linkage_from_edges
 from gpu_kernels.common import Array, Progress, no_progress
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
@@ -32,11 +32,15 @@ def diana(data: Matrix, metric: Metric, *, progress: Progress = no_progress) -> 
     two parts' diameters and the distances between them. That looks at each pair once.
     """
     from gpu_kernels.host.splinters import split_all
+    from gpu_kernels.host.trees import greatest_beneath
 
     points, n_rows = data.points_for_pairs(metric), data.n_rows
     distances = np.empty((n_rows, n_rows), np.promote_types(points.rows.dtype, np.float32))
     points.pairwise(metric.core(data.n_features), points, distances, progress)
-    tree = sorted_linkage(*(column[::-1] for column in split_all(distances, progress)))
+    first, second, widths = (column[::-1].copy() for column in split_all(distances, progress))
+    diameters = greatest_beneath(linkage_from_edges(first, second, widths), widths)
+    order = np.argsort(diameters, kind="stable")
+    tree = linkage_from_edges(first[order], second[order], diameters[order])
     if not tree[:, 2].any():
         return DianaFit(tree, None)
     n_single_rows = (tree[:, :2] < n_rows).sum(axis=1)

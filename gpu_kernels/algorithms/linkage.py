@@ -5,7 +5,7 @@ from typing import get_args
 import numpy as np
 
 from gpu_kernels.algorithms.spanning_tree import spanning_tree, spanning_tree_bytes
-from gpu_kernels.algorithms.tree import linkage_from_edges, sorted_linkage
+from gpu_kernels.algorithms.tree import linkage_from_edges
 from gpu_kernels.backends.interface.hierarchy import (
     ABSORBED,
     CENTER_LINKAGES,
@@ -57,8 +57,8 @@ def linkage(data: Matrix, metric: Metric, method: Linkage, *, progress: Progress
     points = data.points_for_pairs(metric)
     originals = _first_copies(points.rows)
     is_copy = originals < np.arange(data.n_rows)
-    first, second = originals[is_copy], np.flatnonzero(is_copy)
-    heights = np.zeros(len(second))
+    second = np.flatnonzero(is_copy)[np.argsort(originals[is_copy], kind="stable")]
+    first, heights = originals[second], np.zeros(len(second))
 
     distinct, sizes = np.unique(originals, return_counts=True)
     if len(distinct) > 1:
@@ -69,7 +69,10 @@ def linkage(data: Matrix, metric: Metric, method: Linkage, *, progress: Progress
         first = np.concatenate([first, distinct[merges[:, KEPT]]])
         second = np.concatenate([second, distinct[merges[:, ABSORBED]]])
         heights = np.concatenate([heights, merge_heights])
-    return (linkage_from_edges if method in INVERTING_LINKAGES else sorted_linkage)(first, second, heights)
+    if method in INVERTING_LINKAGES:
+        return linkage_from_edges(first, second, heights)
+    order = np.lexsort((second, first, heights))  # as if the closest pair had merged each time
+    return linkage_from_edges(first[order], second[order], heights[order])
 
 
 def _agglomerate(

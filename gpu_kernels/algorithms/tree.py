@@ -22,15 +22,6 @@ def linkage_from_edges(first: Array, second: Array, heights: Array) -> Array:
     return tree
 
 
-def sorted_linkage(first: Array, second: Array, heights: Array) -> Array:
-    """As `linkage_from_edges`, but by ascending height. A link lower than one under it rises to match."""
-    from gpu_kernels.host.trees import greatest_beneath
-
-    heights = greatest_beneath(linkage_from_edges(first, second, heights), heights)
-    order = np.argsort(heights, kind="stable")
-    return linkage_from_edges(first[order], second[order], heights[order])
-
-
 def leaf_order(tree: Array) -> Array:
     """The rows from left to right, when each link's first child is drawn on the left."""
     return np.argsort(node_starts(tree)[: len(tree) + 1])

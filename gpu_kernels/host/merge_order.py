@@ -68,8 +68,8 @@ def reciprocal_pairs(
     counts, listed, states = ledger.counts, ledger.listed, ledger.states
     n_before = counts[_N_MERGED]
     for name in listed[: counts[_N_LISTED]]:
-        # Comparing distances, not names, pairs off ties at once and leaves rounding no way to make a cycle.
-        if ledger.distances[ledger.neighbors[name]] >= ledger.distances[name] and _is_current(ledger, name):
+        # Unlike asking whether the neighbour points back, this leaves rounding no way to make a cycle.
+        if _is_current(ledger, name) and not _precedes(ledger, ledger.neighbors[name], name):
             _merge(ledger, name)
     merges = ledger.merges[n_before : counts[_N_MERGED]]
 
@@ -78,7 +78,7 @@ def reciprocal_pairs(
         if _is_current(ledger, name):
             listed[n_current] = name
             n_current += 1
-            if closest < 0 or ledger.distances[name] < ledger.distances[closest]:
+            if closest < 0 or _precedes(ledger, name, closest):
                 closest = name
         elif states[name] == _LISTED:
             states[name] = _STALE
@@ -139,6 +139,16 @@ def _is_current(ledger: Ledger, name: int) -> bool:
 
 
 @compiled
+def _precedes(ledger: Ledger, name: int, other: int) -> bool:
+    """Whether one cluster's answer is the closer pair. Among ties, the lower names come first."""
+    if ledger.distances[name] != ledger.distances[other]:
+        return bool(ledger.distances[name] < ledger.distances[other])
+    neighbor, others_neighbor = ledger.neighbors[name], ledger.neighbors[other]
+    pair = min(name, neighbor), max(name, neighbor)
+    return bool(pair < (min(other, others_neighbor), max(other, others_neighbor)))
+
+
+@compiled
 def _merge(ledger: Ledger, name: int) -> None:
     kept, absorbed = min(name, ledger.neighbors[name]), max(name, ledger.neighbors[name])
     merge = ledger.merges[ledger.counts[_N_MERGED]]
@@ -161,14 +171,10 @@ def _list(ledger: Ledger, name: int) -> None:
 
 @compiled
 def _enter(ledger: Ledger, name: int, takes_part: bool) -> None:
-    """Put a cluster in the tournament or take it out. The least distance wins, then the lowest name."""
-    winners, distances = ledger.winners, ledger.distances
-    node = len(distances) + name
+    """Put a cluster in the tournament, or take it out."""
+    winners, node = ledger.winners, len(ledger.distances) + name
     winners[node] = name if takes_part else -1
     while node > 1:
         node //= 2
-        low, high = (
-            min(winners[2 * node], winners[2 * node + 1]),
-            max(winners[2 * node], winners[2 * node + 1]),
-        )
-        winners[node] = high if low < 0 or distances[high] < distances[low] else low
+        left, right = winners[2 * node], winners[2 * node + 1]
+        winners[node] = right if left < 0 or (right >= 0 and _precedes(ledger, right, left)) else left

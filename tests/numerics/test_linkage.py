@@ -14,6 +14,7 @@ from gpu_kernels.algorithms.cuts import CountCut, cut_tree
 from gpu_kernels.algorithms.dendrogram import dendrogram
 from gpu_kernels.algorithms.diana import diana, diana_bytes
 from gpu_kernels.algorithms.linkage import check_linkage, default_linkage, linkage, linkage_bytes
+from gpu_kernels.algorithms.tree import linkage_from_edges
 from gpu_kernels.backends.cpu.hierarchy import centers, matrix
 from gpu_kernels.backends.interface.hierarchy import CENTER_LINKAGES, Linkage
 from gpu_kernels.selftest.hierarchy import CHECKS
@@ -130,6 +131,21 @@ def test_heavy_ties_give_a_valid_tree(method, seed):
     assert_greedy(linkage(Matrix(rows, open_cpu()), EUCLIDEAN, method), squareform(pdist(rows)), method)
 
 
+@pytest.mark.parametrize(
+    ("method", "combine"), [("complete", np.maximum), ("weighted", lambda a, b: (a + b) / 2)]
+)
+def test_ties_go_to_the_lowest_rows(backend, method, combine):
+    rows = np.random.default_rng(0).integers(4, size=(70, 3))
+    between, merges = squareform(pdist(rows, "cityblock")) + np.diag(np.full(70, np.inf)), []
+    for _ in range(69):
+        a, b = divmod(between.argmin(), 70)
+        merges.append((a, b, between[a, b]))
+        between[a] = between[:, a] = combine(between[a], between[b])
+        between[b] = between[:, b] = np.inf
+    tree = linkage(Matrix(rows, backend), Metric("cityblock"), method)
+    np.testing.assert_array_equal(tree, linkage_from_edges(*zip(*merges, strict=True)))
+
+
 @pytest.mark.parametrize("method", ["average", "ward", "centroid"])
 def test_distant_groups_keep_their_digits(backend, method):
     rows = blobs(66, 2, 2) + np.repeat([[1e9], [-1e9], [0]], 22, axis=0)
@@ -154,13 +170,14 @@ def test_a_matrix_that_merges_one_pair_a_round(backend):
 
 
 @pytest.mark.parametrize("method", ["average", "complete", "ward", "centroid", "median"])
-@pytest.mark.parametrize("shape", ["star", "simplex", "chain", "copies"])
+@pytest.mark.parametrize("shape", ["star", "simplex", "chain", "grid", "copies"])
 def test_no_input_takes_more_than_a_few_queries_a_row(monkeypatch, method, shape):
     n, counts = 500, []
     rows = {
         "star": np.diag(np.linspace(1, 9, n)),  # Every row's nearest is the one growing cluster.
         "simplex": np.eye(n),
         "chain": np.arange(n)[:, None] ** 2.0,
+        "grid": np.indices((10, 10, 5)).reshape(3, n).T,
         "copies": np.arange(n)[:, None] % 3.0,
     }[shape]
     clusters = centers.CenterClusters if method in CENTER_LINKAGES else matrix.MatrixClusters

@@ -16,7 +16,7 @@ from gpu_kernels.algorithms.cuts import (
     inconsistency,
 )
 from gpu_kernels.algorithms.dendrogram import dendrogram
-from gpu_kernels.algorithms.tree import has_inversions, leaf_order, linkage_from_edges, sorted_linkage
+from gpu_kernels.algorithms.tree import has_inversions, leaf_order, linkage_from_edges
 from tests.numerics.reference import blobs, same_partition
 
 
@@ -42,11 +42,6 @@ def test_edges_of_a_spanning_tree_give_scipys_single_linkage():
 def test_edges_that_make_no_tree_are_refused(second, message):
     with pytest.raises(ValueError, match=message):
         linkage_from_edges(np.zeros(2, int), np.array(second), np.ones(2))
-
-
-def test_sorting_keeps_a_link_that_rounding_lowered_after_its_child():
-    tree = sorted_linkage(np.array([0, 0, 3, 0]), np.array([1, 2, 4, 3]), np.array([2, 2 - 1e-15, 1, 3]))
-    np.testing.assert_array_equal(tree, [[3, 4, 1, 2], [0, 1, 2, 2], [2, 6, 2, 3], [5, 7, 3, 5]])
 
 
 def test_every_count_gives_exactly_k_clusters_by_falling_size(tree):
