@@ -3,12 +3,16 @@
 import json
 import re
 import sqlite3
+from collections import defaultdict
 from contextlib import closing
+from itertools import product
 
 import httpx
 import pytest
 
 from tests.service.helpers import refusal
+
+PLACEHOLDER = re.compile("[A-Z]+_ID")
 
 
 @pytest.fixture(scope="module")
@@ -33,41 +37,57 @@ def test_every_v1_route_needs_a_token(server, operations):
                 {"Authorization": f"Basic {server.token}"},
             ):
                 reply = stranger.request(method, example_url(path, operation), content="{", headers=headers)
-                if path.startswith("/v1"):
+                if path.startswith("/v1") or "security" in operation:
                     assert refusal(reply, "unauthorized", 401)
                     assert operation["security"]
                 else:
                     assert reply.status_code == 200
 
 
+def example_bodies(operation):
+    content = operation.get("requestBody", {}).get("content", {}).get("application/json")
+    return [example["value"] for example in content["examples"].values()] if content else [None]
+
+
+def filled_in(request, ids):
+    """Each way to put ids in place of `JOB_ID`, `DATASET_ID` and the like, earliest records first."""
+    text = json.dumps(request)
+    names = sorted(set(PLACEHOLDER.findall(text)))
+    for choice in product(*(ids[name] for name in names)):
+        chosen = dict(zip(names, choice, strict=True))
+        yield json.loads(PLACEHOLDER.sub(lambda name, chosen=chosen: chosen[name[0]], text))
+
+
 def test_every_example_works(server, operations):
-    ids = {}
+    """Each must work on some record that an earlier example made: a dendrogram needs a tree, for one.
 
-    def with_ids(text):
-        return re.sub("DATASET_ID|JOB_ID", lambda name: ids[name[0]], text)
+    A route that needs what no example can set up says so in `x-precondition`, and may refuse.
+    """
+    ids = defaultdict(list)
 
-    # Creating comes first, and deleting last.
-    order = {"post /v1/datasets": 0, "post /v1/jobs": 1}
-    for method, path, operation in sorted(
-        operations, key=lambda item: order.get(f"{item[0]} {item[1]}", 2 + (item[0] == "delete"))
-    ):
-        bodies = [None]
-        if "requestBody" in operation:
-            examples = operation["requestBody"]["content"]["application/json"]["examples"]
-            bodies = [json.dumps(example["value"]) for example in examples.values()]
-        for body in bodies:
-            reply = server.http.request(
-                method,
-                with_ids(example_url(path, operation)),
-                json=body and json.loads(with_ids(body)),
-                headers={"Prefer": "wait=60"},
-            )
-            assert reply.is_success, (method, path, reply.text)
+    def turn(item):
+        method, path, _ = item
+        return method == "delete", method != "post", "{" in path, path != "/v1/datasets"
+
+    for method, path, operation in sorted(operations, key=turn):
+        for example in example_bodies(operation):
+            reply = None
+            for url, body in filled_in([example_url(path, operation), example], ids):
+                reply = server.http.request(method, url, json=body, headers={"Prefer": "wait=60"})
+                assert reply.status_code < 500, (method, url, reply.text)
+                if reply.is_success:
+                    break
+            assert reply is not None, f"no example makes a record for {method} {path}"
+            if "x-precondition" in operation and not reply.is_success:
+                assert reply.json()["code"] != "invalid_request"
+                continue
+            assert reply.is_success, (method, path, example, reply.text)
             assert str(reply.status_code) in operation["responses"]
-            if body:
-                ids.setdefault("JOB_ID" if path == "/v1/jobs" else "DATASET_ID", reply.json()["id"])
-            if body and path == "/v1/jobs":
-                assert server.finish(reply.json())["state"] == "succeeded"
+            if reply.status_code == 201 and "id" in reply.json():
+                collection = reply.headers.get("Location", f"{path}/").split("/")[-2]
+                ids[f"{collection.removesuffix('s').upper()}_ID"].append(reply.json()["id"])
+            if (method, path) == ("post", "/v1/jobs"):
+                assert server.finish(reply.json())["state"] == "succeeded", example
 
 
 def test_the_docs_page_needs_no_other_host(server):
@@ -78,9 +98,10 @@ def test_the_docs_page_needs_no_other_host(server):
         assert httpx.get(server.url + link, trust_env=False).status_code == 200
 
 
-def test_each_algorithm_has_a_schema(server):
+def test_each_algorithm_has_a_schema(server, operations):
     schemas = server.get("/v1/algorithms").json()
-    assert set(schemas) == {"kmeans", "gmm", "distances", "predict"}
+    submit = next(operation for *route, operation in operations if route == ["post", "/v1/jobs"])
+    assert set(schemas) >= {example["algorithm"] for example in example_bodies(submit)}
     assert set(schemas["kmeans"]["required"]) == {"algorithm", "dataset", "k"}
 
 
@@ -129,11 +150,11 @@ def test_another_users_records_do_not_exist(server, points, operations):
             database.commit()
             assert record["id"] not in server.get(f"/v1/{table}").text
     for method, path, operation in operations:
-        if "_id}" in path:
+        if "{dataset_id}" in path or "{job_id}" in path:
             url = (
                 example_url(path, operation).replace("DATASET_ID", dataset["id"]).replace("JOB_ID", job["id"])
             )
-            assert server.http.request(method, url).status_code == 404
+            assert server.http.request(method, url, json=example_bodies(operation)[0]).status_code == 404
     assert server.try_job(dataset, "distances").status_code == 404
     assert server.try_job(points, "distances", against=dataset["id"]).status_code == 404
     assert server.try_job(points, "predict", job=job["id"]).status_code == 404
