@@ -6,10 +6,21 @@
 Importing this package loads neither Numba nor CuPy.
 """
 
+from gpu_kernels.algorithms.cophenetic import cophenetic
+from gpu_kernels.algorithms.cuts import cut_tree
+from gpu_kernels.algorithms.dbscan import dbscan, predict_dbscan
+from gpu_kernels.algorithms.diana import diana
 from gpu_kernels.algorithms.distances import distances, distances_layout
 from gpu_kernels.algorithms.gmm import GmmFit, GmmModel, GmmOptions, GmmStart, gmm, predict_gmm
+from gpu_kernels.algorithms.hdbscan import hdbscan
 from gpu_kernels.algorithms.kmeans import KMeansFit, KMeansModel, KMeansOptions, kmeans, predict_kmeans
+from gpu_kernels.algorithms.kmedoids import KMedoidsOptions, kmedoids, predict_kmedoids
+from gpu_kernels.algorithms.knn import knn
+from gpu_kernels.algorithms.linkage import linkage
+from gpu_kernels.algorithms.lvq import LvqOptions, lvq, predict_lvq
 from gpu_kernels.algorithms.silhouette import silhouette, silhouette_score
+from gpu_kernels.algorithms.svm import SvmOptions, predict_svm, svm
+from gpu_kernels.algorithms.validity import evaluate
 from gpu_kernels.backends import open_cpu
 from gpu_kernels.backends.interface import Backend
 from gpu_kernels.common import InputError, Progress
@@ -26,16 +37,34 @@ __all__ = [
     "KMeansFit",
     "KMeansModel",
     "KMeansOptions",
+    "KMedoidsOptions",
+    "LvqOptions",
     "Matrix",
     "Metric",
     "Progress",
+    "SvmOptions",
+    "cophenetic",
+    "cut_tree",
+    "dbscan",
+    "diana",
     "distances",
     "distances_layout",
+    "evaluate",
     "gmm",
+    "hdbscan",
     "kmeans",
+    "kmedoids",
+    "knn",
+    "linkage",
+    "lvq",
     "open_cpu",
+    "predict_dbscan",
     "predict_gmm",
     "predict_kmeans",
+    "predict_kmedoids",
+    "predict_lvq",
+    "predict_svm",
     "silhouette",
     "silhouette_score",
+    "svm",
 ]

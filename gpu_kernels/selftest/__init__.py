@@ -6,9 +6,10 @@ A worker calls it before taking jobs: it proves the device, and compiles what a 
 from collections.abc import Callable, Sequence
 
 from gpu_kernels.backends.interface import Backend
-from gpu_kernels.selftest import core
+from gpu_kernels.selftest import core, hierarchy, medoids, mixed, neighbors, svm, validity
 
-_CHECKS = {**core.CHECKS}
+_FAMILIES = core, hierarchy, neighbors, medoids, mixed, validity, svm
+_CHECKS = {stage: check for family in _FAMILIES for stage, check in family.CHECKS.items()}
 STAGES = tuple(_CHECKS)  # What a first job most likely needs comes first.
 
 

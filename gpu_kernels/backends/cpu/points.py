@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 from gpu_kernels.backends.cpu import pairs
 from gpu_kernels.backends.cpu.em import CpuEm
+from gpu_kernels.backends.cpu.extents import CpuExtents
+from gpu_kernels.backends.cpu.hierarchy import CpuHierarchy
 from gpu_kernels.backends.cpu.kmeans.lloyd import CpuLloyd
 from gpu_kernels.backends.cpu.kmeans.screen import Screen
 from gpu_kernels.backends.cpu.kmeans.seeder import CpuSeeder
+from gpu_kernels.backends.cpu.medoids import CpuMedoids
+from gpu_kernels.backends.cpu.neighbors import CpuNeighbors
 from gpu_kernels.backends.cpu.rows import view_rows
 from gpu_kernels.backends.cpu.summary import summarize
+from gpu_kernels.backends.cpu.svm import CpuSvm
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.backends.interface import Summary
 from gpu_kernels.backends.interface.kmeans import CenterRule
@@ -43,29 +48,19 @@ class CpuPoints:
     def em(self) -> CpuEm:
         return CpuEm(self._view, self._threads)
 
-    def neighbors(self, core: Core) -> Any:
-        from gpu_kernels.backends.cpu.neighbors import CpuNeighbors
-
+    def neighbors(self, core: Core) -> CpuNeighbors:
         return CpuNeighbors(self.rows, self._threads, core)
 
-    def hierarchy(self, core: Core) -> Any:
-        from gpu_kernels.backends.cpu.hierarchy import CpuHierarchy
-
+    def hierarchy(self, core: Core) -> CpuHierarchy:
         return CpuHierarchy(self.rows, self._threads, core)
 
-    def medoids(self, core: Core) -> Any:
-        from gpu_kernels.backends.cpu.medoids import CpuMedoids
-
+    def medoids(self, core: Core) -> CpuMedoids:
         return CpuMedoids(self.rows, self._threads, core)
 
-    def extents(self, core: Core) -> Any:
-        from gpu_kernels.backends.cpu.extents import CpuExtents
-
+    def extents(self, core: Core) -> CpuExtents:
         return CpuExtents(self.rows, self._threads, core)
 
-    def svm(self) -> Any:
-        from gpu_kernels.backends.cpu.svm import CpuSvm
-
+    def svm(self) -> CpuSvm:
         return CpuSvm(self.rows, self._threads)
 
     def _screen(self, fold: Fold) -> Screen:

@@ -2,13 +2,18 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 from gpu_kernels.backends.cuda.distances import cluster_distances, pairwise
+from gpu_kernels.backends.cuda.extents import CudaExtents
+from gpu_kernels.backends.cuda.hierarchy import CudaHierarchy
 from gpu_kernels.backends.cuda.kmeans import start_lloyd, start_seeder
+from gpu_kernels.backends.cuda.medoids import CudaMedoids
 from gpu_kernels.backends.cuda.mixtures import CudaEm
+from gpu_kernels.backends.cuda.neighbors import CudaNeighbors
 from gpu_kernels.backends.cuda.rows import DeviceRows
 from gpu_kernels.backends.cuda.summary import summarize
+from gpu_kernels.backends.cuda.svm import CudaSvm
 from gpu_kernels.backends.interface import Summary
 from gpu_kernels.backends.interface.kmeans import CenterRule, Lloyd, Seeder
 from gpu_kernels.backends.interface.mixtures import Em
@@ -36,27 +41,17 @@ class CudaPoints(DeviceRows):
     def em(self) -> Em:
         return CudaEm(self)
 
-    def neighbors(self, core: Core) -> Any:
-        from gpu_kernels.backends.cuda.neighbors import CudaNeighbors
-
+    def neighbors(self, core: Core) -> CudaNeighbors:
         return CudaNeighbors(self, core)
 
-    def hierarchy(self, core: Core) -> Any:
-        from gpu_kernels.backends.cuda.hierarchy import CudaHierarchy
-
+    def hierarchy(self, core: Core) -> CudaHierarchy:
         return CudaHierarchy(self, core)
 
-    def medoids(self, core: Core) -> Any:
-        from gpu_kernels.backends.cuda.medoids import CudaMedoids
-
+    def medoids(self, core: Core) -> CudaMedoids:
         return CudaMedoids(self, core)
 
-    def extents(self, core: Core) -> Any:
-        from gpu_kernels.backends.cuda.extents import CudaExtents
-
+    def extents(self, core: Core) -> CudaExtents:
         return CudaExtents(self, core)
 
-    def svm(self) -> Any:
-        from gpu_kernels.backends.cuda.svm import CudaSvm
-
+    def svm(self) -> CudaSvm:
         return CudaSvm(self)

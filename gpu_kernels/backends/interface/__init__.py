@@ -10,19 +10,17 @@ Repeatable: no answer depends on the thread count, the free memory or the other 
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
+from gpu_kernels.backends.interface.extents import Extents
+from gpu_kernels.backends.interface.hierarchy import Hierarchy
 from gpu_kernels.backends.interface.kmeans import CenterRule, Lloyd, Seeder
+from gpu_kernels.backends.interface.medoids import Medoids
 from gpu_kernels.backends.interface.mixtures import Em
+from gpu_kernels.backends.interface.neighbors import Neighbors
+from gpu_kernels.backends.interface.svm import Svm
 from gpu_kernels.common import Array, Progress
 from gpu_kernels.metrics import Core, Fold
-
-if TYPE_CHECKING:
-    from gpu_kernels.backends.interface.extents import Extents
-    from gpu_kernels.backends.interface.hierarchy import Hierarchy
-    from gpu_kernels.backends.interface.medoids import Medoids
-    from gpu_kernels.backends.interface.neighbors import Neighbors
-    from gpu_kernels.backends.interface.svm import Svm
 
 
 class Summary(NamedTuple):
@@ -76,15 +74,15 @@ class Points(Protocol):
 
     def em(self) -> Em: ...
 
-    def neighbors(self, core: Core) -> "Neighbors": ...
+    def neighbors(self, core: Core) -> Neighbors: ...
 
-    def hierarchy(self, core: Core) -> "Hierarchy": ...
+    def hierarchy(self, core: Core) -> Hierarchy: ...
 
-    def medoids(self, core: Core) -> "Medoids": ...
+    def medoids(self, core: Core) -> Medoids: ...
 
-    def extents(self, core: Core) -> "Extents": ...
+    def extents(self, core: Core) -> Extents: ...
 
-    def svm(self) -> "Svm": ...
+    def svm(self) -> Svm: ...
 
 
 class Backend(Protocol):
