@@ -1,5 +1,7 @@
 """From an uploaded file to a dataset's folder. Runs in the helper pool."""
 
+import csv
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -12,6 +14,8 @@ from gpu_kernels import InputError
 from gpu_kernels.common import Array, row_blocks
 from service import npy
 from service.datasets import stored
+from service.datasets.distances.cells import NamedGrid, find_grid
+from service.datasets.distances.condense import identify, looks_like_distances, write_condensed
 from service.datasets.readers.array import read_array
 from service.datasets.readers.common import Limits, Reading
 from service.datasets.readers.delimited import read_delimited
@@ -51,6 +55,8 @@ def ingest(upload: Path, options: ReadOptions, limits: Limits) -> dict[str, Any]
     """Replace `upload` with a dataset's files, and return the fields of its record."""
     pa.set_cpu_count(limits.threads)
     extension = PurePosixPath(options.filename).suffix[1:].lower() if options.filename else "json"
+    if options.kind == "distances":
+        return _ingest_distances(upload, extension, options)
     try:
         reading = _checked_format(extension, upload.stat().st_size, options, limits).read(
             upload, options, limits
@@ -60,11 +66,11 @@ def ingest(upload: Path, options: ReadOptions, limits: Limits) -> dict[str, Any]
     folder = upload.parent
     upload.unlink(missing_ok=True)
     features = npy.mapped(folder / stored.FEATURES)
-    if options.kind is None and _looks_like_distances(features):
+    if options.kind is None and looks_like_distances(features):
         raise InputError(
             "ambiguous_kind",
             "This looks like a matrix of distances: it is square and symmetric, with zeros on the diagonal. "
-            "kind=distances is not supported yet. To cluster its rows as plain data, pass kind=table.",
+            "Pass kind=distances to use it as one, or kind=table to cluster its rows as plain data.",
         )
     _index_gaps(folder, reading)
     sync_folder(folder)
@@ -102,14 +108,40 @@ def _checked_format(extension: str, size: int, options: ReadOptions, limits: Lim
     return form
 
 
-def _looks_like_distances(features: Array) -> bool:
-    n_rows, n_columns = features.shape
-    if n_rows != n_columns or n_rows < 3 or np.diagonal(features).any():
-        return False
-    corner = features[:200, :200].astype(np.float64)
-    if corner.any() and (corner >= 0).all():
-        return np.allclose(corner, corner.T, atol=0)
-    return False
+def _ingest_distances(upload: Path, extension: str, options: ReadOptions) -> dict[str, Any]:
+    folder = upload.parent
+    if extension == "npy":
+        grid = NamedGrid(np.atleast_2d(npy.mapped(upload)))
+    elif extension == "json":
+        table = json.loads(upload.read_bytes())
+        rows = [*([table["columns"]] if table.get("columns") else []), *table["rows"]]
+        grid = find_grid([["" if cell is None else str(cell) for cell in row] for row in rows])
+    else:
+        lines = csv.reader(upload.read_text().splitlines(), delimiter="\t" if extension == "tsv" else ",")
+        grid = find_grid([cells for cells in lines if any(cells)])
+    matrix = identify(grid)
+    dtype = write_condensed(matrix, folder / stored.DISTANCES)
+    upload.unlink()
+    npy.save(folder / stored.FEATURES, np.empty((matrix.n_rows, 0)))
+    npy.save(folder / stored.INCOMPLETE, np.empty(0, np.int64))
+    if matrix.names:
+        names = pa.table({"name": matrix.names})
+        with pa.ipc.new_file(folder / stored.OTHERS, names.schema) as writer:
+            writer.write_table(names)
+    sync_folder(folder)
+    return {
+        "name": options.filename or "distances",
+        "kind": "distances",
+        "n_rows": matrix.n_rows,
+        "dtype": dtype.name,
+        "size_bytes": sum(path.stat().st_size for path in folder.iterdir()),
+        "has_header": bool(matrix.names),
+        "columns": [{"name": "name", "type": "nominal", "role": "name", "missing": 0}]
+        if matrix.names
+        else [],
+        "read": {"format": extension, "form": matrix.form},
+        "notes": [],
+    }
 
 
 def _index_gaps(folder: Path, reading: Reading) -> None:

@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 from service.problems import Note
 
 Cell = float | int | str | None
+Kind = Literal["table", "distances"]
 
 
 class Column(TypedDict):
@@ -31,7 +32,7 @@ class ReadOptions(BaseModel):
     delimiter: str | None = Field(None, description="One character, or `tab`.")
     decimal: Literal[".", ","] | None = None
     encoding: str | None = Field(None, description="Such as `utf-8`, `cp1252` or `gb18030`.")
-    kind: Literal["table"] | None = Field(None, description="Confirms that a square table is plain data.")
+    kind: Kind | None = Field(None, description="`distances` for a dissimilarity matrix.")
 
     @field_validator("delimiter")
     @classmethod
@@ -56,7 +57,7 @@ class Dataset(BaseModel):
 
     id: str
     name: str
-    kind: Literal["table"]
+    kind: Kind
     created_at: datetime
     n_rows: int
     dtype: str = Field(description="How the feature columns are stored.")

@@ -4,6 +4,8 @@ features.npy    The columns whose role is `feature`, in order, row-major, with N
 incomplete.npy  The ascending numbers of the rows in which a feature is NaN or infinite.
 others.arrow    An Arrow IPC file of the other columns, by name: float64 if `interval`, otherwise text.
                 A feature that holds stray text is here too, as it was typed. Absent if it would be empty.
+distances.npy   Only if the kind is `distances`: the condensed matrix, in SciPy's order, float32 or float64.
+                There are then no features, and the only column is the rows' names, if they have any.
 """
 
 from collections.abc import Sequence
@@ -17,12 +19,13 @@ import pyarrow as pa
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
 from service import npy
-from service.datasets.schemas import Column
+from service.datasets.schemas import Column, Kind
 from service.problems import listed, quoted
 
 FEATURES = "features.npy"
 INCOMPLETE = "incomplete.npy"
 OTHERS = "others.arrow"
+DISTANCES = "distances.npy"
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class StoredDataset:
     dtype: str
     has_header: bool
     columns: list[Column]
+    kind: Kind = "table"
 
     @cached_property
     def by_name(self) -> dict[str, Column]:
@@ -46,6 +50,9 @@ class StoredDataset:
 
     def features(self) -> Array:
         return npy.mapped(self.folder / FEATURES)
+
+    def distances(self) -> Array:
+        return npy.mapped(self.folder / DISTANCES)
 
     def incomplete_rows(self) -> Array:
         return npy.mapped(self.folder / INCOMPLETE)

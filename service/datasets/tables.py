@@ -1,8 +1,8 @@
-from sqlalchemy import JSON, BigInteger
+from sqlalchemy import JSON, BigInteger, String
 from sqlalchemy.orm import Mapped, mapped_column
 
 from service.database import Owned
-from service.datasets.schemas import Column
+from service.datasets.schemas import Column, Kind
 from service.datasets.stored import StoredDataset
 from service.problems import Note
 from service.storage import DataDirectory
@@ -13,7 +13,7 @@ class DatasetRecord(Owned):
     noun = "dataset"
 
     name: Mapped[str]
-    kind: Mapped[str]
+    kind: Mapped[Kind] = mapped_column(String)
     n_rows: Mapped[int] = mapped_column(BigInteger)
     dtype: Mapped[str]
     size_bytes: Mapped[int] = mapped_column(BigInteger)
@@ -24,4 +24,6 @@ class DatasetRecord(Owned):
 
     def stored(self, directory: DataDirectory) -> StoredDataset:
         folder = directory.datasets / self.id
-        return StoredDataset(self.id, folder, self.n_rows, self.dtype, self.has_header, self.columns)
+        return StoredDataset(
+            self.id, folder, self.n_rows, self.dtype, self.has_header, self.columns, self.kind
+        )
