@@ -82,7 +82,9 @@ def test_every_other_port_demands_the_clusters_certificate(server):
 
 def test_jobs_survive_every_way_of_stopping_and_nothing_is_left_behind(tmp_path):
     (temporary := tmp_path / "tmp").mkdir()
-    with Server(tmp_path, "--device", "cpu", env={"TMPDIR": str(temporary)}) as server:
+    env = {"TMPDIR": str(temporary), "CUDA_VISIBLE_DEVICES": "", "JULEI_IN_CONTAINER": "1"}
+    with Server(tmp_path, env=env) as server:
+        assert all(hint in server.log for hint in ("No GPU found", "CONTAINER_RUNTIME=nvidia", "ssh -L"))
         dataset = server.upload(blobs())
         done = server.run(dataset, "kmeans", k=3)
         token, labels = server.token, server.array(done, "labels").tolist()

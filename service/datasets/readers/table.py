@@ -1,8 +1,10 @@
 """From columns of cells, whatever format they came in, to a dataset's files."""
 
 import re
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +21,7 @@ from service.datasets.stored import FEATURES, OTHERS
 from service.problems import Note, listed, quoted
 
 _MAX_NOTES_ON_CELLS = 50
+_MIN_ROWS_FOR_THREADS = 5000
 _TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum|合计|总计")
 
 
@@ -75,13 +78,16 @@ def _distinct_names(header: list[str] | None, width: int) -> tuple[list[str], li
 
 
 def _parse(cells: dict[str, pa.ChunkedArray], decimal: str | None) -> tuple[dict[str, Parsed], str]:
-    with ThreadPoolExecutor(pa.cpu_count()) as threads:  # Arrow's casts release the GIL.
-        plain = dict(zip(cells, threads.map(plain_numbers, cells.values()), strict=True))
+    # Arrow's casts release the GIL, but a short column takes less time than handing it to a thread.
+    is_tall = len(next(iter(cells.values()))) >= _MIN_ROWS_FOR_THREADS
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:
+        for_each: Callable[..., Iterator[Any]] = threads.map if is_tall else map
+        plain = dict(zip(cells, for_each(plain_numbers, cells.values()), strict=True))
         mark = decimal or choose_decimal(
             {name: cells[name] for name in cells if plain[name] is None},
             (cells[name] for name in cells if plain[name] is not None),
         )
-        parsed = threads.map(lambda name: parse_column(name, cells[name], plain[name], mark), cells)
+        parsed = for_each(lambda name: parse_column(name, cells[name], plain[name], mark), cells)
         return dict(zip(cells, parsed, strict=True)), mark
 
 
