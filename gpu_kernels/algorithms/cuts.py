@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from gpu_kernels.algorithms.numbering import number_by_size
 from gpu_kernels.algorithms.tree import as_tree, has_inversions
 from gpu_kernels.common import Array, InputError, Progress, no_progress
 
@@ -97,7 +98,7 @@ def cut_tree(tree: Array, cut: Cut, *, progress: Progress = no_progress) -> Tree
     else:
         coefficients = inconsistency(tree, cut.depth, progress=progress)[:, 3].copy()
         is_joined = greatest_beneath(tree, coefficients) <= cut.inconsistency
-    return TreeCut(*_number_by_size(top_nodes(tree, is_joined)), splits_tie, has_inversions(tree))
+    return TreeCut(*number_by_size(top_nodes(tree, is_joined)), splits_tie, has_inversions(tree))
 
 
 def inconsistency(tree: Array, depth: int = DEFAULT_DEPTH, *, progress: Progress = no_progress) -> Array:
@@ -117,17 +118,6 @@ def inconsistency(tree: Array, depth: int = DEFAULT_DEPTH, *, progress: Progress
     deviations[deviations <= _TIE * heights] = 0
     coefficients = np.divide(0 - mean_gaps, deviations, np.zeros(len(tree)), where=deviations > 0)
     return np.column_stack([(heights + mean_gaps) * unit, deviations * unit, counts, coefficients])
-
-
-def _number_by_size(nodes: Array) -> tuple[Array, Array]:
-    sizes = np.bincount(nodes)
-    lowest_rows = np.full(len(sizes), len(nodes))
-    np.minimum.at(lowest_rows, nodes, np.arange(len(nodes)))
-    clusters = nodes[np.sort(lowest_rows[sizes > 0])]
-    clusters = clusters[np.argsort(-sizes[clusters], kind="stable")]
-    numbers = np.empty(len(sizes), np.int32)
-    numbers[clusters] = np.arange(len(clusters))
-    return numbers[nodes], sizes[clusters]
 
 
 def _require_cutoff(name: str, cutoff: float) -> None:

@@ -11,12 +11,12 @@ from gpu_kernels.algorithms.neighbors import (
     neighbors_of,
     search_bytes,
 )
+from gpu_kernels.algorithms.numbering import NOISE, number_by_size
 from gpu_kernels.backends.interface.neighbors import NO_ROW
 from gpu_kernels.common import Array, InputError, Progress, no_progress
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
-NOISE = -1
 _BYTES_PER_ROW = 48
 # The sparsest rows are left off the curve's chord, or one far outlier would move the knee up to itself.
 _KNEE_SHARE = 0.99
@@ -97,19 +97,6 @@ def suggest_eps(curve: Array) -> float:
     kept = rising[: int(np.ceil(len(rising) * _KNEE_SHARE))]
     chord = np.linspace(kept[0], kept[-1], len(kept))
     return float(kept[np.argmax(chord - kept)])
-
-
-def number_by_size(sets: Array) -> tuple[Array, Array]:
-    """Renumber sets from the largest down, equals by their first row, and return their sizes. -1 stays."""
-    shifted = sets + np.intp(1)
-    sizes = np.bincount(shifted)
-    first_rows = np.full(len(sizes), len(sets))
-    np.minimum.at(first_rows, shifted, np.arange(len(sets)))
-    used = np.flatnonzero(sizes[1:]) + 1
-    ranked = used[np.lexsort((first_rows[used], -sizes[used]))]
-    numbers = np.full(len(sizes), NOISE, np.int32)
-    numbers[ranked] = np.arange(len(ranked))
-    return numbers.take(shifted), sizes[ranked]
 
 
 def check_dbscan(n_rows: int, eps: float | None, min_samples: int) -> None:

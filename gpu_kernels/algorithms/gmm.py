@@ -9,7 +9,8 @@ import numpy as np
 
 from gpu_kernels.algorithms import covariances as cov
 from gpu_kernels.algorithms.covariances import CovarianceType
-from gpu_kernels.algorithms.kmeans import KMeansOptions, cluster_order, kmeans_runs
+from gpu_kernels.algorithms.kmeans import KMeansOptions, kmeans_runs
+from gpu_kernels.algorithms.numbering import cluster_order
 from gpu_kernels.algorithms.starts import StartMethod, checked_centers, default_n_init, require_enough_rows
 from gpu_kernels.backends.interface.mixtures import Gaussians, Moments, Posteriors
 from gpu_kernels.common import Array, InputError, Progress, no_progress

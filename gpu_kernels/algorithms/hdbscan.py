@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from gpu_kernels.algorithms.dbscan import number_by_size
 from gpu_kernels.algorithms.neighbors import check_neighbor_count, kth_distances, neighbors_of, search_bytes
+from gpu_kernels.algorithms.numbering import number_by_size
 from gpu_kernels.algorithms.spanning_tree import boruvka, spanning_tree_bytes
 from gpu_kernels.algorithms.tree import linkage_from_edges
 from gpu_kernels.common import Array, InputError, Progress, no_progress

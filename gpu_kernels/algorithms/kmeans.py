@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from gpu_kernels.algorithms.numbering import cluster_order
 from gpu_kernels.algorithms.starts import (
     StartMethod,
     checked_centers,
@@ -96,11 +97,6 @@ def predict_kmeans(data: Matrix, model: KMeansModel) -> Array:
     lloyd = _points(data, model.metric).lloyd(_RULES[model.metric], [model.centers[model.tie_order]])
     lloyd.assign([0])
     return lloyd.labels(0, model.tie_order.astype(np.int32))
-
-
-def cluster_order(sizes: Array, *, given_start: bool) -> Array:
-    """The order in which a fit presents its clusters."""
-    return np.arange(len(sizes)) if given_start else np.argsort(-sizes, kind="stable")
 
 
 def kmeans_runs(data: Matrix, options: KMeansOptions, progress: Progress) -> Iterator[Outcome]:

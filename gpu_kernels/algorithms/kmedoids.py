@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpu_kernels.algorithms.kmeans import cluster_order
+from gpu_kernels.algorithms.numbering import cluster_order
 from gpu_kernels.algorithms.starts import default_n_init, require_enough_rows
 from gpu_kernels.backends.interface.medoids import Medoids, Nearest, Swaps, stored_matrix_bytes
 from gpu_kernels.common import Array, InputError, Progress, no_progress

@@ -6,32 +6,22 @@ fast-math, which would undo compensated sums and error bounds.
 """
 
 import math
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import cast
 
 import numba
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gpu_kernels.common import Array
-from gpu_kernels.compile_cache import compile_cache_dir
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from gpu_kernels.compile_cache import Function, cached_njit
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_CACHE_DIR = str(compile_cache_dir(Path(__file__).parent))
 _CACHE_LINE = 64
 
 
 def kernel(function: Function) -> Function:
     """A function that Python calls. It releases the GIL, and its machine code is cached on disk."""
-    # Numba reads this setting once, here; other users of Numba in the process keep their own.
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_DIR
-    try:
-        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
-    finally:
-        numba.config.CACHE_DIR = usual
+    return cached_njit(function, **_OPTIONS)
 
 
 def inlined(function: Function) -> Function:
