@@ -3,6 +3,8 @@
 PYTHON ?= python3
 UV := $(or $(shell command -v uv),$(CURDIR)/.tools/bin/uv)
 export UV
+# Otherwise each of the server's processes may compile its imports at every start.
+export UV_COMPILE_BYTECODE = 1
 
 # The extra that suits this machine's NVIDIA driver and oldest card, or nothing. `make CUDA=` leaves CuPy out.
 CUDA ?= $(shell sh scripts/cuda-extra.sh)

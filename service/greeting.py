@@ -4,6 +4,7 @@ import getpass
 import logging
 import shlex
 import socket
+import sys
 from contextlib import suppress
 
 from service.parts import Parts
@@ -22,7 +23,9 @@ def greet(parts: Parts, port: int) -> None:
     )
     token_command, login = "docker compose exec julei julei token", "USER@SERVER"
     if not settings.in_container:
-        token_command = f"julei token --data-dir {shlex.quote(str(parts.directory.root))}"
+        # The environment that this runs in need not be on the user's PATH.
+        command = [sys.executable, "-m", "julei", "token", "--data-dir", str(parts.directory.root)]
+        token_command = shlex.join(command)
         with suppress(KeyError, OSError):  # A user id may have no name.
             login = f"{getpass.getuser()}@{socket.gethostname()}"
     log.info("To print the admin token: %s", token_command)

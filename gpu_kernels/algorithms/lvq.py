@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 
 from gpu_kernels.algorithms.classes import checked_classes
-from gpu_kernels.algorithms.kmeans import KMeansModel, cluster_order, predict_kmeans
+from gpu_kernels.algorithms.kmeans import KMeansModel, predict_kmeans
+from gpu_kernels.algorithms.numbering import cluster_order
 from gpu_kernels.algorithms.starts import require_enough_rows
 from gpu_kernels.common import Array, InputError, Progress, no_progress
 from gpu_kernels.matrix import MAX_MAGNITUDE, Matrix
