@@ -2,7 +2,7 @@ FROM python:3.12-slim
 
 # cuda12 runs on every driver from 525 on. cuda13 is smaller, and needs driver 580 and a card from 2018 on.
 # CUDA's libraries come from PyPI, so the host needs only its driver.
-ARG CUDA=cuda12
+ARG CUDA_EXTRA=cuda12
 
 ENV UV_PROJECT_ENVIRONMENT=/opt/julei \
     UV_COMPILE_BYTECODE=1 \
@@ -14,12 +14,12 @@ WORKDIR /src
 RUN pip install --no-cache-dir uv==0.14.0
 # The dependencies come first, so that a change to the code reuses their layer.
 COPY pyproject.toml uv.lock ./
-RUN uv sync --locked --no-dev --extra "$CUDA" --no-install-project
+RUN uv sync --locked --no-dev --extra "$CUDA_EXTRA" --no-install-project
 COPY README.md ./
 COPY gpu_kernels gpu_kernels
 COPY julei julei
 COPY service service
-RUN uv sync --locked --no-dev --extra "$CUDA" --no-editable
+RUN uv sync --locked --no-dev --extra "$CUDA_EXTRA" --no-editable
 
 USER 1000
 WORKDIR /var/lib/julei

@@ -6,9 +6,9 @@ export UV
 # Otherwise each of the server's processes may compile its imports at every start.
 export UV_COMPILE_BYTECODE = 1
 
-# The extra that suits this machine's NVIDIA driver and oldest card, or nothing. `make CUDA=` leaves CuPy out.
-CUDA ?= $(shell sh scripts/cuda-extra.sh)
-RUN = $(UV) run --locked --python $(PYTHON) $(if $(CUDA),--extra $(CUDA))
+# The extra that suits this machine's NVIDIA driver and oldest card, or nothing. `make CUDA_EXTRA=` leaves CuPy out.
+CUDA_EXTRA ?= $(shell sh scripts/cuda-extra.sh)
+RUN = $(UV) run --locked --python $(PYTHON) $(if $(CUDA_EXTRA),--extra $(CUDA_EXTRA))
 # The server has an environment of its own: small, and left alone when the tests' one changes.
 RUN_SERVER = UV_PROJECT_ENVIRONMENT=.tools/server $(RUN) --exact --no-dev
 

@@ -7,7 +7,7 @@ services:
     build:
       context: .
       args:
-        CUDA: ${CUDA:-cuda12}
+        CUDA_EXTRA: ${CUDA_EXTRA:-cuda12}
     # Reserving a GPU would keep the service from starting on a host that has none.
     runtime: ${CONTAINER_RUNTIME:-runc}
     env_file:

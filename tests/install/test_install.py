@@ -24,7 +24,7 @@ PACKAGES = ("gpu_kernels", "julei", "service")
 CLEAN_ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
-    if not name.startswith(("JULEI_", "VIRTUAL_ENV", "MAKE"))
+    if not name.startswith(("JULEI_", "VIRTUAL_ENV", "MAKE", "ARGS"))
 }
 
 
