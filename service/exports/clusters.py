@@ -1,47 +1,151 @@
 """What each cluster is like, in the user's own names and units."""
 
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic_core import to_json
 
 from gpu_kernels.common import Array
-from service import npy
-from service.datasets.stored import NumericColumns, StoredDataset
+from service.exports import profiles
+from service.exports.arrays import pair_distances
+from service.exports.finished import FinishedJob
+from service.exports.profiles import Grouping, Moments, Numbers
+from service.exports.schemas import ClustersQuery
+from service.exports.variables import nominal_names, read_nominal, read_numbers
+from service.preparation.selection import LEFT_OUT
 
-_BLOCK_CELLS = 1 << 20
+NOISE = -1
+_N_DISTINCTIVE = 5
+_N_LEVELS = 10
+_PAGE_VALUES = 1 << 20  # profile values and shares, roughly
+_VALUES_PER_CLUSTER = 50  # what the other fields cost
+_REFERENCE_MEMBERS = 256
+_BLOCK_ROWS = 1024
+_SCALE_FREE_METRICS = ("seuclidean", "mahalanobis", "gower", "minkovdm", "hamming")
 
-
-def clusters_as_json(
-    dataset: StoredDataset, labels_file: Path, n_clusters: int, columns: list[str], max_members: int
-) -> bytes:
-    labels = npy.mapped(labels_file)
-    order = np.argsort(labels, kind="stable")
-    bounds = np.searchsorted(labels[order], np.arange(n_clusters + 1))
-    source, names = NumericColumns(dataset, columns), dataset.row_names()
-    height = max(1, _BLOCK_CELLS // max(1, len(dataset.feature_names)))
-    items = []
-    for cluster in range(n_clusters):
-        rows = order[bounds[cluster] : bounds[cluster + 1]]
-        shown = rows[:max_members]
-        means = _means(source, rows, len(columns), height)
-        items.append(
-            {
-                "cluster": cluster,
-                "size": len(rows),
-                "members": shown.tolist() if names is None else [names[row].as_py() for row in shown],
-                "profile": dict(zip(columns, means.tolist(), strict=True)),
-            }
-        )
-    return to_json({"items": items, "next": None}, inf_nan_mode="null")
+Json = dict[str, Any]
 
 
-def _means(source: NumericColumns, rows: Array, n_columns: int, height: int) -> Array:
-    """Of the cells that were not missing; NaN where there are none."""
-    sums, counts = np.zeros(n_columns), np.zeros(n_columns)
+def clusters_as_json(job: FinishedJob, query: ClustersQuery) -> bytes:
+    labels, numbers, nominal = job.array("labels"), read_numbers(job), nominal_names(job)
+    fitting = max(1, _PAGE_VALUES // (_VALUES_PER_CLUSTER + len(numbers.names) + _N_LEVELS * len(nominal)))
+    n_clusters = job.result["n_clusters"]
+    page = range(n_clusters)[int(query.cursor or 0) :][: min(fitting, query.limit or fitting)]
+    grouping = _grouping(labels, page)
+    bounds = np.searchsorted(grouping.groups, np.arange(grouping.n_groups + 1)).tolist()
+
+    is_scaled = job.spec["standardize"] != "none" or job.spec["metric"] in _SCALE_FREE_METRICS
+    moments = profiles.moments(numbers, grouping, is_scaled=is_scaled)
+    items = [
+        {"cluster": cluster, "size": bounds[group + 1] - bounds[group], **_profile(numbers, moments, group)}
+        for group, cluster in enumerate([*page, NOISE])
+    ]
+    overall = {"size": len(grouping.entries), **_profile(numbers, moments, -1)}
+    _add_numeric_contrasts(items, numbers, moments)
+    remoteness = moments.remoteness
+    for name in nominal:
+        remoteness += _add_levels(items, overall, job, name, grouping)
+
+    members, typical = [], []
+    for group, item in enumerate(items):
+        span = slice(bounds[group], bounds[group + 1])
+        entries = grouping.entries[span]
+        ranks = _mean_distances(job, entries) if job.dataset.kind == "distances" else remoteness[span]
+        members.append(entries[: query.members])
+        typical.append(entries[_least(ranks, query.typical)])
+        item["typical_rows"] = typical[-1].tolist()
+        item["distinctive"] = sorted(item["distinctive"], key=lambda c: -abs(c["effect"]))[:_N_DISTINCTIVE]
+    _add_names(items, "members", members, job)
+    _add_names(items, "typical", typical, job)
+
+    noise = items.pop()
+    answer = {
+        "items": items,
+        "next": str(page.stop) if page.stop < n_clusters else None,
+        "overall": overall,
+        "noise": noise if noise["size"] else None,
+        "n_left_out": len(labels) - len(grouping.entries),
+    }
+    return to_json(answer, inf_nan_mode="null")
+
+
+def _grouping(labels: Array, page: range) -> Grouping:
+    """The page's clusters, then noise, then all other clusters as one group, which counts in the whole."""
+    entries = np.flatnonzero(labels != LEFT_OUT)
+    labels = labels[entries]
+    groups = np.where((labels >= page.start) & (labels < page.stop), labels - page.start, len(page) + 1)
+    groups[labels == NOISE] = len(page)
+    # A stable sort of 16-bit keys is a radix sort.
+    order = np.argsort(groups.astype(np.min_scalar_type(len(page) + 1)), kind="stable")
+    return Grouping(entries[order], groups[order], len(page) + 2)
+
+
+def _profile(numbers: Numbers, moments: Moments, group: int) -> Json:
+    return {
+        "profile": dict(zip(numbers.names, moments.means[group].tolist(), strict=True)),
+        "spread": dict(zip(numbers.names, moments.spreads[group].tolist(), strict=True)),
+        "levels": {},
+    }
+
+
+def _contrast(column: str, level: str | None, value: float, overall: float, effect: float) -> Json:
+    return {"column": column, "level": level, "value": value, "overall": overall, "effect": effect}
+
+
+def _add_numeric_contrasts(items: list[Json], numbers: Numbers, moments: Moments) -> None:
+    overall = moments.means[-1]
     with np.errstate(all="ignore"):
-        for start in range(0, len(rows), height):
-            values = source.take(rows[start : start + height])
-            sums += np.nansum(values, axis=0, dtype=np.float64)
-            counts += np.isfinite(values).sum(axis=0)
-        return sums / counts
+        all_effects = (moments.means[: len(items)] - overall) / moments.spreads[-1]
+    all_effects[~np.isfinite(all_effects)] = 0
+    for item, means, effects in zip(items, moments.means, all_effects, strict=False):
+        item["distinctive"] = [
+            _contrast(numbers.names[column], None, means[column], overall[column], effects[column])
+            for column in _least(-np.abs(effects), _N_DISTINCTIVE).tolist()
+            if effects[column]
+        ]
+
+
+def _add_levels(items: list[Json], overall: Json, job: FinishedJob, name: str, grouping: Grouping) -> Array:
+    """Describe one nominal column, and return its part of each entry's remoteness."""
+    column = read_nominal(job, name)
+    found = profiles.shares(column.codes, grouping)
+    levels, bounds = column.levels.to_pylist(), found.bounds.tolist()
+    # A level counts as a column of zeros and ones.
+    with np.errstate(invalid="ignore"):
+        effects = np.nan_to_num((found.shares - found.overall) / np.sqrt(found.overall * (1 - found.overall)))
+    for group, item in (*enumerate(items), (grouping.n_groups, overall)):
+        start, stop = bounds[group], bounds[group + 1]
+        shown = range(start, stop)[:_N_LEVELS]
+        item["levels"][name] = {levels[found.codes[at]]: found.shares[at] for at in shown}
+        if shown and item is not overall and effects[at := start + int(effects[start:stop].argmax())] > 0:
+            level = levels[found.codes[at]]
+            item["distinctive"].append(
+                _contrast(name, level, found.shares[at], found.overall[at], effects[at])
+            )
+    return 2 * found.remoteness  # as the squared distance between columns of zeros and ones
+
+
+def _mean_distances(job: FinishedJob, members: Array) -> Array:
+    """From each member to the others, or in a large cluster to an even spread of them."""
+    references = members[:: max(1, -(-len(members) // _REFERENCE_MEMBERS))]
+    condensed, means = job.dataset.distances(), np.empty(len(members))
+    for start in range(0, len(members), _BLOCK_ROWS):
+        block = slice(start, start + _BLOCK_ROWS)
+        distances = pair_distances(condensed, job.dataset.n_rows, members[block], references)
+        n_others = len(references) - np.isin(members[block], references)
+        means[block] = distances.sum(axis=1, dtype=np.float64) / np.maximum(1, n_others)
+    return means
+
+
+def _least(values: Array, count: int) -> Array:
+    """The places of the `count` least values, least first. Ties go to the lowest place."""
+    if len(values) <= count:
+        return np.argsort(values, kind="stable")
+    places = np.flatnonzero(values <= np.partition(values, count)[count])
+    return places[np.argsort(values[places], kind="stable")[:count]]
+
+
+def _add_names(items: list[Json], field: str, entries: list[Array], job: FinishedJob) -> None:
+    names, start = job.names_or_numbers(np.concatenate(entries)).to_pylist(), 0
+    for item, part in zip(items, entries, strict=True):
+        item[field], start = names[start : start + len(part)], start + len(part)

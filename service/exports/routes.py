@@ -1,55 +1,54 @@
 """A finished job's downloads. Large ones are rendered a block at a time, so memory stays flat."""
 
-from collections.abc import AsyncIterator, Callable
-from typing import Annotated, Literal
+from functools import partial
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, Path, Query, Response
-from fastapi.responses import FileResponse, StreamingResponse
+from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi.responses import FileResponse
 
 from gpu_kernels import InputError
 from service.api.dependencies import Services
-from service.api.paging import Page
-from service.datasets.stored import StoredDataset
 from service.datasets.tables import DatasetRecord
-from service.exports.arrays import ArrayExport
+from service.exports import matlab
+from service.exports.arrays import ArrayExport, ArrayFormat
 from service.exports.clusters import clusters_as_json
-from service.exports.rows import TableExport
+from service.exports.delivery import CHUNK_BYTES, MEDIA_TYPES, in_blocks, through_file
+from service.exports.finished import FinishedJob
+from service.exports.schemas import ArrayQuery, Clusters, ClustersQuery, Dendrogram, DendrogramQuery, NoQuery
+from service.exports.table import ANSWERS, ResultTable
+from service.exports.table_csv import csv_block_height, render_csv
+from service.exports.table_parquet import write_parquet
+from service.exports.table_xlsx import require_sheet_shape, write_xlsx
+from service.exports.text import BLOCK_CELLS
+from service.exports.trees import TreeExport
 from service.jobs.routes import OwnJob
-from service.jobs.schemas import ArrayQuery, ClustersQuery, ClusterSummary
 from service.jobs.tables import JobRecord
+from service.parts import Parts
 from service.problems import ServiceError, listed, quoted
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["results"])
 
-_MEDIA_TYPES = {"npy": "application/octet-stream", "json": "application/json", "csv": "text/csv"}
-_BLOCK_CELLS = 1 << 19
+_NEEDS_A_TREE = {"x-precondition": "The job built or cut a tree."}
 
 
-async def _labelled_dataset(job: OwnJob, services: Services) -> StoredDataset:
-    _require_array(job, "labels")
-    record = await services.database.read(DatasetRecord.find, job.owner_id, job.spec["dataset"])
-    if record is None:
-        raise ServiceError(410, "dataset_deleted", "The job's dataset was deleted. Its arrays remain.")
-    return record.stored(services.directory)
+def _download(*extensions: str) -> dict[str, Any]:
+    content: dict[str, Any] = {MEDIA_TYPES[extension]: {} for extension in extensions}
+    return {"response_class": Response, "responses": {200: {"content": content}}}
 
 
-LabelledDataset = Annotated[StoredDataset, Depends(_labelled_dataset)]
-
-
-@router.get(
-    "/arrays/{name}.{extension}",
-    response_class=Response,
-    responses={200: {"content": {media_type: {} for media_type in _MEDIA_TYPES.values()}}},
-)
+@router.get("/arrays/{name}.{extension}", **_download("npy", "json", "csv", "mat"))
 async def download_array(
     job: OwnJob,
     name: Annotated[str, Path(examples=["labels"])],
-    extension: Annotated[Literal["npy", "json", "csv"], Path(examples=["json"])],
+    extension: Annotated[ArrayFormat, Path(examples=["json"])],
     query: Annotated[ArrayQuery, Query()],
     services: Services,
 ) -> Response:
     """One of the job's `arrays`. JSON is a bare nested list, and CSV has no header."""
-    _require_array(job, name)
+    job.require_success()
+    if name not in job.arrays:
+        detail = f"This job has no array {quoted(name)}. It has {listed(list(job.arrays))}."
+        raise ServiceError(404, "array_not_found", detail)
     shape, side = tuple(job.arrays[name]["shape"]), None
     if query.form and (name != "distances" or len(shape) != 1):
         raise InputError("invalid_form", "`form` applies only to the distances within one dataset.")
@@ -58,57 +57,98 @@ async def download_array(
         shape = (side, side)
     path = services.directory.jobs / job.id / f"{name}.npy"
     if extension == "npy" and side is None:
-        download = FileResponse(path, media_type=_MEDIA_TYPES[extension], filename=path.name)
-        download.chunk_size = 1 << 20
+        download = FileResponse(path, media_type=MEDIA_TYPES[extension], filename=path.name)
+        download.chunk_size = CHUNK_BYTES
         return download
+    if extension == "mat":
+        matlab.require_fit(shape, job.arrays[name]["dtype"])
     export = ArrayExport(path, shape, extension, is_square=side is not None)
-    return await _stream(services, export.render, shape[0], export.row_cells, name, extension)
+    height = max(1, BLOCK_CELLS // export.row_cells)
+    return await in_blocks(services, export.render, export.n_rows, height, f"{name}.{extension}")
 
 
-@router.get("/table.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
-async def download_table(job: OwnJob, dataset: LabelledDataset, services: Services) -> Response:
-    """The dataset's rows, in order, with a `cluster` column that is empty for a row left out."""
-    export = TableExport(dataset, services.directory.jobs / job.id / "labels.npy")
-    return await _stream(services, export.render, dataset.n_rows, len(dataset.columns) + 1, "table", "csv")
-
-
-@router.get("/clusters", response_model=Page[ClusterSummary])
-async def read_clusters(
-    job: OwnJob, dataset: LabelledDataset, query: Annotated[ClustersQuery, Query()], services: Services
+@router.get("/table.{extension}", **_download("csv", "xlsx", "parquet"))
+async def download_table(
+    job: OwnJob,
+    extension: Annotated[Literal["csv", "xlsx", "parquet"], Path(examples=["csv"])],
+    _query: Annotated[NoQuery, Query()],
+    services: Services,
+    request: Request,
 ) -> Response:
-    """Each cluster's size, first members, and mean of each clustered column in its original units."""
-    assert job.result is not None
-    labels, n_clusters = services.directory.jobs / job.id / "labels.npy", job.result["n_clusters"]
-    content = await services.pool.run(
-        clusters_as_json, dataset, labels, n_clusters, job.spec["columns"], query.members
-    )
+    """The dataset's rows, in order, with their `cluster`, `predicted` class or `silhouette`."""
+    _require_any(job, *ANSWERS)
+    finished, filename = await _finished(job, services), f"table.{extension}"
+    if extension == "csv":
+        height = await services.pool.run(csv_block_height, finished)
+        return await in_blocks(services, partial(render_csv, finished), finished.n_entries, height, filename)
+    if extension == "xlsx":
+        require_sheet_shape(ResultTable(finished))
+    write = write_xlsx if extension == "xlsx" else write_parquet
+    return await through_file(services, request, partial(write, finished), filename)
+
+
+@router.get("/clusters", response_model=Clusters)
+async def read_clusters(
+    job: OwnJob, query: Annotated[ClustersQuery, Query()], services: Services
+) -> Response:
+    """Each cluster's members, its profile in original units against the whole, and what sets it apart."""
+    _require_any(job, "labels")
+    content = await services.pool.run(clusters_as_json, await _finished(job, services), query)
     return Response(content, media_type="application/json")
 
 
-def _require_array(job: JobRecord, name: str) -> None:
-    job.require_success()
-    if name not in job.arrays:
-        detail = f"This job has no array {quoted(name)}. It has {listed(list(job.arrays))}."
-        raise ServiceError(404, "array_not_found", detail)
-
-
-async def _stream(
-    services: Services,
-    render: Callable[[int, int], bytes],
-    n_rows: int,
-    row_cells: int,
-    name: str,
-    extension: str,
+@router.get("/dendrogram", response_model=Dendrogram, openapi_extra=_NEEDS_A_TREE)
+async def read_dendrogram(
+    job: OwnJob, query: Annotated[DendrogramQuery, Query()], services: Services, request: Request
 ) -> Response:
-    height = max(1, _BLOCK_CELLS // row_cells)
-    first = await services.pool.run(render, 0, min(height, n_rows))  # An error can still be an answer.
+    """What a drawing of the top of the tree needs."""
+    write = partial((await _tree(job, services)).write_dendrogram, query.leaves)
+    return await through_file(services, request, write, "dendrogram.json")
 
-    async def blocks() -> AsyncIterator[bytes]:
-        yield first
-        for start in range(height, n_rows, height):
-            yield await services.pool.run(render, start, min(start + height, n_rows))
 
-    headers = {"Content-Disposition": f'attachment; filename="{name}.{extension}"'}
-    if height >= n_rows:
-        return Response(first, media_type=_MEDIA_TYPES[extension], headers=headers)
-    return StreamingResponse(blocks(), media_type=_MEDIA_TYPES[extension], headers=headers)
+@router.get("/tree.newick", openapi_extra=_NEEDS_A_TREE, **_download("newick"))
+async def download_tree(
+    job: OwnJob, _query: Annotated[NoQuery, Query()], services: Services, request: Request
+) -> Response:
+    """The whole tree, with the rows' names. A branch is as long as the heights at its ends differ."""
+    return await through_file(services, request, (await _tree(job, services)).write_newick, "tree.newick")
+
+
+def _require_any(job: JobRecord, *arrays: str) -> None:
+    job.require_success()
+    if job.arrays.keys().isdisjoint(arrays):
+        detail = f"This job has no clusters. Its arrays are {listed(list(job.arrays))}."
+        advice = " Cut its tree with a `cut` job." if "linkage" in job.arrays else ""
+        raise ServiceError(404, "no_clusters", detail + advice)
+
+
+async def _finished(job: JobRecord, services: Parts) -> FinishedJob:
+    record = await services.database.read(DatasetRecord.find, job.owner_id, job.spec["dataset"])
+    if record is None:
+        raise ServiceError(410, "dataset_deleted", "The job's dataset was deleted. Its arrays remain.")
+    dataset, folder = record.stored(services.directory), services.directory.jobs / job.id
+    return FinishedJob(dataset, folder, job.spec, job.result or {}, frozenset(job.arrays))
+
+
+async def _tree(job: JobRecord, services: Parts) -> TreeExport:
+    job.require_success()
+    builder = job
+    while "linkage" not in builder.arrays:
+        if builder.spec["algorithm"] != "cut":
+            detail = f"A {job.spec['algorithm']} job has no tree. Run hierarchical, diana or clusterdata."
+            raise ServiceError(404, "no_tree", detail)
+        builder = await _named_job(builder, "job", services)
+    merged = await _named_job(builder, "centers_of", services) if builder.spec.get("centers_of") else None
+    return TreeExport(
+        await _finished(job, services),
+        await _finished(builder, services),
+        await _finished(merged, services) if merged else None,
+    )
+
+
+async def _named_job(job: JobRecord, field: str, services: Parts) -> JobRecord:
+    named = await services.database.read(JobRecord.find, job.owner_id, job.spec[field])
+    if named is None:
+        detail = f"This tree needs job {job.spec[field]}, which was deleted. This job's arrays remain."
+        raise ServiceError(410, "job_deleted", detail)
+    return named

@@ -57,22 +57,3 @@ class SubmitQuery(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     dry_run: bool = Field(False, description="Check the job and estimate its needs, but queue nothing.")
-
-
-class ArrayQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    form: Literal["condensed", "square"] | None = Field(None, description="For `distances` within a dataset.")
-
-
-class ClustersQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    members: int = Field(100, ge=0, le=100_000, description="The most members to list for each cluster.")
-
-
-class ClusterSummary(BaseModel):
-    cluster: int
-    size: int
-    members: list[str | int | None] = Field(description="Row names, or row numbers if there are no names.")
-    profile: dict[str, float | None] = Field(description="Each clustered column's mean, in original units.")

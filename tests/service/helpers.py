@@ -23,7 +23,7 @@ def as_csv(header, rows, delimiter=","):
 
 
 def read_csv(reply):
-    return list(csv.reader(io.StringIO(reply.text, newline="")))
+    return list(csv.reader(io.StringIO(reply.content.decode("utf-8-sig"), newline="")))
 
 
 def refusal(reply, code, status=422):

@@ -3,9 +3,14 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.io import loadmat
 from scipy.spatial.distance import pdist, squareform
 
 from tests.service.helpers import MEASUREMENTS, as_csv, blobs, read_csv, refusal
+
+
+def read_mat(server, job, name, **query):
+    return loadmat(io.BytesIO(server.get(f"/v1/jobs/{job['id']}/arrays/{name}.mat", **query).content))[name]
 
 
 def assert_every_format_holds(server, job, name, expected, **query):
@@ -15,6 +20,9 @@ def assert_every_format_holds(server, job, name, expected, **query):
     assert server.get(f"{path}.json", **query).json() == stored.tolist()
     cells = [float(cell) for line in read_csv(server.get(f"{path}.csv", **query)) for cell in line]
     assert cells == stored.ravel().tolist()
+    np.testing.assert_array_equal(
+        read_mat(server, job, name, **query).reshape(stored.shape), stored, strict=True
+    )
 
 
 @pytest.mark.parametrize("n", [1, 2, 1100])
@@ -31,7 +39,7 @@ def test_a_stack_of_matrices(server, points):
     path = f"/v1/jobs/{job['id']}/arrays"
     assert "'labels'" in refusal(server.http.get(f"{path}/linkage.npy"), "array_not_found", 404)
     assert refusal(server.http.get(f"{path}/labels.npy?form=square"), "invalid_form")
-    assert refusal(server.http.get(f"{path}/labels.mat"), "invalid_request")
+    assert refusal(server.http.get(f"{path}/labels.pdf"), "invalid_request")
 
 
 def test_the_table_and_the_clusters_agree_with_pandas(server, penguins, penguins_csv):

@@ -1,0 +1,57 @@
+"""A finished job as a helper process sees it, without the database."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gpu_kernels.common import Array
+from service import npy
+from service.datasets.stored import StoredDataset
+
+
+@dataclass(frozen=True)
+class FinishedJob:
+    """An *entry* is what the job's per-row arrays count: a row of the dataset or, if transposed, a column."""
+
+    dataset: StoredDataset
+    folder: Path
+    spec: dict[str, Any]
+    result: dict[str, Any]
+    array_names: frozenset[str]
+
+    @property
+    def is_transposed(self) -> bool:
+        return bool(self.spec.get("transpose"))
+
+    @property
+    def n_entries(self) -> int:
+        return len(self.spec["columns"]) if self.is_transposed else self.dataset.n_rows
+
+    @cached_property
+    def names(self) -> pa.Array | None:
+        if self.is_transposed:
+            return pa.array(self.spec["columns"], pa.string())
+        names = self.dataset.row_names()
+        return None if names is None else names.combine_chunks()
+
+    def names_or_numbers(self, entries: Array) -> pa.Array:
+        return pa.array(entries) if self.names is None else self.names.take(entries)
+
+    def array(self, name: str) -> Array:
+        return npy.mapped(self.folder / f"{name}.npy")
+
+
+def whole_if_possible(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Identifiers are stored as float64, and are not to be written with an exponent or a point."""
+    if not pa.types.is_floating(column.type):
+        return column
+    values = column.to_numpy()
+    column = pa.chunked_array([pa.array(values, mask=np.isnan(values))])
+    try:
+        return column.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return column
