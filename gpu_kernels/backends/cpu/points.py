@@ -9,11 +9,11 @@ from gpu_kernels.backends.cpu.em import CpuEm
 from gpu_kernels.backends.cpu.extents import CpuExtents
 from gpu_kernels.backends.cpu.hierarchy import CpuHierarchy
 from gpu_kernels.backends.cpu.kmeans.lloyd import CpuLloyd
-from gpu_kernels.backends.cpu.kmeans.screen import Screen
 from gpu_kernels.backends.cpu.kmeans.seeder import CpuSeeder
 from gpu_kernels.backends.cpu.medoids import CpuMedoids
 from gpu_kernels.backends.cpu.neighbors import CpuNeighbors
 from gpu_kernels.backends.cpu.rows import view_rows
+from gpu_kernels.backends.cpu.screen import Screen
 from gpu_kernels.backends.cpu.summary import summarize
 from gpu_kernels.backends.cpu.svm import CpuSvm
 from gpu_kernels.backends.cpu.threads import Threads

@@ -12,7 +12,8 @@ from gpu_kernels.common import Array
 _LOW, _HIGH, _SUM, _SQUARES, _SMALLEST = range(5)
 _MAX_BLOCKS = 64
 _MIN_BLOCK_ROWS = 1024
-_STRIP_ROWS = 16  # Rows that one chunk of columns sums in registers.
+# Rows that one chunk of columns sums in registers. More would be too many streams to prefetch.
+_STRIP_ROWS = 6
 
 
 def summarize(array: Array, rows: Rows, threads: Threads) -> Summary:

@@ -7,9 +7,9 @@ import numpy as np
 from gpu_kernels.backends.cpu.jit import aligned_zeros, round_up
 from gpu_kernels.backends.cpu.kmeans import direct
 from gpu_kernels.backends.cpu.kmeans.medians import cluster_medians
-from gpu_kernels.backends.cpu.kmeans.screen import TILE, CenterBuffer, Screen
 from gpu_kernels.backends.cpu.kmeans.search import Search
 from gpu_kernels.backends.cpu.kmeans.tally import Tally
+from gpu_kernels.backends.cpu.screen import TILE, CenterBuffer, Screen
 from gpu_kernels.backends.interface.kmeans import Assignment, CenterRule
 from gpu_kernels.common import Array
 
@@ -21,7 +21,7 @@ _MOVED_SHARE_BEFORE_REGROUPING = 1.0
 
 def margins_pay(n_rows: int, n_features: int, k: int) -> bool:
     """Whether skipping centres saves more than sorting the rows and keeping margins costs."""
-    return k >= 12 and k * (n_features + 4) >= 600 and n_rows >= 16 * k
+    return k >= 12 and k * (n_features + 4) >= 800 and n_rows >= 4 * k
 
 
 class CpuLloyd:

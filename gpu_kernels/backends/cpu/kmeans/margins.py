@@ -12,8 +12,8 @@ import numpy as np
 
 from gpu_kernels.backends.cpu.jit import aligned_zeros, inlined, kernel, round_up
 from gpu_kernels.backends.cpu.kmeans.direct import cost
-from gpu_kernels.backends.cpu.kmeans.screen import Frame
 from gpu_kernels.backends.cpu.rows import Rows
+from gpu_kernels.backends.cpu.screen import Frame
 from gpu_kernels.backends.cpu.simd import bits, first_lane, full, least, load, minimum, store, where
 from gpu_kernels.common import Array
 

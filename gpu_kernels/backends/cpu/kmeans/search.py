@@ -13,7 +13,8 @@ from gpu_kernels.backends.cpu.kmeans.margins import (
     open_margins,
     renew,
 )
-from gpu_kernels.backends.cpu.kmeans.screen import (
+from gpu_kernels.backends.cpu.rows import Rows, view_rows
+from gpu_kernels.backends.cpu.screen import (
     TILE,
     Centers,
     Frame,
@@ -23,7 +24,6 @@ from gpu_kernels.backends.cpu.kmeans.screen import (
     cost_floor,
     strip_costs,
 )
-from gpu_kernels.backends.cpu.rows import Rows, view_rows
 from gpu_kernels.backends.cpu.simd import (
     Vec,
     bits,

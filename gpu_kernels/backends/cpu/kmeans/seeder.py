@@ -4,7 +4,8 @@ import numpy as np
 
 from gpu_kernels.backends.cpu.jit import aligned_empty, inlined, kernel
 from gpu_kernels.backends.cpu.kmeans.direct import cost
-from gpu_kernels.backends.cpu.kmeans.screen import (
+from gpu_kernels.backends.cpu.rows import Rows
+from gpu_kernels.backends.cpu.screen import (
     TILE,
     CenterBuffer,
     Centers,
@@ -14,7 +15,6 @@ from gpu_kernels.backends.cpu.kmeans.screen import (
     slack,
     strip_costs,
 )
-from gpu_kernels.backends.cpu.rows import Rows
 from gpu_kernels.backends.cpu.simd import (
     Vec,
     bits,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.backends.cpu.jit import aligned_zeros, inlined, kernel
-from gpu_kernels.backends.cpu.kmeans.screen import TILE, Screen
 from gpu_kernels.backends.cpu.rows import CHUNK, Rows, prefetch_row, read
+from gpu_kernels.backends.cpu.screen import TILE, Screen
 from gpu_kernels.backends.cpu.simd import Vec, bits, first_lane, fma, full, load, store
 from gpu_kernels.common import Array
 

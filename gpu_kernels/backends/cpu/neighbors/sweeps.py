@@ -7,16 +7,6 @@ import numpy as np
 
 from gpu_kernels.backends.cpu.jit import aligned_empty, inlined, kernel, round_up
 from gpu_kernels.backends.cpu.kmeans.direct import cost
-from gpu_kernels.backends.cpu.kmeans.screen import (
-    TILE,
-    CenterBuffer,
-    Centers,
-    Frame,
-    Screen,
-    Tiles,
-    cost_floor,
-    strip_costs,
-)
 from gpu_kernels.backends.cpu.neighbors.search import (
     UNITE,
     Finish,
@@ -31,6 +21,16 @@ from gpu_kernels.backends.cpu.neighbors.search import (
     reach,
 )
 from gpu_kernels.backends.cpu.rows import Rows, view_rows
+from gpu_kernels.backends.cpu.screen import (
+    TILE,
+    CenterBuffer,
+    Centers,
+    Frame,
+    Screen,
+    Tiles,
+    cost_floor,
+    strip_costs,
+)
 from gpu_kernels.backends.cpu.simd import Vec, bits, first_lane, item, load, store, wide_zero
 from gpu_kernels.backends.cpu.strip import STRIP
 from gpu_kernels.backends.cpu.summary import summarize

@@ -93,7 +93,8 @@ class Screen:
         row_numbers[: len(order)], row_numbers[len(order) :] = order, order[-1]
 
         def task(start: int, stop: int) -> None:
-            staged = aligned_empty((TILE, self.width), np.float32)
+            # An odd number of cache lines per row spreads a column over the whole cache.
+            staged = aligned_empty((TILE, round_up(self.width, 32) + 16), np.float32)
             _fill_tiles(start, stop, self.rows, self.frame, staged, tiles)
 
         self.threads.run(task, len(tiles.norms), TILE * self.rows.n_features / 2)
