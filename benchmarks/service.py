@@ -93,27 +93,6 @@ class Repeating(threading.Thread):
         self.join()
 
 
-def npy_upload(server, path):
-    processes = server.processes()
-
-    def memory():
-        return sum(process.memory_info().rss for process in processes)
-
-    before = memory()
-    with Repeating(memory, pause=0.02) as samples:
-        seconds = statistics.median(upload(server, path) for _ in range(REPEATS))
-    size, growth = path.stat().st_size / MB, max(0, max(samples) - before) / MB
-    measured = f"{size / seconds:.0f} MB/s; the server grew by {growth:.0f} MB"
-    report(f"Uploading {size:.0f} MB of `.npy`", measured, "300 MB/s, flat memory")
-
-
-def csv_upload(server, path):
-    pairs = [(upload(server, path), timed(lambda: pd.read_csv(path))[0]) for _ in range(REPEATS)]
-    size = path.stat().st_size / MB
-    ours, theirs = (size / statistics.median(seconds) for seconds in zip(*pairs, strict=True))
-    report(f"Uploading {size:.0f} MB of CSV", f"{ours:.0f} MB/s", f"`pandas.read_csv`: {theirs:.0f} MB/s")
-
-
 def reads_under_load(server, csv_path):
     dataset = server.upload(overlapping_clusters(200_000, 16, 16))
     endless = {"k": 16, "max_iter": 10**9, "tol": 0}
@@ -139,7 +118,6 @@ def main():
     options = ("--device", arguments.device)
     with tempfile.TemporaryDirectory(dir=arguments.folder) as name:
         folder = Path(name)
-        np.save(folder / "array.npy", np.random.default_rng(0).random((1_000_000, 128), np.float32))
         table = pd.DataFrame(overlapping_clusters(1_000_000, 10, 8).round(6)).add_prefix("x")
         table["group"] = np.random.default_rng(0).choice(["control", "treated"], len(table))
         table.to_csv(folder / "table.csv", index=False)
@@ -152,8 +130,6 @@ def main():
                 server.run(warm, algorithm, **fields)
             small_job(server)
             overhead(server)
-            npy_upload(server, folder / "array.npy")
-            csv_upload(server, folder / "table.csv")
             reads_under_load(server, folder / "table.csv")
 
 

@@ -7,6 +7,7 @@ from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from pydantic import TypeAdapter
 
+from service.accounts import routes as accounts
 from service.api.errors import MEDIA_TYPE, install_error_handlers
 from service.api.gate import DOCS_ASSETS, Gate
 from service.datasets import routes as datasets
@@ -41,7 +42,7 @@ def create_app(parts: Parts) -> FastAPI:
     app.state.parts = parts
     app.add_middleware(Gate, parts=parts)
     install_error_handlers(app)
-    for feature in (datasets, jobs, exports, system):
+    for feature in (datasets, jobs, exports, accounts, system):
         app.include_router(feature.router)
 
     @app.get("/", include_in_schema=False)

@@ -2,16 +2,33 @@
 
 import asyncio
 import multiprocessing
-from collections.abc import Callable
+import os
+import time
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import ParamSpec, TypeVar
+from contextlib import asynccontextmanager
+from typing import NamedTuple, ParamSpec, TypeVar
+
+import psutil
 
 from service.problems import ServiceError
 from service.processes import follow_parent
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+
+_WATCH_SECONDS = 0.05
+
+
+class Allowance(NamedTuple):
+    memory: int
+    seconds: float
+
+
+class OverrunError(Exception):
+    """A helper passed its allowance and was killed. The argument names the field."""
 
 
 class HelperDiedError(ServiceError):
@@ -30,14 +47,38 @@ class Pool:
 
     async def run(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call a module-level function in a helper. Cancelling the call kills the helper."""
+        async with self._helper() as helper:
+            return await asyncio.wrap_future(helper.submit(function, *args, **kwargs))
+
+    async def run_within(
+        self, allowance: Allowance, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Like `run`, but the helper is watched from outside, which also stops native code."""
+        async with self._helper() as helper:
+            process = psutil.Process(await asyncio.wrap_future(helper.submit(os.getpid)))
+            ceiling = _own_memory(process) + allowance.memory
+            deadline = time.monotonic() + allowance.seconds
+            call = asyncio.wrap_future(helper.submit(function, *args, **kwargs))
+            try:
+                while not (await asyncio.wait([call], timeout=_WATCH_SECONDS))[0]:
+                    if _own_memory(process) > ceiling:
+                        raise OverrunError("memory")
+                    if time.monotonic() > deadline:
+                        raise OverrunError("seconds")
+            finally:
+                call.cancel()
+            return call.result()
+
+    @asynccontextmanager
+    async def _helper(self) -> AsyncIterator[ProcessPoolExecutor]:
         async with self._slots:
             helper = self._take()
             try:
-                return await asyncio.wrap_future(helper.submit(function, *args, **kwargs))
+                yield helper
             except BrokenProcessPool as error:
                 self._discard(helper)
                 raise HelperDiedError from error
-            except asyncio.CancelledError:
+            except (asyncio.CancelledError, OverrunError):
                 self._discard(helper)
                 raise
             finally:
@@ -65,3 +106,12 @@ class Pool:
         for process in list((helper._processes or {}).values()):
             process.kill()
         helper.shutdown(wait=False, cancel_futures=True)
+
+
+def _own_memory(process: psutil.Process) -> int:
+    """Mapped files do not count: the kernel takes those pages back when it needs them."""
+    try:
+        memory = process.memory_info()
+    except psutil.NoSuchProcess:
+        return 0
+    return memory.rss - memory.shared

@@ -21,4 +21,10 @@ class Settings(BaseSettings):
     max_upload: ByteSize = Field(ByteSize(64 << 30), gt=0)
     max_request: ByteSize = Field(ByteSize(16 << 20), gt=0)
     max_columns: int = Field(100_000, ge=1)
+    max_cells: int = Field(20_000_000_000, ge=1)
+    max_sheet_cells: int = Field(50_000_000, ge=1)
+    max_inflated: ByteSize = Field(ByteSize(16 << 30), gt=0)
+    max_inflation_ratio: int = Field(500, ge=1)
+    parse_memory: ByteSize | None = Field(None, gt=0)
+    parse_seconds: float = Field(1800, gt=0)
     in_container: bool = False

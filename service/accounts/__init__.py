@@ -1,1 +1,1 @@
-"""Users and their tokens."""
+"""Users, their tokens, and the folders that they may import from."""

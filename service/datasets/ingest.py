@@ -1,10 +1,9 @@
 """From an uploaded file to a dataset's folder. Runs in the helper pool."""
 
-import csv
-import json
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,34 +14,47 @@ from gpu_kernels.common import Array, row_blocks
 from service import npy
 from service.datasets import stored
 from service.datasets.distances.cells import NamedGrid, find_grid
-from service.datasets.distances.condense import identify, looks_like_distances, write_condensed
-from service.datasets.readers.array import read_array
-from service.datasets.readers.common import Limits, Reading
+from service.datasets.distances.condense import identify, refuse_unstated_distances, write_condensed
+from service.datasets.limits import Limits
+from service.datasets.readers.array import read_npy, read_npz
+from service.datasets.readers.common import Content, Lines, NpyFile, Reading, Table, default_name
 from service.datasets.readers.delimited import read_delimited
-from service.datasets.readers.json_table import read_json
-from service.datasets.schemas import ReadOptions
-from service.problems import Note, in_bytes, listed, quoted
-from service.storage import sync_folder
+from service.datasets.readers.json_table import read_json, read_json_lines
+from service.datasets.readers.matlab import read_mat
+from service.datasets.readers.packed import gunzip
+from service.datasets.readers.parquet import read_parquet
+from service.datasets.readers.table import store_table
+from service.datasets.readers.workbook import read_workbook
+from service.datasets.schemas import Column, ReadOptions
+from service.problems import listed, quoted
+from service.storage import sync, sync_folder
+
+UPLOAD = "upload"
+Fields = dict[str, Any]  # of a `DatasetRecord`
 
 _SCAN_CELLS = 1 << 18
-_TEXT_OPTIONS = ("header_row", "delimiter", "decimal", "encoding", "name_column")
 
 
 @dataclass(frozen=True)
 class Format:
-    read: Callable[[Path, ReadOptions, Limits], Reading]  # writes the dataset's files beside the upload
-    options: tuple[str, ...]  # which of `_TEXT_OPTIONS` apply
-    memory_per_byte: int
+    read: Callable[[Reading], Content]
+    options: tuple[str, ...] = ()  # which apply, besides `filename` and `kind`
+    memory_per_byte: int = 0  # where the file's size tells; other readers check for themselves
 
 
-_DELIMITED = Format(read_delimited, _TEXT_OPTIONS, memory_per_byte=4)
+_CELLS = ("name_column", "decimal")
 _FORMATS = {
-    "csv": _DELIMITED,
-    "tsv": _DELIMITED,
-    "txt": _DELIMITED,
-    "dat": _DELIMITED,
-    "npy": Format(read_array, (), memory_per_byte=0),
-    "json": Format(read_json, ("name_column", "decimal"), memory_per_byte=12),
+    **dict.fromkeys(
+        ("csv", "tsv", "txt", "dat"),
+        Format(read_delimited, (*_CELLS, "header_row", "delimiter", "encoding"), 4),
+    ),
+    **dict.fromkeys(("xlsx", "xlsm", "xls", "ods"), Format(read_workbook, (*_CELLS, "header_row", "sheet"))),
+    "parquet": Format(read_parquet, _CELLS),
+    "npy": Format(read_npy),
+    "npz": Format(read_npz, ("variable",)),
+    "mat": Format(read_mat, ("variable",)),
+    "json": Format(read_json, (*_CELLS, "encoding"), 12),
+    **dict.fromkeys(("jsonl", "ndjson"), Format(read_json_lines, (*_CELLS, "encoding"), 12)),
 }
 
 
@@ -51,112 +63,114 @@ def warm_up() -> None:
     pa.array([0.0]).to_numpy()
 
 
-def ingest(upload: Path, options: ReadOptions, limits: Limits) -> dict[str, Any]:
-    """Replace `upload` with a dataset's files, and return the fields of its record."""
+def ingest(upload: Path, options: ReadOptions, limits: Limits) -> Fields:
+    """Replace `upload` with a dataset's files."""
     pa.set_cpu_count(limits.threads)
-    extension = PurePosixPath(options.filename).suffix[1:].lower() if options.filename else "json"
-    if options.kind == "distances":
-        return _ingest_distances(upload, extension, options)
+    folder = upload.parent
+    reading = Reading(upload, options, limits, options.filename or "table", {"format": _extension(options)})
     try:
-        reading = _checked_format(extension, upload.stat().st_size, options, limits).read(
-            upload, options, limits
-        )
+        columns, has_header = _store(_read(reading), reading)
     finally:
         pa.default_memory_pool().release_unused()
-    folder = upload.parent
     upload.unlink(missing_ok=True)
-    features = npy.mapped(folder / stored.FEATURES)
-    if options.kind is None and looks_like_distances(features):
-        raise InputError(
-            "ambiguous_kind",
-            "This looks like a matrix of distances: it is square and symmetric, with zeros on the diagonal. "
-            "Pass kind=distances to use it as one, or kind=table to cluster its rows as plain data.",
-        )
-    _index_gaps(folder, reading)
+    with ThreadPoolExecutor(1) as disk:
+        synced = disk.submit(sync, folder / stored.FEATURES)
+        _index_gaps(reading, [column for column in columns if column["role"] == "feature"])
+        synced.result()
     sync_folder(folder)
-    return {
-        "name": reading.name or options.filename or "table",
-        "kind": "table",
-        "n_rows": len(features),
-        "dtype": features.dtype.name,
-        "size_bytes": sum(path.stat().st_size for path in folder.iterdir()),
-        "has_header": reading.has_header,
-        "columns": reading.columns,
-        "read": {"format": extension, **reading.choices},
-        "notes": reading.notes,
-    }
+    fields = record_fields(folder, columns, has_header=has_header)
+    return fields | {"name": reading.name, "read": reading.choices, "notes": reading.notes}
 
 
-def _checked_format(extension: str, size: int, options: ReadOptions, limits: Limits) -> Format:
-    if not (form := _FORMATS.get(extension)):
+def require_format(options: ReadOptions) -> Format:
+    if not (form := _FORMATS.get(extension := _extension(options))):
         raise InputError(
             "unsupported_format",
-            f"The name {quoted(options.filename or '')} must end in one of {listed(list(_FORMATS))}. "
-            "Save a workbook as CSV, and unpack a compressed file.",
+            f"The name {quoted(options.filename or '')} must end in one of {listed(list(_FORMATS), 20)}, "
+            "perhaps followed by .gz.",
         )
-    for option in _TEXT_OPTIONS:
-        if option not in form.options and getattr(options, option) is not None:
-            raise InputError("invalid_option", f"`{option}` does not apply to a .{extension} file.")
-    if not size:
-        raise InputError("empty_data", "The upload is empty.")
-    if (needed := size * form.memory_per_byte) > limits.memory:
-        raise InputError(
-            "insufficient_memory",
-            f"Reading this file needs about {in_bytes(needed)} of memory, and the server allows "
-            f"{in_bytes(limits.memory)}. Send it as .npy, which needs none.",
-        )
+    for option in options.model_dump(exclude_none=True, exclude={"filename", "kind", *form.options}):
+        raise InputError("invalid_option", f"`{option}` does not apply to a .{extension} file.")
     return form
 
 
-def _ingest_distances(upload: Path, extension: str, options: ReadOptions) -> dict[str, Any]:
-    folder = upload.parent
-    if extension == "npy":
-        grid = NamedGrid(np.atleast_2d(npy.mapped(upload)))
-    elif extension == "json":
-        table = json.loads(upload.read_bytes())
-        rows = [*([table["columns"]] if table.get("columns") else []), *table["rows"]]
-        grid = find_grid([["" if cell is None else str(cell) for cell in row] for row in rows])
-    else:
-        lines = csv.reader(upload.read_text().splitlines(), delimiter="\t" if extension == "tsv" else ",")
-        grid = find_grid([cells for cells in lines if any(cells)])
-    matrix = identify(grid)
-    dtype = write_condensed(matrix, folder / stored.DISTANCES)
-    upload.unlink()
-    npy.save(folder / stored.FEATURES, np.empty((matrix.n_rows, 0)))
-    npy.save(folder / stored.INCOMPLETE, np.empty(0, np.int64))
-    if matrix.names:
-        names = pa.table({"name": matrix.names})
-        with pa.ipc.new_file(folder / stored.OTHERS, names.schema) as writer:
-            writer.write_table(names)
-    sync_folder(folder)
+def record_fields(folder: Path, columns: list[Column], *, has_header: bool) -> Fields:
+    """What a finished folder says about itself."""
+    is_table = not (folder / stored.DISTANCES).exists()
     return {
-        "name": options.filename or "distances",
-        "kind": "distances",
-        "n_rows": matrix.n_rows,
-        "dtype": dtype.name,
+        "kind": "table" if is_table else "distances",
+        "n_rows": len(npy.mapped(folder / stored.FEATURES)),
+        "dtype": npy.mapped(folder / (stored.FEATURES if is_table else stored.DISTANCES)).dtype.name,
         "size_bytes": sum(path.stat().st_size for path in folder.iterdir()),
-        "has_header": bool(matrix.names),
-        "columns": [{"name": "name", "type": "nominal", "role": "name", "missing": 0}]
-        if matrix.names
-        else [],
-        "read": {"format": extension, "form": matrix.form},
-        "notes": [],
+        "has_header": has_header,
+        "columns": columns,
     }
 
 
-def _index_gaps(folder: Path, reading: Reading) -> None:
+def numbered_features(width: int) -> list[Column]:
+    return [
+        Column(name=default_name(place), type="interval", role="feature", missing=0) for place in range(width)
+    ]
+
+
+def _extension(options: ReadOptions) -> str:
+    return (options.filename or ".json").lower().removesuffix(".gz").rpartition(".")[2]
+
+
+def _read(reading: Reading) -> Content:
+    form = require_format(reading.options)
+    if reading.name.lower().endswith(".gz"):
+        gunzip(reading, form.memory_per_byte)
+        reading.choices["compression"] = "gzip"
+    if not (size := reading.path.stat().st_size):
+        raise InputError("empty_data", "The file is empty.")
+    reading.limits.require_memory(size * form.memory_per_byte)
+    return form.read(reading)
+
+
+def _store(content: Content, reading: Reading) -> tuple[list[Column], bool]:
+    """Returns the columns, and whether their names came from the file."""
+    match content:
+        case Table():
+            return store_table(content, reading), bool(content.header)
+        case Lines():
+            return _store_distances(find_grid(content, reading), reading)
+        case NpyFile() if reading.wants_distances:
+            return _store_distances(NamedGrid(npy.mapped(reading.path)), reading)
+    array = npy.mapped(reading.path)
+    if reading.options.kind is None and len(array) == array.shape[1]:
+        refuse_unstated_distances(array)
+    reading.path.rename(reading.path.with_name(stored.FEATURES))
+    return numbered_features(array.shape[1]), False
+
+
+def _store_distances(grid: NamedGrid, reading: Reading) -> tuple[list[Column], bool]:
+    folder, matrix = reading.path.parent, identify(grid)
+    reading.limits.require_room(4 * matrix.n_rows**2)
+    write_condensed(matrix, folder / stored.DISTANCES)
+    npy.save(folder / stored.FEATURES, np.empty((matrix.n_rows, 0)))
+    reading.choices["form"] = matrix.form
+    if "triangle" in matrix.form:
+        reading.note("triangle", f"Read as the {matrix.form} of the distances among {matrix.n_rows:,} rows.")
+    if not matrix.names:
+        return [], False
+    stored.write_others(folder, [pa.table({"name": matrix.names})])
+    return [Column(name="name", type="nominal", role="name", missing=0)], True
+
+
+def _index_gaps(reading: Reading, columns: list[Column]) -> None:
     """Count each feature's missing cells and list the incomplete rows, so that no job has to search."""
-    columns = [column for column in reading.columns if column["role"] == "feature"]
+    path = reading.path.with_name(stored.FEATURES)
     missing, incomplete = np.zeros(len(columns), np.int64), [np.empty(0, np.int64)]
     first_infinity = None
-    features = np.load(folder / stored.FEATURES, mmap_mode="r")
-    with (folder / stored.FEATURES).open("rb") as file:  # Reading, unlike mapping, keeps memory flat.
+    features = np.load(path, mmap_mode="r")
+    with path.open("rb") as file:  # Reading, unlike mapping, keeps memory flat.
         file.seek(features.offset)
-        for rows in row_blocks(features, _SCAN_CELLS) if features.dtype.kind == "f" else ():
+        for rows in row_blocks(features, _SCAN_CELLS) if features.dtype.kind == "f" and columns else ():
             block = np.fromfile(file, features.dtype, features[rows].size).reshape(features[rows].shape)
-            if (finite := np.isfinite(block)).all():
+            if _is_finite(block):
                 continue
-            incomplete.append(rows.start + np.flatnonzero(~finite.all(axis=1)))
+            incomplete.append(rows.start + np.flatnonzero(~np.isfinite(block).all(axis=1)))
             missing += np.isnan(block).sum(axis=0)
             if not first_infinity and len(cells := np.argwhere(np.isinf(block))):
                 first_infinity = (
@@ -165,6 +179,13 @@ def _index_gaps(folder: Path, reading: Reading) -> None:
     for column, count in zip(columns, missing.tolist(), strict=True):
         column["missing"] = count
     if first_infinity:
-        message = f"{first_infinity} is infinite. A job must leave out such rows or columns."
-        reading.notes.append(Note(code="infinite_value", message=message))
-    npy.save(folder / stored.INCOMPLETE, np.concatenate(incomplete))
+        reading.note(
+            "infinite_value", f"{first_infinity} is infinite. A job must leave out such rows or columns."
+        )
+    npy.save(path.with_name(stored.INCOMPLETE), np.concatenate(incomplete))
+
+
+def _is_finite(block: Array) -> bool:
+    if block.dtype == np.float16:  # NumPy has no vector loop for it, so look for an exponent of all ones.
+        return bool((block.view(np.uint16) & 0x7FFF).max() < 0x7C00)
+    return bool(np.isfinite(block).all())

@@ -1,21 +1,40 @@
 import asyncio
-from typing import Annotated
+from collections.abc import Awaitable, Callable
+from pathlib import Path as FilePath
+from typing import Annotated, ParamSpec
 
-from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from fastapi import APIRouter, Body, Depends, Path, Query, Request, Response
+from fastapi.openapi.models import Example
 from sqlalchemy.orm import Session
 
+from gpu_kernels import InputError
+from service.accounts.tables import GrantRecord, User
 from service.api import examples
 from service.api.dependencies import Caller, Services
 from service.api.paging import Page, PageQuery, fetch_page
-from service.datasets.ingest import ingest
-from service.datasets.readers.common import Limits
-from service.datasets.schemas import Dataset, ReadOptions, Rows, RowsQuery
+from service.datasets.generate import Mixture, generate
+from service.datasets.importing import import_file
+from service.datasets.ingest import UPLOAD, Fields, ingest
+from service.datasets.limits import Limits
+from service.datasets.schemas import Dataset, ImportRequest, ReadOptions, Rows, RowsQuery
 from service.datasets.tables import DatasetRecord
 from service.datasets.upload import receive_file
 from service.exports.rows import rows_as_json
+from service.parts import Parts
+from service.pool import Allowance, HelperDiedError, OverrunError
+from service.problems import in_bytes
 from service.storage import publish, remove
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
+
+P = ParamSpec("P")
+
+_IMPORT_EXAMPLES = {"file": Example(summary="An array on the server", value={"path": "/srv/embeddings.npy"})}
+_GAUSSIANS = [
+    {"mean": [0, 0], "covariance": [[1, 0.5], [0.5, 1]], "n": 20},
+    {"mean": [5, 5], "covariance": [2, 0.5], "n": 10},
+]
+_MIXTURE_EXAMPLES = {"two": Example(summary="Two Gaussians", value={"components": _GAUSSIANS, "seed": 1})}
 
 
 async def _dataset(
@@ -35,21 +54,84 @@ async def upload_dataset(
     caller: Caller,
     services: Services,
 ) -> Dataset:
-    """Upload a CSV, TSV, `.npy` or JSON file: as the body with `?filename=`, or as the form field `file`.
+    """Upload a table, workbook or array: as the body with `?filename=`, or as the form field `file`.
 
     Without a file name, the body is a JSON table.
     """
-    directory = services.directory
     size = int(request.headers.get("content-length", 0))
-    directory.require_room(size, "This upload", "Delete datasets or jobs to make room.")
-    limits = Limits(services.settings.max_columns, services.dispatcher.memory_budget, services.threads)
+    services.directory.require_room(size, "This upload", "Delete datasets or jobs to make room.")
+
+    async def fill(folder: FilePath) -> Fields:
+        form_filename = await receive_file(request, folder / UPLOAD)
+        options.filename = options.filename or form_filename
+        return await _parse(services, ingest, folder / UPLOAD, options, _limits(services))
+
+    return await _create(fill, response, caller, services)
+
+
+@router.post("/import", status_code=201, openapi_extra={"x-precondition": "An admin has granted a folder."})
+async def import_dataset(
+    body: Annotated[ImportRequest, Body(openapi_examples=_IMPORT_EXAMPLES)],
+    options: Annotated[ReadOptions, Query()],
+    response: Response,
+    caller: Caller,
+    services: Services,
+) -> Dataset:
+    """Copy in a file that is already on the server, and read it as an upload. The file is left as it is."""
+    granted = await services.database.read(GrantRecord.paths_of, caller.id)
+
+    async def fill(folder: FilePath) -> Fields:
+        return await _parse(
+            services, import_file, body.path, granted, folder / UPLOAD, options, _limits(services)
+        )
+
+    return await _create(fill, response, caller, services)
+
+
+@router.post("/generate", status_code=201)
+async def generate_dataset(
+    mixture: Annotated[Mixture, Body(openapi_examples=_MIXTURE_EXAMPLES)],
+    response: Response,
+    caller: Caller,
+    services: Services,
+) -> Dataset:
+    """Draw rows from Gaussians, as MATLAB's `mvnrnd` does. The column `component` says from which."""
+    limits = _limits(services)
+    return await _create(
+        lambda folder: services.pool.run(generate, mixture, folder, limits), response, caller, services
+    )
+
+
+def _limits(services: Parts) -> Limits:
+    memory = services.settings.parse_memory or services.dispatcher.memory_budget
+    return Limits(services.settings, services.directory, memory, services.threads)
+
+
+async def _parse(services: Parts, read: Callable[P, Fields], *args: P.args, **kwargs: P.kwargs) -> Fields:
+    allowance = Allowance(_limits(services).memory, services.settings.parse_seconds)
+    try:
+        return await services.pool.run_within(allowance, read, *args, **kwargs)
+    except OverrunError as error:
+        code, limit = {
+            "memory": ("insufficient_memory", f"{in_bytes(allowance.memory)} of memory (JULEI_PARSE_MEMORY)"),
+            "seconds": ("parse_timeout", f"{allowance.seconds:g} s (JULEI_PARSE_SECONDS)"),
+        }[error.args[0]]
+        message = f"Reading this file took more than {limit}. Send it as .npy, which needs the least."
+        raise InputError(code, message) from None
+    except HelperDiedError:
+        message = "The reader died on this file. It is damaged, or needs more memory than the server has."
+        raise InputError("unreadable_file", f"{message} Save it again, as CSV or .npy.") from None
+
+
+async def _create(
+    fill: Callable[[FilePath], Awaitable[Fields]], response: Response, owner: User, services: Parts
+) -> Dataset:
+    """`fill` writes a dataset's files into a new folder, and returns the fields of its record."""
+    directory = services.directory
     staged = directory.new_staging_path()
     try:
         await asyncio.to_thread(staged.mkdir)
-        form_filename = await receive_file(request, staged / "upload")
-        options.filename = options.filename or form_filename
-        fields = await services.pool.run(ingest, staged / "upload", options, limits)
-        record = DatasetRecord(id=staged.name, owner_id=caller.id, **fields)
+        record = DatasetRecord(id=staged.name, owner_id=owner.id, **await fill(staged))
         await asyncio.to_thread(publish, staged, directory.datasets / record.id)
         await services.database.write(Session.add, record)
     except Exception:

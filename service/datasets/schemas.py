@@ -5,6 +5,7 @@ from typing import Annotated, Literal, NotRequired
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from typing_extensions import TypedDict
 
+from service.accounts.paths import ServerPath
 from service.problems import Note
 
 Cell = float | int | str | None
@@ -25,11 +26,13 @@ class ReadOptions(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     filename: str | None = Field(None, max_length=255, description="Its extension gives the format.")
+    sheet: str | None = Field(None, description="A workbook's sheet, by name or by number from 0.")
+    variable: str | None = Field(None, description="The array to read from a `.mat` or `.npz` file.")
     name_column: str | None = Field(None, description="The column that names the rows; empty for none.")
     header_row: Annotated[int, Field(ge=0)] | Literal["none"] | None = Field(
         None, description="The line of column names, counting from 0, or `none`."
     )
-    delimiter: str | None = Field(None, description="One character, or `tab`.")
+    delimiter: str | None = Field(None, description="One character, `tab`, or `space` for runs of spaces.")
     decimal: Literal[".", ","] | None = None
     encoding: str | None = Field(None, description="Such as `utf-8`, `cp1252` or `gb18030`.")
     kind: Kind | None = Field(None, description="`distances` for a dissimilarity matrix.")
@@ -37,9 +40,13 @@ class ReadOptions(BaseModel):
     @field_validator("delimiter")
     @classmethod
     def _one_character(cls, delimiter: str) -> str:
-        delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
+        delimiter = {"tab": "\t", r"\t": "\t", "space": " ", "whitespace": " "}.get(
+            delimiter.lower(), delimiter
+        )
+        if delimiter == "  ":  # Runs of two or more, which the reader may report as its choice.
+            return delimiter
         if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
-            raise ValueError("must be one ASCII character other than a quote or a line end, or `tab`")
+            raise ValueError("must be one ASCII character other than a quote or a line end, `tab` or `space`")
         return delimiter
 
     @field_validator("encoding")
@@ -50,6 +57,12 @@ class ReadOptions(BaseModel):
         except LookupError:
             raise ValueError("is not a known text encoding; try utf-8, cp1252 or gb18030") from None
         return codecs.lookup(encoding).name
+
+
+class ImportRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    path: ServerPath = Field(description="A file on the server, under a folder that you were granted.")
 
 
 class Dataset(BaseModel):

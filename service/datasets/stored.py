@@ -8,9 +8,10 @@ distances.npy   Only if the kind is `distances`: the condensed matrix, in SciPy'
                 There are then no features, and the only column is the rows' names, if they have any.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +85,13 @@ class StoredDataset:
                 f"Column {listed(text)} holds text, and this job needs numbers. Leave it out of `columns`."
             )
             raise InputError("not_numeric", message)
+
+
+def write_others(folder: Path, bands: Iterable[pa.Table]) -> None:
+    first = next(bands := iter(bands))
+    with (folder / OTHERS).open("wb") as file, pa.ipc.new_file(file, first.schema) as writer:
+        for band in chain([first], bands):
+            writer.write_table(band)
 
 
 class NumericColumns:

@@ -40,7 +40,7 @@ class WorkerInfo(BaseModel):
 
 class System(BaseModel):
     version: str
-    limits: dict[str, int]
+    limits: dict[str, int | float]
     queue: dict[str, int]
     workers: list[WorkerInfo]
     gpu_problem: str | None = Field(description="What is wrong with a GPU set-up that should have worked.")
@@ -76,6 +76,12 @@ async def read_system(caller: Caller, services: Services) -> System:
             "max_upload_bytes": settings.max_upload,
             "max_request_bytes": settings.max_request,
             "max_columns": settings.max_columns,
+            "max_cells": settings.max_cells,
+            "max_sheet_cells": settings.max_sheet_cells,
+            "max_inflated_bytes": settings.max_inflated,
+            "max_inflation_ratio": settings.max_inflation_ratio,
+            "parse_memory_bytes": settings.parse_memory or services.dispatcher.memory_budget,
+            "parse_seconds": settings.parse_seconds,
             "max_wait_seconds": MAX_WAIT_SECONDS,
             "max_attempts": MAX_ATTEMPTS,
         },

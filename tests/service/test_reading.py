@@ -1,5 +1,6 @@
 """A file gives the clean file's table, or a message that names the cause."""
 
+import gzip
 import io
 import json
 
@@ -37,10 +38,26 @@ def table(server, dataset):
         pytest.param(CLEAN.encode("utf-16"), {}, id="utf-16"),
         pytest.param(CLEAN.encode("cp850"), {"encoding": "cp850"}, id="stated encoding"),
         pytest.param("Swiss towns\n\n" + CLEAN, {"header_row": 2}, id="stated header"),
+        pytest.param(
+            "Swiss towns\nIn 2020, by area, and more\n\n" + CLEAN, {"header_row": 3}, id="wordy title"
+        ),
+        pytest.param("Swiss towns\nTable 3\n\n" + CLEAN, {}, id="titles"),
+        pytest.param("Swiss towns,,\nYear: 2020,,\n" + CLEAN, {}, id="padded titles"),
+        pytest.param("sep=;\n" + as_csv(HEADER, ROWS, ";"), {}, id="excel's hint"),
+        pytest.param(CLEAN + "Source: a census, 2020, table 3\n* estimated\n", {}, id="footnotes"),
+        pytest.param(CLEAN + ",,\nAll figures are rounded,,\n", {}, id="padded footnote"),
+        pytest.param(CLEAN + "Total,-43.57,662070\n", {}, id="totals"),
+        pytest.param(CLEAN.replace("people\n", "people\n,(km²),(n)\n"), {}, id="units"),
+        pytest.param(as_csv(["", *HEADER], [["", *row] for row in ROWS]), {}, id="margin"),
+        pytest.param(as_csv(HEADER, [[a, f"{b}%", f"${c:,}"] for a, b, c in ROWS]), {}, id="signs"),
+        pytest.param(" " + CLEAN.replace(",", "   "), {}, id="runs of spaces"),
+        pytest.param(CLEAN.replace(",", " ").replace(".", ","), {}, id="spaces and decimal commas"),
+        pytest.param("# " + CLEAN.replace(",", " "), {"delimiter": "space"}, id="savetxt"),
+        pytest.param(gzip.compress(CLEAN.encode("utf-16")), {"filename": "A.TXT.GZ"}, id="gzip"),
     ],
 )
 def test_ways_to_write_one_table(server, content, options):
-    dataset = server.upload(content, "Towns.CSV", **options)
+    dataset = server.upload(content, **{"filename": "Towns.CSV", **options})
     assert table(server, dataset) == {"columns": HEADER, "rows": ROWS}
     assert roles(dataset) == {"town": "name", "area": "feature", "people": "feature"}
 
@@ -51,17 +68,19 @@ def test_ways_to_write_one_table(server, content, options):
         ("", "empty_data", "empty"),
         ("a,b\n", "empty_data", "no rows"),
         ("a,b", "empty_data", "no rows"),
-        ("Swiss towns\n\n" + CLEAN, "ambiguous_header", "header_row=2"),
-        ("Swiss towns,,\n" + CLEAN, "ambiguous_header", "header_row=1"),
-        (CLEAN + "Source: a census\n", "ragged_row", "Source: a census"),
-        (CLEAN + "Total,-43.57,662070\n", "totals_row", "Total"),
+        ("place,size,count\n" + CLEAN, "ambiguous_header", "header_row=1"),
+        (CLEAN + "\n" + CLEAN, "ambiguous_header", "header_row=5"),
+        ("town,area,,people,\n,2010,2020,2010,2020\na,1.5,2,3,4\n", "ambiguous_header", "header_row=1"),
+        (CLEAN + "Bern,51.6\n", "ragged_row", "Bern,51.6"),
+        ("a,b\n12%,1\n0.4,2\n", "mixed_units", "'12%'"),
+        ("a,b\n$12,1\n€4,2\n", "mixed_units", "'€4'"),
+        ("0\n1,0\n2,3,0\n4,5,6,0\n", "ambiguous_kind", "kind=distances"),
+        (CLEAN.encode("utf-16-le"), "unreadable_file", "encoding"),
         (CLEAN.replace("-87.5", "(87.5)"), "unknown_notation", "(87.5)"),
         ('a,b\n"1,234",5\n"2,500",6\n', "ambiguous_decimal", "decimal="),
         ("x\n1,5\n2,25\n", "ambiguous_delimiter", "delimiter="),
-        ("a b\n1.5 2\n3 4\n", "unknown_delimiter", "spaces"),
         ('x,note\n1,fine\n2,"open\n3,lost\n4,lost\n', "unclosed_quote", "row 1"),
         ("id,a,b,c\na,0,1,2\nb,1,0,3\nc,2,3,0\n", "ambiguous_kind", "kind=table"),
-        (b"n,x\n" + b"a,1\n" * 30_000 + b"\xe9,2\n", "wrong_encoding", "encoding"),
     ],
     ids=lambda value: value[:20],
 )
@@ -84,7 +103,13 @@ def test_options_settle_what_is_ambiguous(server):
 @pytest.mark.parametrize(
     ("options", "code"),
     [
-        ({"filename": "book.xlsx"}, "unsupported_format"),
+        ({"filename": "book.pkl"}, "unsupported_format"),
+        ({"sheet": "one"}, "invalid_option"),
+        ({"encoding": "ascii"}, "wrong_encoding"),
+        *(
+            ({"filename": f"a.{end}"}, "unreadable_file")
+            for end in ("xlsx", "mat", "npz", "parquet", "csv.gz", "jsonl")
+        ),
         ({"name_column": "absent"}, "unknown_column"),
         ({"encoding": "zip"}, "invalid_request"),
         ({"delimiter": "::"}, "invalid_request"),
@@ -188,7 +213,36 @@ def test_stray_text_is_named_and_the_column_stays_a_feature(server):
 
 
 def test_numbers_with_units_are_named(server):
-    assert "'12%'" in notes(server.upload("x,share\n1,12%\n5,40%\n"))["numbers_kept_as_text"]
+    assert "'12 kg'" in notes(server.upload("x,mass\n1,12 kg\n5,40 kg\n"))["numbers_kept_as_text"]
+    assert "'12%'" in notes(server.upload("x,share\n1,12%\n5,40%\n"))["unit_dropped"]
+
+
+def test_what_surrounds_a_long_table_is_named(server):
+    rows = [[f"r{i}", *row] for i, row in enumerate(blobs(5000).tolist())] + [["中国", None, None, None]]
+    dataset = server.upload(("Survey\n" + as_csv(["id", *"abc"], rows) + "注：估计值\n").encode("gb18030"))
+    assert server.get(f"/v1/datasets/{dataset['id']}/rows", limit=6000).json()["rows"] == rows
+    assert "'Survey'" in notes(dataset)["title_rows"]
+    assert "估计值" in notes(dataset)["footnotes"]
+    assert dataset["read"].items() >= {"encoding": "gb18030", "header_row": 1, "delimiter": ","}.items()
+
+
+def test_an_aligned_table_whose_names_have_spaces(server):
+    dataset = server.upload(
+        "car         mpg   wt\nFiat 128    32.4  2.2\nValiant     18.1  3.46\n", "cars.dat"
+    )
+    assert table(server, dataset)["rows"] == [["Fiat 128", 32.4, 2.2], ["Valiant", 18.1, 3.46]]
+
+
+def test_years_below_a_title_are_the_header(server):
+    dataset = server.upload("GDP,,\n\nCountry,1990,2000\nChad,1.5,2\nPeru,3,4.5\n")
+    assert table(server, dataset) == {
+        "columns": ["Country", "1990", "2000"],
+        "rows": [["Chad", 1.5, 2], ["Peru", 3, 4.5]],
+    }
+
+
+def test_whole_numbers_under_an_empty_heading_stay_a_feature(server):
+    assert set(roles(server.upload("a,,c\n1.5,7,3\n2.5,9,1\n")).values()) == {"feature"}
 
 
 def test_repeated_and_empty_headings_get_distinct_names(server):

@@ -37,16 +37,23 @@ class Matrix:
         return f"row {row}, column {column}"
 
 
-def looks_like_distances(values: Array) -> bool:
-    """Whether a table is square or triangular, non-negative, and has nothing on its diagonal."""
-    n_rows, n_columns = values.shape
-    if n_rows != n_columns or n_rows < 3 or np.nan_to_num(np.diagonal(values[:200, :200])).any():
-        return False
-    corner = values[:200, :200].astype(np.float64)
-    if not (corner > 0).any() or (corner < 0).any():
-        return False
+def refuse_unstated_distances(square: Array) -> None:
+    """Refuse a table that is symmetric or triangular, is not negative, and has nothing on its diagonal."""
+    corner = square[:200, :200].astype(np.float64)
+    if (
+        len(corner) < 3
+        or np.nan_to_num(corner.diagonal()).any()
+        or (corner < 0).any()
+        or not (corner > 0).any()
+    ):
+        return
     is_triangle = _is_blank_below(corner) or _is_blank_below(corner.T)
-    return is_triangle or np.allclose(corner, corner.T, rtol=1e-3, atol=0, equal_nan=True)
+    if is_triangle or np.allclose(corner, corner.T, rtol=1e-3, atol=0, equal_nan=True):
+        raise InputError(
+            "ambiguous_kind",
+            "This looks like a matrix of distances: symmetric or triangular, with nothing on its diagonal. "
+            "Pass kind=distances to use it as one, or kind=table to cluster its rows as plain data.",
+        )
 
 
 def identify(grid: NamedGrid) -> Matrix:
@@ -58,6 +65,7 @@ def identify(grid: NamedGrid) -> Matrix:
         if grid.column_names and len(grid.column_names) == matrix.n_rows != values.shape[1]:
             matrix.names = grid.column_names
         return matrix
+    n_given = min(values.shape)
     values = _right_aligned(_trimmed(values))
     if len(values) != values.shape[1]:
         raise _invalid(
@@ -70,11 +78,13 @@ def identify(grid: NamedGrid) -> Matrix:
         matrix = _triangle(values.T, "lower")
     else:
         matrix = Matrix(values, len(values), "square", has_diagonal=True)
+    if matrix.n_rows < n_given:
+        raise _invalid("The first or last row of the matrix has no distances. Every pair needs one.")
     matrix.names = _names(grid, matrix)
     return matrix
 
 
-def write_condensed(matrix: Matrix, path: Path) -> np.dtype:
+def write_condensed(matrix: Matrix, path: Path) -> None:
     upper, n_rows = matrix.upper, matrix.n_rows
     dtype = np.dtype(np.float32 if upper.dtype.kind == "f" and upper.itemsize <= 4 else np.float64)
     largest, worst_gap, worst_pair = 0.0, 0.0, (0, 0)
@@ -101,7 +111,6 @@ def write_condensed(matrix: Matrix, path: Path) -> np.dtype:
             f"The matrix is not symmetric: {matrix.cell(row, column)} is {_shown(upper[row, column])}, "
             f"and {matrix.cell(column, row)} is {_shown(upper[column, row])}."
         )
-    return dtype
 
 
 def _invalid(message: str) -> InputError:
@@ -123,11 +132,11 @@ def _condensed(values: Array) -> Matrix:
 
 
 def _trimmed(values: Array) -> Array:
-    """Drop the row and column that a triangle without its diagonal leaves empty."""
+    """Drop the margins that a spreadsheet, or a triangle without its diagonal, leaves empty."""
     for _ in range(2):
-        if len(values) > 1 and np.isnan(values[0]).all():
+        while len(values) > 1 and np.isnan(values[0]).all():
             values = values[1:]
-        elif len(values) > 1 and np.isnan(values[-1]).all():
+        while len(values) > 1 and np.isnan(values[-1]).all():
             values = values[:-1]
         values = values.T
     return values
@@ -171,7 +180,7 @@ def _names(grid: NamedGrid, matrix: Matrix) -> list[str] | None:
     names = max(rows, columns, key=len)
     if names and len(names) != matrix.n_rows:
         raise _invalid(
-            f"The numbers form a {matrix.form} for {counted(matrix.n_rows, 'row')}, but there are "
+            f"The numbers ({matrix.form}) are for {counted(matrix.n_rows, 'row')}, but there are "
             f"{counted(len(names), 'name')}. A triangle's diagonal must be 0, or be left out."
         )
     # Headings that are other words, such as V1 and V2, say nothing about the order.

@@ -1,36 +1,98 @@
 """What every reader takes and returns."""
 
+import errno
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
 
 from gpu_kernels import InputError
-from service.datasets.schemas import Column
+from gpu_kernels.common import Array
+from service.datasets.limits import Limits
+from service.datasets.schemas import ReadOptions
 from service.problems import Note
 
-
-@dataclass(frozen=True)
-class Limits:
-    columns: int
-    memory: int
-    threads: int
-
-    def require_shape(self, n_rows: int, n_columns: int) -> None:
-        if not n_rows or not n_columns:
-            raise InputError("empty_data", f"The table has no {'columns' if n_rows else 'rows of data'}.")
-        if n_columns > self.columns:
-            message = (
-                f"The table has {n_columns:,} columns; the limit is {self.columns:,} (JULEI_MAX_COLUMNS)."
-            )
-            raise InputError("too_many_columns", message)
+_SERVER_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EIO)
 
 
 @dataclass
 class Reading:
-    columns: list[Column]
-    has_header: bool
+    """A file being read, and what was decided about it so far. Readers may overwrite the file."""
+
+    path: Path
+    options: ReadOptions
+    limits: Limits
+    name: str
     choices: dict[str, str | int | None] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
-    name: str | None = None
+
+    @property
+    def wants_distances(self) -> bool:
+        return self.options.kind == "distances"
+
+    def note(self, code: str, message: str) -> None:
+        self.notes.append(Note(code=code, message=message))
+
+    @contextmanager
+    def rewritten(self) -> Iterator[Path]:
+        """A new file to fill, which then takes the place of the one being read."""
+        yield (new := self.path.with_name("rewritten"))
+        new.replace(self.path)
+
+
+@dataclass
+class Cells:
+    """A column: text, or what the file itself marks as numbers, or from a workbook some of each."""
+
+    text: pa.ChunkedArray | None = None  # null where a cell is empty or a number
+    numbers: Array | None = None  # NaN where a cell is empty or text
+
+    def __len__(self) -> int:
+        return max(len(part) for part in (self.text, self.numbers) if part is not None)
+
+    def __getitem__(self, rows: slice) -> "Cells":
+        return Cells(*(None if part is None else part[rows] for part in (self.text, self.numbers)))
+
+
+@dataclass
+class Table:
+    header: list[str] | None
+    columns: list[Cells]
+
+
+@dataclass
+class Lines:
+    """The rows of a dissimilarity matrix as they were written: trimmed text, of any length."""
+
+    rows: Iterable[list[str]]
+
+
+class NpyFile:
+    """The file being read is now a row-major `.npy` of two dimensions."""
+
+
+Content = Table | Lines | NpyFile
 
 
 def default_name(position: int) -> str:
     return f"x{position}"
+
+
+@contextmanager
+def parsing(
+    what: str, advice: str = "Is it damaged, or in another format than its name says?"
+) -> Iterator[None]:
+    """Libraries raise nearly anything at a damaged file. Those in Rust raise a `BaseException`."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except BaseException as error:
+        if isinstance(error, OSError) and error.errno in _SERVER_FAULTS:
+            raise
+        reason = re.sub(r"/\S*/staging/\S+", "the file", str(error))[:200]
+        message = f"The file cannot be read as {what} ({reason}). {advice}"
+        raise InputError("unreadable_file", message) from None

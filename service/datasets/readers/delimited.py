@@ -1,7 +1,11 @@
 """CSV and its relatives. Arrow splits the text into cells; it guesses no types."""
 
+import codecs
+import io
 import mmap
+import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,75 +14,132 @@ from charset_normalizer import from_bytes
 from pyarrow import csv
 
 from gpu_kernels import InputError
-from service.datasets.readers.common import Limits, Reading
-from service.datasets.readers.layout import Layout, find_layout
-from service.datasets.readers.table import store_table
-from service.datasets.schemas import ReadOptions
-from service.problems import Note, counted, quoted
+from service.datasets.readers.common import Cells, Lines, Reading, Table
+from service.datasets.readers.delimiters import find_delimiter, is_spaces, sample, split, with_tabs
+from service.datasets.readers.layout import SAMPLE_LINES, Layout, Line, find_layout, without_margins
+from service.datasets.readers.numbers import is_number
+from service.problems import counted, quoted
 
 # Unrestricted, the detector takes GB18030 for Korean.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
-_HEAD_BYTES = 1 << 16
-_HEAD_LINES = 20
+_SAMPLE_BYTES = 1 << 16
+_MIN_SAMPLE_LINES = 20
 _MAX_LINE_BYTES = 1 << 22
 _BLOCK_BYTES = 1 << 21
 
 
-def read_delimited(upload: Path, options: ReadOptions, limits: Limits) -> Reading:
-    head = _head(upload)
-    encoding = options.encoding or _detect_encoding(head)
-    try:
-        layout = find_layout(head.decode(encoding).removeprefix("\ufeff"), options)
-        limits.require_shape(1, layout.width)
-        table = _read_cells(upload, encoding, layout, block_bytes=max(_BLOCK_BYTES, 4 * len(head)))
-    except UnicodeError as error:
-        raise _wrong_encoding(encoding) from error
-    header, cells = _without_padding(layout.header, table)
-    limits.require_shape(len(cells[0]) if cells else 0, len(cells))
+def read_delimited(reading: Reading) -> Table | Lines:
+    to_utf8(reading)
+    options, path = reading.options, reading.path
+    start = options.header_row if isinstance(options.header_row, int) else 0
+    head = _head(path, start)
+    delimiter = options.delimiter or find_delimiter(head, may_be_ragged=reading.wants_distances)
+    reading.choices["delimiter"] = delimiter
+    if reading.wants_distances:
+        return Lines(_all_lines(path, delimiter, start))
 
-    reading = store_table(upload.parent, header, cells, options)
-    reading.choices |= {"encoding": encoding, "delimiter": layout.delimiter, "header_row": layout.header_row}
-    reading.notes[:0] = layout.notes
-    if not options.encoding and not encoding.startswith("utf"):
-        message = f"The text was read as {encoding}. If names look garbled, pass `encoding`."
-        reading.notes.append(Note(code="guessed_encoding", message=message))
-    return reading
+    lines = [
+        line._replace(number=line.number + start, end=line.end + start) for line in sample(head, delimiter)
+    ]
+    tail_text = _tail(path, max(_SAMPLE_BYTES, 2 * len(head)))
+    tail = list(split(tail_text, delimiter))[-SAMPLE_LINES:]
+    layout = find_layout(lines, tail, reading)
+    reading.limits.require_shape(1, layout.width)
+    if not options.delimiter:
+        _refuse_split_numbers(layout, lines, delimiter)
+    if layout.n_footnotes:
+        footnotes = "".join(tail_text[tail[-layout.n_footnotes].number :])
+        os.truncate(path, path.stat().st_size - len(footnotes.encode()))
+    if is_spaces(delimiter):
+        with reading.rewritten() as new, _open_text(path) as source, new.open("w", encoding="utf-8") as file:
+            file.writelines(with_tabs(source, delimiter))
+        delimiter = "\t"
+    cells = _read_cells(path, delimiter, layout, block_bytes=max(_BLOCK_BYTES, 4 * len(head)))
+    return without_margins(layout.header, [Cells(text) for text in _without_empty_rows(cells).columns])
 
 
-def _head(upload: Path) -> bytes:
-    """The start of the file, in whole lines, so that no character is cut in two."""
-    with upload.open("rb") as file:
-        head = file.read(_HEAD_BYTES) + b"".join(file.readline(_MAX_LINE_BYTES) for _ in range(_HEAD_LINES))
-        while head.startswith(b"\xff\xfe") and file.peek(1)[:1] == b"\0" and len(head) % 4:
-            head += file.read(1)  # The rest of a little-endian line feed.
-    return head
+def to_utf8(reading: Reading) -> None:
+    """Rewrite a text file as UTF-8 with no byte order mark, unless it is that already."""
+    content, encoding = reading.path.read_bytes(), reading.options.encoding
+    if not encoding:
+        matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
+        # The ranking is made for prose: it may put cp1252 first for a UTF-8 table with a few − signs.
+        best = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
+        if best is None:
+            raise _not_text()
+        encoding = best.encoding.replace("_", "-")
+        if not encoding.startswith("utf"):
+            message = f"The text was read as {encoding}. If names look garbled, pass `encoding`, such as "
+            reading.note("guessed_encoding", message + "cp1252, gb18030 or shift_jis.")
+    reading.choices["encoding"] = encoding
+    if encoding != "utf-8" or reading.options.encoding or content.startswith(codecs.BOM_UTF8):
+        try:
+            content = content.decode(encoding).removeprefix("\ufeff").encode()
+        except UnicodeError as error:
+            message = f"The file is not {encoding} throughout. Pass another `encoding`, or none."
+            raise InputError("wrong_encoding", message) from error
+        reading.path.write_bytes(content)
+    if b"\0" in content[:_SAMPLE_BYTES]:
+        raise _not_text()
 
 
-def _detect_encoding(head: bytes) -> str:
-    matches = from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
-    # The ranking is made for prose: it puts cp1252 first for a UTF-8 table with a few − signs.
-    best = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
-    if best is None:
+def _not_text() -> InputError:
+    return InputError(
+        "unreadable_file",
+        "The file is not text in an encoding that could be recognised. If it is text, pass `encoding`, "
+        "such as utf-16-le; if it is a workbook or compressed, end its name in .xlsx or .gz.",
+    )
+
+
+def _open_text(path: Path) -> io.TextIOWrapper:
+    return path.open(encoding="utf-8", newline="")
+
+
+def _head(path: Path, start: int) -> str:
+    """Whole lines, from line `start` on."""
+    lines, size = [], 0
+    with _open_text(path) as file:
+        for number, line in enumerate(file):
+            if number >= start:
+                lines.append(line[:_MAX_LINE_BYTES])
+                size += len(line)
+            if size > _MAX_LINE_BYTES * (len(lines) < _MIN_SAMPLE_LINES) + _SAMPLE_BYTES and len(lines) > 2:
+                break
+    return "".join(lines)
+
+
+def _tail(path: Path, size: int) -> list[str]:
+    """The last lines, with their line ends."""
+    with path.open("rb") as file:
+        skipped = file.seek(max(0, path.stat().st_size - size))
+        lines = list(io.StringIO(file.read().decode(errors="replace"), newline=""))
+    return lines[1:] if skipped else lines  # The first was cut in two.
+
+
+def _all_lines(path: Path, delimiter: str, start: int) -> Iterator[list[str]]:
+    with _open_text(path) as file:
+        yield from (line.cells for line in split(file, delimiter, start))
+
+
+def _refuse_split_numbers(layout: Layout, lines: list[Line], delimiter: str) -> None:
+    """One heading above two cells may be one column of numbers such as 1,5 or 1 500."""
+    rows = [delimiter.join(line.cells) for line in lines if line.number >= layout.first_data_line]
+    above = [line for line in lines if line.number < layout.first_data_line]
+    if layout.width == 2 and above and len(above[-1].cells) == 1 and rows and all(map(is_number, rows)):
         raise InputError(
-            "unreadable_file",
-            "The file is not text in an encoding that could be recognised. If it is text, pass `encoding`; "
-            "if it is a workbook or compressed, save it as plain CSV.",
+            "ambiguous_delimiter",
+            f"{quoted(rows[0])} may be one number or two cells. Pass delimiter=%3B for one column, or "
+            f"delimiter={'space' if is_spaces(delimiter) else delimiter} for two.",
         )
-    return best.encoding.replace("_", "-")
 
 
-def _wrong_encoding(encoding: str) -> InputError:
-    message = f"The file is not {encoding} throughout. Pass `encoding`, such as cp1252 or gb18030."
-    return InputError("wrong_encoding", message)
-
-
-def _read_cells(upload: Path, encoding: str, layout: Layout, block_bytes: int) -> pa.Table:
-    with upload.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+def _read_cells(path: Path, delimiter: str, layout: Layout, block_bytes: int) -> pa.Table:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         has_quotes = content.find(b'"') >= 0
     ragged = []
 
     def on_ragged_row(row: csv.InvalidRow) -> str:
-        if not row.text.replace(layout.delimiter, "").strip():
+        if not row.text.replace(delimiter, "").strip():
             return "skip"
         ragged.append(row)
         return "error"
@@ -86,15 +147,14 @@ def _read_cells(upload: Path, encoding: str, layout: Layout, block_bytes: int) -
     names = [str(position) for position in range(layout.width)]
     try:
         table = csv.read_csv(
-            upload,
+            path,
             csv.ReadOptions(
                 column_names=names,
                 skip_rows=layout.first_data_line,
-                encoding=encoding,
                 block_size=block_bytes,
             ),
             csv.ParseOptions(
-                delimiter=layout.delimiter, newlines_in_values=has_quotes, invalid_row_handler=on_ragged_row
+                delimiter=delimiter, newlines_in_values=has_quotes, invalid_row_handler=on_ragged_row
             ),
             csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
@@ -107,19 +167,17 @@ def _read_cells(upload: Path, encoding: str, layout: Layout, block_bytes: int) -
                 f"The line {quoted(ragged[0].text)} has {counted(ragged[0].actual_columns, 'cell')}, and the "
                 f"table {counted(layout.width, 'column')}. Mend or remove it, or pass `delimiter`.",
             ) from error
-        if "invalid UTF8" in str(error):
-            raise _wrong_encoding(encoding) from error
         if "Could not skip" in str(error) or "Empty CSV" in str(error):
             raise InputError("empty_data", "The table has no rows of data.") from error
         raise InputError("unreadable_file", f"The file cannot be read as a table: {error}") from error
     if has_quotes:
-        _refuse_swallowed_rows(table, layout)
+        _refuse_swallowed_rows(table, delimiter)
     return table
 
 
-def _refuse_swallowed_rows(table: pa.Table, layout: Layout) -> None:
+def _refuse_swallowed_rows(table: pa.Table, delimiter: str) -> None:
     """A quote that is never closed turns the rows below it into one cell."""
-    whole_row = rf"[\r\n](?:[^\r\n]*{re.escape(layout.delimiter)}){{{min(layout.width - 1, 50)}}}"
+    whole_row = rf"[\r\n](?:[^\r\n]*{re.escape(delimiter)}){{{min(table.num_columns - 1, 50)}}}"
     for cells in table.columns:
         texts = (chunk.buffers()[2] for chunk in cells.chunks)
         if any(text and b"\n" in text.to_pybytes() for text in texts):
@@ -129,19 +187,11 @@ def _refuse_swallowed_rows(table: pa.Table, layout: Layout) -> None:
                 raise InputError("unclosed_quote", f"{message} Close or remove it.")
 
 
-def _without_padding(
-    header: list[str] | None, table: pa.Table
-) -> tuple[list[str] | None, list[pa.ChunkedArray]]:
-    """Drop the wholly empty rows, and the empty unnamed columns on the right, that spreadsheets add."""
+def _without_empty_rows(table: pa.Table) -> pa.Table:
     is_empty = None
     for cells in table.columns:
         is_blank = pc.or_kleene(cells.is_null(), pc.utf8_is_space(cells))
         is_empty = is_blank if is_empty is None else pc.and_(is_empty, is_blank)
         if not pc.any(is_empty).as_py():
-            break
-    else:
-        table = table.filter(pc.invert(is_empty))
-    columns = table.columns
-    while columns and columns[-1].null_count == len(table) and not (header and header[len(columns) - 1]):
-        columns.pop()
-    return header and header[: len(columns)], columns
+            return table
+    return table.filter(pc.invert(is_empty))

@@ -1,18 +1,17 @@
-"""JSON: `{"name", "columns", "rows"}`, or just the rows. A row is a list, or an object by column."""
+"""JSON: `{"name", "columns", "rows"}`, or just the rows, which JSON Lines puts one to a line.
 
-from contextlib import suppress
-from pathlib import Path
+A row is a list, or an object by column.
+"""
+
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import from_json
 
 from gpu_kernels import InputError
-from service.datasets.readers.common import Limits, Reading
-from service.datasets.readers.table import store_table
-from service.datasets.schemas import ReadOptions
+from service.datasets.readers.common import Lines, Reading, Table
+from service.datasets.readers.delimited import to_utf8
+from service.datasets.readers.values import as_cells, as_text
 from service.problems import counted, listed
 from service.validation import describe
 
@@ -25,22 +24,49 @@ class JsonTable(BaseModel):
     rows: list[Any]
 
 
-def read_json(upload: Path, options: ReadOptions, limits: Limits) -> Reading:
-    table = _parse(upload, options)
-    header, rows = _as_lists(table)
-    limits.require_shape(len(rows), len(rows[0]) if rows else 0)
-    cells = [_column(values, position) for position, values in enumerate(zip(*rows, strict=True))]
-    reading = store_table(upload.parent, header, cells, options)
-    reading.name = table.name
-    return reading
+def read_json(reading: Reading) -> Table | Lines:
+    to_utf8(reading)
+    advice = "" if reading.options.filename else " For another format, name the file: ?filename=data.csv"
+    table = _as_json_table(_parse(reading.path.read_bytes(), "The upload", advice))
+    reading.name = table.name or reading.name
+    return _content(table, reading)
 
 
-def _parse(upload: Path, options: ReadOptions) -> JsonTable:
+def read_json_lines(reading: Reading) -> Table | Lines:
+    to_utf8(reading)
+    with reading.path.open("rb") as file:
+        rows = [_parse(line, f"Line {number}") for number, line in enumerate(file, 1) if line.strip()]
+    return _content(JsonTable(name=None, rows=rows), reading)
+
+
+def _parse(text: bytes, what: str, advice: str = "") -> Any:
     try:
-        document = from_json(upload.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        return from_json(text)
     except ValueError as error:
-        advice = "" if options.filename else " For another format, name the file: ?filename=data.csv"
-        raise InputError("unreadable_file", f"The upload is not valid JSON: {error}.{advice}") from error
+        raise InputError("unreadable_file", f"{what} is not valid JSON: {error}.{advice}") from error
+
+
+def _content(table: JsonTable, reading: Reading) -> Table | Lines:
+    header, rows = _as_lists(table)
+    for number, row in enumerate(rows):
+        if not {list, dict}.isdisjoint(map(type, row)):
+            place = next(place for place, value in enumerate(row) if isinstance(value, list | dict))
+            message = (
+                f"Row {number}, column {place} holds a list or an object. A cell is a number, text or null."
+            )
+            raise InputError("invalid_table", message)
+        if len(row) != (width := len(rows[0] if header is None else header)) and not reading.wants_distances:
+            message = (
+                f"Row {number} has {counted(len(row), 'value')}, and the table {counted(width, 'column')}."
+            )
+            raise InputError("ragged_row", f"{message} Use null for a missing value.")
+    if reading.wants_distances:
+        return Lines(list(map(as_text, row)) for row in [header or [], *rows])
+    reading.limits.require_shape(len(rows), len(rows[0]) if rows else 0)
+    return Table(header, [as_cells(values) for values in zip(*rows, strict=True)])
+
+
+def _as_json_table(document: Any) -> JsonTable:
     try:
         return JsonTable.model_validate(document if isinstance(document, dict) else {"rows": document})
     except ValidationError as error:
@@ -56,27 +82,4 @@ def _as_lists(table: JsonTable) -> tuple[list[str] | None, list[list[Any]]]:
             raise InputError("invalid_table", f"`columns` names {listed(unknown)}, which no row has.")
         header = header or list(keys)
         return header, [[row.get(name) for name in header] for row in rows]
-    rows = [row if isinstance(row, list) else [row] for row in rows]
-    for number, row in enumerate(rows):
-        if len(row) != (width := len(rows[0] if header is None else header)):
-            message = (
-                f"Row {number} has {counted(len(row), 'value')}, and the table {counted(width, 'column')}."
-            )
-            raise InputError("ragged_row", f"{message} Use null for a missing value.")
-    return header, rows
-
-
-def _column(values: tuple[Any, ...], position: int) -> pa.ChunkedArray:
-    """float64 if the values are all numbers, otherwise text for `numbers.py` to judge."""
-    kinds = set(map(type, values))
-    if kinds & {list, dict}:
-        row = next(row for row, value in enumerate(values) if isinstance(value, list | dict))
-        message = f"Row {row}, column {position} holds a list or an object. A cell is a number, text or null."
-        raise InputError("invalid_table", message)
-    if kinds <= {int, float, type(None)}:
-        with suppress(OverflowError):
-            numbers = np.array(values, np.float64)
-            if float in kinds or not (np.abs(numbers) >= 2**53).any():  # Long whole numbers are codes.
-                return pa.chunked_array([pa.array(numbers, from_pandas=True)])
-    text = [str(value).lower() if isinstance(value, bool) else value for value in values]
-    return pa.chunked_array([[None if value is None else str(value) for value in text]], pa.string())
+    return header, [row if isinstance(row, list) else [row] for row in rows]

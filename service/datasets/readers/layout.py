@@ -1,23 +1,26 @@
-"""Finding the delimiter and the header of delimited text, from its first lines."""
+"""Finding the table among titles and footnotes, from the first and last lines of a text file or a sheet."""
 
-import csv
-import io
 import re
 from collections import Counter
-from dataclasses import dataclass, field
-from itertools import islice, pairwise
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
-from gpu_kernels import InputError
-from service.datasets.readers.numbers import GAPS, is_number
-from service.datasets.readers.roles import is_row_heading
-from service.datasets.schemas import ReadOptions
-from service.problems import Note, counted, quoted
+import numpy as np
 
-# Commas come last, because "1,5;2,5" splits evenly at either.
-_DELIMITERS = "\t;|,"
-_SAMPLE_LINES = 100
+from gpu_kernels import InputError
+from service.datasets.readers.common import Cells, Reading, Table
+from service.datasets.readers.numbers import GAPS, is_number, is_word
+from service.datasets.readers.roles import is_row_heading
+from service.problems import counted, quoted
+
+SAMPLE_LINES = 100
 _SAMPLE_COLUMNS = 200
+_YEAR = re.compile("(1[89]|20)[0-9]{2}")
+_REMARK = re.compile(
+    r"(?i)(data )?(sources?|(foot)?notes?|quelle|fuente|(数据|资料)?来源|备?注释?|说明) ?[0-9]?[:：]|[#*†©]+ "
+)
+_PROSE = re.compile(r"[#*†©(\[]|.*([:：=。]|\S+( \S+){6})")
 
 
 class Line(NamedTuple):
@@ -25,155 +28,273 @@ class Line(NamedTuple):
     end: int  # the next line's number: a quoted cell may span several
     cells: list[str]
 
+    @property
+    def n_filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+    @property
+    def text(self) -> str:
+        return " ".join(filter(None, self.cells[:_SAMPLE_COLUMNS]))
+
 
 @dataclass
 class Layout:
-    delimiter: str
     width: int
     first_data_line: int
-    header_row: int | None = None
-    header: list[str] | None = None
-    notes: list[Note] = field(default_factory=list)
+    header: list[str] | None
+    n_footnotes: int  # of the last lines that hold anything
 
 
-def find_layout(head: str, options: ReadOptions) -> Layout:
-    start = options.header_row if isinstance(options.header_row, int) else 0
-    delimiter = options.delimiter or max(_DELIMITERS, key=lambda mark: _evenness(_split(head, mark, start)))
-    if not (lines := _split(head, delimiter, start)):
-        where = f" at or below header_row={start}" if start else ""
-        raise InputError("empty_data", f"The file has no data{where}.")
-    width = _usual_width(lines)
-    if width == 1 and not options.delimiter:
-        delimiter = ","
-        lines = _split(head, delimiter, start)
-        _refuse_spaced_columns(lines)
-    first, body = lines[0], [line.cells for line in lines[1:] if len(line.cells) == width]
+class Body:
+    """What the table's rows look like, against which any line can be judged."""
 
-    if options.header_row == "none":
-        return Layout(delimiter, width, first.number)
-    notes = []
-    if options.header_row is None:
-        numeric = _numeric_positions(body, width)
-        _refuse_titles(lines, numeric, width)
-        if _is_data(first.cells, numeric, width):
-            if not _is_numeric_header(first.cells, body, numeric):
-                message = "The first line is data, so columns are named x0, x1, …. If not, pass header_row=0."
-                return Layout(delimiter, width, first.number, notes=[Note(code="no_header", message=message)])
-            message = (
-                "The first line holds numbers but reads as a header. If it is data, pass header_row=none."
+    def __init__(self, lines: list[Line]) -> None:
+        self.width = usual_width(lines)
+        rows = [line.cells for line in lines if len(line.cells) == self.width]
+        rows = [row for row in rows if any(map(is_number, row))] or rows[1:]
+        columns = list(zip(*(row[:_SAMPLE_COLUMNS] for row in rows), strict=True))
+        self.used = [place for place, cells in enumerate(columns) if any(cells)] or [0]
+        self.numeric = [place for place, cells in enumerate(columns) if _is_numeric(cells)]
+
+    def n_numbers(self, line: Line) -> int:
+        return sum(map(is_number, self._numeric_cells(line)))
+
+    def n_words(self, line: Line) -> int:
+        """How many of its cells are words where the rows have numbers."""
+        return sum(map(is_word, self._numeric_cells(line)))
+
+    def is_wide(self, line: Line) -> bool:
+        return 2 * line.n_filled > len(self.used) and len(line.cells) >= self.width - 1
+
+    def is_data(self, line: Line) -> bool:
+        return len(line.cells) == self.width and self.n_numbers(line) > 0 and not self.n_words(line)
+
+    def may_be_header(self, line: Line) -> bool:
+        if len(line.cells) < self.width - 1 or self.is_data(line):
+            return False
+        if len(self.used) == 1:
+            return any(map(is_word, line.cells))
+        if line.n_filled == 1:  # As pandas heads an index and one column.
+            return (
+                len(self.used) == 2 and bool(line.cells[self.used[1] :]) and is_word(line.cells[self.used[1]])
             )
-            notes.append(Note(code="numeric_header", message=message))
-    header = _fit_header(first, body, width, is_guess=delimiter == "," and not options.delimiter)
-    return Layout(delimiter, width, first.end, first.number, header, notes)
+        return len(line.cells) != self.width or self.n_words(line) > 0 or not self.numeric
+
+    def is_units(self, line: Line) -> bool:
+        return self.n_words(line) > 1 and not self.n_numbers(line)
+
+    def _numeric_cells(self, line: Line) -> list[str]:
+        return [line.cells[place] for place in self.numeric if place < len(line.cells)]
 
 
-def _split(head: str, delimiter: str, start: int) -> list[Line]:
-    """The first lines from `start` on that hold anything."""
-    csv.field_size_limit(len(head) + 1)
-    text = islice(io.StringIO(head, newline=""), min(start, len(head)), None)
-    reader, lines, number = csv.reader(text, delimiter=delimiter), [], start
-    for row in reader:
-        if any(cells := [cell.strip() for cell in row]):
-            lines.append(Line(number, start + reader.line_num, cells))
-        number = start + reader.line_num
-        if len(lines) == _SAMPLE_LINES:
-            break
-    return lines
+def usual_width(lines: list[Line]) -> int:
+    """The width that most cells are in, so that many titles do not outvote a few rows."""
+    rows = [line for line in lines if any(map(is_number, line.cells)) and not is_remark(line.cells)]
+    counts = Counter(len(line.cells) for line in rows or lines)
+    return max(counts, key=lambda width: (counts[width] * min(width, 3), width))
 
 
-def _usual_width(lines: list[Line]) -> int:
-    counts = Counter(len(line.cells) for line in lines)
-    return max(counts, key=lambda width: (counts[width], width))
+def is_remark(cells: list[str]) -> bool:
+    """Whether a line starts as a footnote or a comment does."""
+    return bool(_REMARK.match(next(filter(None, cells), "")))
 
 
-def _evenness(lines: list[Line]) -> float:
-    if not lines or (width := _usual_width(lines)) == 1:
-        return 0
-    return sum(len(line.cells) == width for line in lines) / len(lines)
+def find_layout(head: list[Line], tail: list[Line], reading: Reading) -> Layout:
+    """`head` starts at `header_row`, if that is stated. A short file's `head` and `tail` are the same."""
+    stated = reading.options.header_row
+    if not head:
+        where = f" at or below header_row={stated}" if isinstance(stated, int) else ""
+        raise InputError("empty_data", f"The file has no data{where}.")
+    _refuse_triangle(head, reading)
+    body = Body(head)
+    footnotes = _footnotes(tail, body)
+    if footnotes and head[-1].cells == tail[-1].cells:
+        head = head[: -len(footnotes)]
+    if stated is None:
+        header, first = _find_header(head, body, reading)
+    else:
+        header, first = (None, 0) if stated == "none" else (head[0], 1)
+    if header and first < len(head) and body.is_units(head[first]):
+        _note_skipped(reading, "units_row", "below the header", [head[first]])
+        first += 1
+    if header and stated is None:
+        _refuse_second_header(header, head[first:], body)
+    if titles := [line for line in head if line.number < (header or head[first]).number]:
+        _note_skipped(reading, "title_rows", "above the table", titles, " `header_row` overrides this.")
+    if footnotes:
+        _note_skipped(reading, "footnotes", "below the table", footnotes)
+    reading.choices["header_row"] = header.number if header else None
+    first_data_line = head[first].number if first < len(head) else head[-1].end
+    headings = _fit_header(header, head[first:], body.width) if header else None
+    return Layout(body.width, first_data_line, headings, len(footnotes))
 
 
-def _refuse_spaced_columns(lines: list[Line]) -> None:
-    last = lines[-1].cells[0]
-    if not is_number(last) and len(words := last.split()) > 1 and 2 * sum(map(is_number, words)) > len(words):
-        raise InputError(
-            "unknown_delimiter",
-            f"Line {lines[-1].number + 1}, {quoted(last)}, seems to separate its columns by spaces. "
-            "Use commas or tabs, or pass delimiter=%20 if it is always one space.",
+def without_margins(header: list[str] | None, columns: list[Cells]) -> Table:
+    """Drop the empty, unnamed columns that spreadsheets leave around a table, and between headed ones."""
+    kept = [
+        place for place, cells in enumerate(columns) if (header and header[place]) or not _is_empty(cells)
+    ]
+    if not header and kept:
+        kept = list(range(kept[0], kept[-1] + 1))
+    return Table(header and [header[place] for place in kept], [columns[place] for place in kept])
+
+
+def _is_empty(cells: Cells) -> bool:
+    has_text = cells.text is not None and cells.text.null_count < len(cells)
+    return not has_text and (cells.numbers is None or bool(np.isnan(cells.numbers).all()))
+
+
+def _is_numeric(cells: tuple[str, ...]) -> bool:
+    filled = [cell for cell in cells if cell not in GAPS]
+    return bool(filled) and 2 * sum(map(is_number, filled)) >= len(filled)
+
+
+def _note_skipped(reading: Reading, code: str, where: str, lines: list[Line], advice: str = "") -> None:
+    shown = "; ".join(quoted(line.text) for line in lines[:5])
+    reading.note(code, f"Skipped {counted(len(lines), 'line')} {where}: {shown}.{advice}")
+
+
+def _refuse_triangle(lines: list[Line], reading: Reading) -> None:
+    steps = {len(below.cells) - len(above.cells) for above, below in pairwise(lines[1:])}
+    if reading.options.kind is None and len(lines) > 3 and steps in ({1}, {-1}):
+        message = (
+            "The lines form a triangle, as a matrix of distances does. If it is one, pass kind=distances."
         )
+        raise InputError("ambiguous_kind", message)
 
 
-def _numeric_positions(body: list[list[str]], width: int) -> list[int]:
-    positions = []
-    for position in range(min(width, _SAMPLE_COLUMNS)):
-        cells = [row[position] for row in body if row[position] not in GAPS]
-        if cells and 2 * sum(map(is_number, cells)) >= len(cells):
-            positions.append(position)
-    return positions
+def _footnotes(tail: list[Line], body: Body) -> list[Line]:
+    """A last row that has only its name stays a row, unless it stands apart or reads as prose."""
+    start = len(tail)
+    for place in range(len(tail) - 1, 0, -1):
+        line = tail[place]
+        is_marked = is_remark(line.cells) and (not body.is_wide(line) or not body.is_data(line))
+        if not is_marked and (body.n_numbers(line) or (line.n_filled > 1 and not body.numeric)):
+            break
+        is_apart = line.number > tail[place - 1].end
+        is_prose = bool(_PROSE.match(line.text)) and (line.n_filled == 1 or body.n_words(line) > 0)
+        if (len(body.used) == 1 and not body.numeric) or (
+            line.n_filled > 1 and len(line.cells) == body.width and not body.n_words(line)
+        ):
+            is_footnote = is_marked
+        else:
+            is_footnote = is_marked or is_apart or is_prose or len(line.cells) != body.width
+        if is_footnote:
+            start = place
+    else:
+        return []  # There are no rows for them to stand under.
+    return tail[start:]
 
 
-def _is_data(cells: list[str], numeric: list[int], width: int) -> bool:
-    """Whether a line has numbers or gaps wherever the lines below it have numbers."""
-    if len(cells) != width:
+def _find_header(lines: list[Line], body: Body, reading: Reading) -> tuple[Line | None, int]:
+    """The line of headings, and the place of the line where the data starts."""
+    if not body.numeric:
+        place = next((place for place, line in enumerate(lines) if body.is_wide(line)), 0)
+        if not all(map(is_number, lines[place].cells)):
+            return lines[place], place + 1
+    solid = _first_solid_row(lines, body)
+    candidates = [place for place in range(solid) if body.may_be_header(lines[place])]
+    wide = [place for place in candidates if body.is_wide(lines[place])]
+    headings = [place for place in wide if not _PROSE.fullmatch(lines[place].cells[0])] or wide
+    if not headings and solid < len(lines) and _is_numeric_header(lines[solid], lines[solid + 1 :], body):
+        message = f"Line {lines[solid].number + 1} holds numbers but reads as a header."
+        reading.note("numeric_header", f"{message} If it is data, pass header_row=none.")
+        return lines[solid], solid + 1
+    if not candidates:
+        reading.note(
+            "no_header",
+            "The first row is data, so columns are named x0, x1, …. If it is not, pass header_row.",
+        )
+        first = next((place for place, line in enumerate(lines) if _may_be_row(line, body)), 0)
+        return None, first
+    fullest = max(lines[place].n_filled for place in candidates)
+    # One cell less is the heading that pandas and R leave out above the rows' names.
+    best = [place for place in candidates if lines[place].n_filled >= min(fullest, len(body.used)) - 1]
+    place = best[-1]
+    if len(best) > 1 and best[-2] == place - 1 and lines[place - 1].end == lines[place].number:
+        place -= _is_header_above_units(lines[place - 1], lines[place], body)
+    return lines[place], place + 1
+
+
+def _may_be_row(line: Line, body: Body) -> bool:
+    has_gaps_only = len(line.cells) == body.width and not any(map(is_word, line.cells))
+    return has_gaps_only or body.is_data(line)
+
+
+def _first_solid_row(lines: list[Line], body: Body) -> int:
+    """The first line that is surely data. One such as "Year, 2020" above a wider table is not."""
+    has_header = False
+    for place, line in enumerate(lines):
+        has_stray_text = (
+            has_header and len(line.cells) == body.width and body.n_numbers(line) >= body.n_words(line)
+        )
+        if body.n_numbers(line) and (has_stray_text or (body.is_data(line) and body.is_wide(line))):
+            return place
+        has_header |= body.may_be_header(line) and body.is_wide(line)
+    return next((place for place, line in enumerate(lines) if body.is_data(line)), min(1, len(lines)))
+
+
+def _is_header_above_units(upper: Line, lower: Line, body: Body) -> bool:
+    """Of two lines that could each be the header, whether it is the upper. Refuses if neither is clear."""
+    if all(cell[0] in "([（" for cell in lower.cells if cell) and body.is_units(lower):
+        return True
+    is_title = upper.n_filled < lower.n_filled or len(upper.cells) != len(lower.cells) or len(body.used) == 1
+    if is_title or _PROSE.match(upper.cells[0]):
         return False
-    if not numeric:
-        return all(map(is_number, cells))
-    return all(cells[position] in GAPS or is_number(cells[position]) for position in numeric)
+    raise _ambiguous_header(upper, lower)
 
 
-def _refuse_titles(lines: list[Line], numeric: list[int], width: int) -> None:
-    """Above the first row with numbers, only one line may have words in their place."""
-    if not numeric:
-        return
-    above: list[Line] = []
-    for line in lines:
-        cells = [line.cells[position] for position in numeric] if len(line.cells) == width else []
-        if any(map(is_number, cells)) and (above or _is_data(line.cells, numeric, width)):
-            break
-        if not above or not _is_data(line.cells, numeric, width):
-            above.append(line)
-    if len(above) > 1:
-        header = max(above, key=lambda line: sum(map(bool, line.cells)))
-        advice = (
-            f"If line {header.number + 1} has the column names, pass header_row={header.number}."
-            if header is above[-1]
-            else "Leave one line of column names, or pass header_row (counting from 0)."
-        )
-        raise InputError(
-            "ambiguous_header",
-            f"{len(above)} lines stand above the numbers, from {quoted(' '.join(above[0].cells).strip())} to "
-            f"{quoted(' '.join(above[-1].cells).strip())}. {advice}",
-        )
+def _ambiguous_header(upper: Line, lower: Line) -> InputError:
+    return InputError(
+        "ambiguous_header",
+        f"Line {upper.number + 1}, {quoted(upper.text)}, and line {lower.number + 1}, {quoted(lower.text)}, "
+        f"could each hold the column names. Pass header_row={upper.number} or header_row={lower.number}.",
+    )
 
 
-def _is_numeric_header(cells: list[str], body: list[list[str]], numeric: list[int]) -> bool:
+def _refuse_second_header(header: Line, rows: list[Line], body: Body) -> None:
+    """Years under merged headings, or another table below a gap, would otherwise become rows."""
+    if rows and "" in header.cells[1:] and not rows[0].cells[0]:
+        numbers = list(filter(is_number, rows[0].cells))
+        if len(numbers) > 1 and all(map(_YEAR.fullmatch, numbers)):
+            raise _ambiguous_header(header, rows[0])
+    for above, line in pairwise(rows):
+        if line.number > above.end and body.is_units(line) and body.is_wide(line):
+            raise _ambiguous_header(header, line)
+
+
+def _is_numeric_header(line: Line, below: list[Line], body: Body) -> bool:
     """Years, time points after a heading such as `gene`, and pandas' default 0, 1, 2 are headers."""
-    if not body or not numeric:
+    rows = [row.cells for row in below if len(row.cells) == body.width]
+    if not rows:
         return False
-    if is_row_heading(cells[0]) and all(cells[1:]) and all(row[0] for row in body):
-        is_index = all(row[0].isdigit() for row in body) and cells[1:2] == ["0"]
-        if 0 not in numeric or is_index:
+    left = body.used[0]
+    corner, *rest = (line.cells[place] for place in body.used)
+    if rest and is_row_heading(corner) and all(rest) and all(row[left] for row in rows):
+        is_index = all(row[left].isdigit() for row in rows) and _count_up(rest)
+        if left not in body.numeric or is_index:
             return True
-    labels = [cells[position] for position in numeric]
+    labels = [line.cells[place] for place in body.numeric]
     if len(labels) < 2 or not all(re.fullmatch("[0-9]{1,4}", label) for label in labels):
         return False
-    below = [row[position] for row in body for position in numeric]
-    if all(re.fullmatch("(1[89]|20)..", label) for label in labels):
-        are_rising = all(left < right for left, right in pairwise(labels))
-        return are_rising and not all(re.fullmatch("(1[89]|20)..", cell) for cell in below)
-    return labels == list(map(str, range(len(labels)))) and all("." in cell or not cell for cell in below)
+    values = [row[place] for row in rows for place in body.numeric]
+    if all(map(_YEAR.fullmatch, labels)):
+        return labels in (sorted(labels), sorted(labels)[::-1]) and not all(map(_YEAR.fullmatch, values))
+    return labels[0] == "0" and _count_up(labels) and not any(map(str.isdigit, values))
 
 
-def _fit_header(line: Line, body: list[list[str]], width: int, *, is_guess: bool) -> list[str]:
+def _count_up(labels: list[str]) -> bool:
+    return any(labels == [str(first + place) for place in range(len(labels))] for first in (0, 1))
+
+
+def _fit_header(line: Line, below: list[Line], width: int) -> list[str]:
     header = line.cells
+    if header[0] == "#" and len(header) > width:  # As numpy.savetxt writes it.
+        header = header[1:]
+    header = [header[0].removeprefix("# "), *header[1:]]
     if len(header) == width - 1:
-        if not any(row[-1] for row in body):  # Only the rows end in a delimiter.
+        if not any(row.cells[-1] for row in below):  # Only the rows end in a delimiter.
             return [*header, ""]
-        if is_guess and width == 2 and all(is_number(",".join(row)) for row in body):
-            raise InputError(
-                "ambiguous_delimiter",
-                f"{quoted(','.join(body[0]))} may be one number or two cells. "
-                "Pass delimiter=%3B for one column with decimal commas, or delimiter=, for two.",
-            )
         return ["", *header]  # R writes no heading above the row names.
     if len(header) < width or any(header[width:]):
         raise InputError(

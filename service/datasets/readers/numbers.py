@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
+from service.datasets.readers.common import Cells
 from service.problems import Note, counted, listed, quoted
 
 # In a numeric column these mean "missing". In a text column they stay as typed: NA is also Namibia.
@@ -17,13 +18,16 @@ _GAP_MARKERS = r". .. ... … - -- – — ? NA N/A N.A. #N/A <NA> NaN NULL None
 GAPS = frozenset(["", *f"{_GAP_MARKERS} {_GAP_MARKERS.lower()} {_GAP_MARKERS.upper()}".split()])
 
 _SAMPLE_CELLS = 1000
+_UNITS = "%％$€£¥￥"
 
 
 def _number_pattern(decimal: str) -> str:
     point, group = (r"\.", ",") if decimal == "." else (",", r"\.")
     whole = rf"(?:[1-9][0-9]{{0,2}}(?:[{group}'’ \xa0{chr(0x202F)}][0-9]{{3}})+|[0-9]+)"
     digits = rf"(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+-]?[0-9]+)?"
-    return rf"^[+−-]?(?:{digits}|(?i:inf|infinity))$"
+    unit = rf"[ \xa0{chr(0x202F)}]?[{_UNITS}]"
+    amount = rf"[{_UNITS}] ?[+−-]?{digits}|{digits}(?:{unit})?"
+    return rf"^[+−-]?(?:{amount}|(?i:inf|infinity))$"
 
 
 # Python's `re` and Arrow's RE2 read these alike.
@@ -35,14 +39,18 @@ _NUMBER_WITH_UNIT = re.compile(r"\W{0,3}[0-9][0-9., ]*\s?[^0-9]{0,6}|[A-Z]{3} ?[
 
 @dataclass
 class Parsed:
-    cells: pa.ChunkedArray  # as they were typed
-    numbers: Array | None  # float64, NaN where missing; None for a text column
+    cells: Cells  # as they were typed
+    numbers: Array | None  # NaN where missing; None for a text column
     n_stray: int = 0
     notes: list[Note] = field(default_factory=list)
 
 
 def is_number(cell: str) -> bool:
     return any(pattern.match(cell) for pattern in _NUMBER.values())
+
+
+def is_word(cell: str) -> bool:
+    return cell not in GAPS and not is_number(cell)
 
 
 def plain_numbers(cells: pa.ChunkedArray) -> Array | None:
@@ -77,22 +85,50 @@ def choose_decimal(doubtful: dict[str, pa.ChunkedArray], plain: Iterable[pa.Chun
     return "," if need_comma > need_point else "."
 
 
-def parse_column(name: str, cells: pa.ChunkedArray, plain: Array | None, decimal: str) -> Parsed:
+def parse_column(name: str, cells: Cells, plain: Array | None, decimal: str) -> Parsed:
     """A column is numeric if most of its cells are. Whatever that decision loses is named in a note."""
-    if pa.types.is_floating(cells.type):
-        return Parsed(cells, plain)
-    if plain is not None and decimal == ".":
+    if cells.text is None:
+        return Parsed(cells, cells.numbers)
+    if cells.numbers is None and plain is not None and decimal == ".":
         parsed = Parsed(cells, plain)
-    elif _is_mostly_numbers(sample := _sample(cells)):
+    elif cells.numbers is not None or _is_mostly_numbers(sample := _sample(cells.text)):
         parsed = _parse_carefully(name, cells, decimal)
     else:
         return Parsed(cells, None, notes=_notes_on_text(name, sample))
-    if parsed.numbers is not None and (code := _find_code(cells, parsed.numbers)):
+    if parsed.numbers is not None and (code := _find_code(cells.text, parsed.numbers)):
         message = (
             f"Column {quoted(name)} holds codes such as {quoted(code)}, so it is text and not a feature."
         )
         return Parsed(cells, None, notes=[Note(code="codes_kept_as_text", message=message)])
     return parsed
+
+
+def read_numbers(cells: pa.ChunkedArray, decimal: str) -> tuple[Array, Array]:
+    """The numbers, with NaN for gaps and stray text, and the rows of the stray text."""
+    text = _without_gaps(cells)
+    is_readable = pc.match_substring_regex(text, _NUMBER[decimal].pattern)
+    plain = pc.if_else(is_readable, text, None)
+    present = _marks_in(plain)
+    replacements = dict.fromkeys(("," if decimal == "." else ".") + "'’ \xa0\u202f" + _UNITS, "")
+    for mark, replacement in [*replacements.items(), (",", "."), ("−", "-")]:
+        if mark in present:
+            plain = pc.replace_substring(plain, mark, replacement)
+    plain = (
+        pc.if_else(pc.match_substring_regex(plain, "^[+-]{2}"), None, plain)
+        if present & set(_UNITS)
+        else plain
+    )
+    is_stray = pc.and_(text.is_valid(), plain.is_null())
+    return np.asarray(plain.cast(pa.float64()).to_numpy()), np.flatnonzero(is_stray.to_numpy())
+
+
+def _marks_in(cells: pa.ChunkedArray) -> set[str]:
+    """A quick look at the raw bytes, which may also find marks in cells that are null."""
+    marks = set()
+    for chunk in cells.chunks:
+        content = buffer.to_pybytes() if (buffer := chunk.buffers()[2]) else b""
+        marks |= {mark for mark in ",.'’ \xa0\u202f−" + _UNITS if mark.encode() in content}
+    return marks
 
 
 def _cast(cells: pa.ChunkedArray) -> Array | None:
@@ -109,8 +145,6 @@ def _without_gaps(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _sample(cells: pa.ChunkedArray) -> list[str]:
     """Cells that are not gaps, from ten places down the column."""
-    if pa.types.is_floating(cells.type):
-        return []
     if len(cells) > _SAMPLE_CELLS:
         cells = cells.drop_null()
         starts = range(0, len(cells), max(len(cells) // 10, _SAMPLE_CELLS // 10))
@@ -124,19 +158,17 @@ def _is_mostly_numbers(sample: list[str]) -> bool:
     return 2 * sum(map(is_number, sample)) > len(sample) or not sample
 
 
-def _parse_carefully(name: str, cells: pa.ChunkedArray, decimal: str) -> Parsed:
-    text = _without_gaps(cells)
-    is_readable = pc.match_substring_regex(text, _NUMBER[decimal].pattern)
-    plain = pc.if_else(is_readable, text, None)
-    for mark in ("," if decimal == "." else ".", "'", "’", " ", "\xa0", "\u202f"):
-        plain = pc.replace_substring(plain, mark, "")
-    numbers = _cast(pc.replace_substring(pc.replace_substring(plain, ",", "."), "−", "-"))
-    stray = np.flatnonzero(~is_readable.fill_null(True).to_numpy())
-    if not len(stray):
-        return Parsed(cells, numbers)
+def _parse_carefully(name: str, cells: Cells, decimal: str) -> Parsed:
+    text = _without_gaps(cells.text)
+    numbers, stray = read_numbers(text, decimal)
+    if cells.numbers is not None:
+        numbers = np.where(np.isnan(cells.numbers), numbers, cells.numbers)
     examples = list(dict.fromkeys(text.take(stray[:1000]).to_pylist()))
-    if 2 * len(stray) >= len(text) - text.null_count:
+    if len(stray) and len(stray) >= np.count_nonzero(~np.isnan(numbers)):
         return Parsed(cells, None, notes=[_kept_as_text(name, examples[0])])
+    notes = _notes_on_units(name, text, numbers)
+    if not len(stray):
+        return Parsed(cells, numbers, notes=notes)
     if example := next(filter(_OTHER_NOTATION.fullmatch, examples), None):
         raise InputError(
             "unknown_notation",
@@ -147,7 +179,28 @@ def _parse_carefully(name: str, cells: pa.ChunkedArray, decimal: str) -> Parsed:
         f"Column {quoted(name)} is numeric but for {counted(len(stray), 'cell')}, read as missing: "
         f"{listed(examples, 5)}, in row {listed(stray)}."
     )
-    return Parsed(cells, numbers, len(stray), [Note(code="stray_text", message=message)])
+    return Parsed(cells, numbers, len(stray), [*notes, Note(code="stray_text", message=message)])
+
+
+def _notes_on_units(name: str, text: pa.ChunkedArray, numbers: Array) -> list[Note]:
+    """A sign is dropped from its number, so 12% is 12. That is safe only if all are on one scale."""
+    units, is_bare = [], np.isfinite(numbers)
+    for unit in sorted(_marks_in(text) & set(_UNITS)):
+        has_unit = pc.match_substring(text, unit).fill_null(False).to_numpy() & np.isfinite(numbers)
+        if has_unit.any():
+            units.append(text[int(has_unit.argmax())].as_py())
+            is_bare &= ~has_unit
+    if not units:
+        return []
+    bare = np.abs(numbers[is_bare])
+    if len(units) == 1 and units[0][-1] in "%％" and bare.any() and bare.max() <= 1:
+        units.append(f"{bare.max():g}")
+    if len(units) > 1:
+        raise InputError(
+            "mixed_units", f"Column {quoted(name)} holds {listed(units)}. Write them in one unit."
+        )
+    message = f"In column {quoted(name)}, cells such as {quoted(units[0])} were read without their sign"
+    return [Note(code="unit_dropped", message=f"{message}, and not rescaled.")]
 
 
 def _notes_on_text(name: str, sample: list[str]) -> list[Note]:
@@ -171,7 +224,7 @@ def _find_code(cells: pa.ChunkedArray, numbers: Array) -> str | None:
     if (np.trunc(numbers[:64]) < numbers[:64]).any():
         return None
     sample = _sample(cells)
-    if not all(cell.isdigit() for cell in sample):
+    if not all(cell.isdigit() and cell.isascii() for cell in sample):
         return None
     is_fixed_width = len(set(map(len, sample))) == 1
     for cell in sample:

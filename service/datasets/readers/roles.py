@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
 from service.datasets.readers.numbers import Parsed
+from service.datasets.readers.values import shown
 from service.problems import Note, listed, quoted
 
 Role = Literal["name", "feature", "annotation"]
@@ -36,7 +37,9 @@ def assign_roles(
     headings = dict(zip(columns, header, strict=True)) if header else {}
     numeric = {name: column.numbers for name, column in columns.items() if column.numbers is not None}
     empty = [name for name, numbers in numeric.items() if np.isnan(numbers[0]) and np.isnan(numbers).all()]
-    ids = [name for name in numeric if name in headings and _is_id(headings[name], numeric[name])]
+    first = next(iter(columns))
+    headed = [name for name in numeric if name in headings and (headings[name] or name == first)]
+    ids = [name for name in headed if _is_id(headings[name], numeric[name])]
     if name_column == "" or len(ids) + len(empty) == len(numeric) == len(columns):
         ids = []  # The user said so, or there is nothing else in the table.
     chosen = _find_names(columns, headings, ids) if name_column is None else name_column
@@ -58,7 +61,6 @@ def assign_roles(
         notes.append(Note(code="id_column", message=message))
     if empty:
         notes.append(Note(code="empty_column", message=f"Column {listed(empty)} has no values."))
-    first = next(iter(columns))
     if roles[first] == "feature" and len(numeric) > 1 and len(numeric[first]) > 4 and _counts(numeric[first]):
         message = (
             f"Column {quoted(first)} counts the rows, yet is a feature. If it is an id, pass name_column."
@@ -70,11 +72,12 @@ def assign_roles(
 
 
 def is_whole(numbers: Array) -> bool:
+    numbers = numbers.astype(np.float64, copy=False)
     return bool(((np.trunc(numbers) == numbers) & (np.abs(numbers) < 2**53)).all())
 
 
 def _counts(numbers: Array) -> bool:
-    return numbers[0] in (0, 1) and bool((numbers == numbers[0] + np.arange(len(numbers))).all())
+    return numbers[0] in (0, 1) and bool((numbers == int(numbers[0]) + np.arange(len(numbers))).all())
 
 
 def _is_id(heading: str, numbers: Array) -> bool:
@@ -93,7 +96,7 @@ def _find_names(columns: dict[str, Parsed], headings: dict[str, str], ids: list[
         elif position == 0 and headings.get(name) == "":
             return name
         elif position == 0 or (name in headings and is_row_heading(headings[name])):
-            cells = column.cells
+            cells = shown(column.cells)
             if all(pc.count_distinct(part).as_py() == len(part) for part in (cells[:1000], cells)):
                 return name
     return None

@@ -3,38 +3,44 @@
 import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from gpu_kernels import InputError
 from gpu_kernels.common import Array
 from service import npy
-from service.datasets.readers.common import Reading, default_name
+from service.datasets.distances.condense import refuse_unstated_distances
+from service.datasets.readers.common import Cells, Reading, Table, default_name
 from service.datasets.readers.numbers import Parsed, choose_decimal, parse_column, plain_numbers
 from service.datasets.readers.roles import assign_roles, is_whole
-from service.datasets.schemas import Column, ReadOptions
-from service.datasets.stored import FEATURES, OTHERS
+from service.datasets.readers.values import shown
+from service.datasets.schemas import Column
+from service.datasets.stored import FEATURES, write_others
 from service.problems import Note, listed, quoted
 
 _MAX_NOTES_ON_CELLS = 50
 _MIN_ROWS_FOR_THREADS = 5000
-_TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum|合计|总计")
+_SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|mean|average|合计|总计|平均值?):?")
 
 
-def store_table(
-    folder: Path, header: list[str] | None, cells: list[pa.ChunkedArray], options: ReadOptions
-) -> Reading:
-    """`cells` are text or float64, with null for an empty cell."""
-    header = [heading.strip() for heading in header] if header else None
-    names, notes = _distinct_names(header, len(cells))
-    columns, decimal = _parse(dict(zip(names, cells, strict=True)), options.decimal)
+def store_table(table: Table, reading: Reading) -> list[Column]:
+    folder, options = reading.path.parent, reading.options
+    reading.limits.require_shape(len(table.columns[0]) if table.columns else 0, len(table.columns))
+    header = [heading.strip() for heading in table.header] if table.header else None
+    names, notes = _distinct_names(header, len(table.columns))
+    columns, decimal = _parse(dict(zip(names, table.columns, strict=True)), options.decimal)
+    while _ends_in_summary(columns, reading):
+        columns, decimal = _parse({name: columns[name].cells[:-1] for name in names}, decimal)
+    n_rows = len(columns[names[0]].cells)
     roles, role_notes = assign_roles(columns, header, options.name_column)
-    notes += role_notes + _notes_on_cells([columns[name] for name in names if roles[name] != "name"])
-    notes += _notes_on_totals(columns)
+    reading.notes += notes + role_notes
+    reading.notes += _notes_on_cells([columns[name] for name in names if roles[name] != "name"])
+    numeric = [
+        values for name in names if (values := columns[name].numbers) is not None and roles[name] != "name"
+    ]
+    if options.kind is None and len(numeric) == n_rows:
+        refuse_unstated_distances(np.array([values[:200] for values in numeric[:200]]))
 
     described, features, others = [], [], {}
     for name, parsed in columns.items():
@@ -44,22 +50,21 @@ def store_table(
             features.append(numbers)
             if parsed.n_stray:
                 column["unreadable"] = parsed.n_stray
-                others[name] = _text(parsed.cells)
+                others[name] = shown(parsed.cells)
         else:
             if numbers is None or parsed.n_stray or (roles[name] == "name" and not is_whole(numbers)):
-                column["type"], others[name] = "nominal", _text(parsed.cells)
+                column["type"], others[name] = "nominal", shown(parsed.cells)
             else:
-                others[name] = pa.array(numbers, from_pandas=True)
+                others[name] = pa.array(numbers.astype(np.float64), from_pandas=True)
             column["missing"] = others[name].null_count
         described.append(column)
 
-    _write_features(folder / FEATURES, features, len(cells[0]))
+    _write_features(reading, features, n_rows)
     if others:
-        table = pa.table(others)
-        with (folder / OTHERS).open("wb") as file, pa.ipc.new_file(file, table.schema) as writer:
-            writer.write_table(table)
+        write_others(folder, [pa.table(others)])
     name_column = next((name for name in names if roles[name] == "name"), None)
-    return Reading(described, header is not None, {"decimal": decimal, "name_column": name_column}, notes)
+    reading.choices |= {"decimal": decimal, "name_column": name_column}
+    return described
 
 
 def _distinct_names(header: list[str] | None, width: int) -> tuple[list[str], list[Note]]:
@@ -77,17 +82,18 @@ def _distinct_names(header: list[str] | None, width: int) -> tuple[list[str], li
     return list(names), [Note(code="renamed_columns", message=message)] if renamed else []
 
 
-def _parse(cells: dict[str, pa.ChunkedArray], decimal: str | None) -> tuple[dict[str, Parsed], str]:
+def _parse(cells: dict[str, Cells], decimal: str | None) -> tuple[dict[str, Parsed], str]:
+    texts = {name: column.text for name, column in cells.items() if column.text is not None}
     # Arrow's casts release the GIL, but a short column takes less time than handing it to a thread.
     is_tall = len(next(iter(cells.values()))) >= _MIN_ROWS_FOR_THREADS
     with ThreadPoolExecutor(pa.cpu_count()) as threads:
         for_each: Callable[..., Iterator[Any]] = threads.map if is_tall else map
-        plain = dict(zip(cells, for_each(plain_numbers, cells.values()), strict=True))
+        plain = dict(zip(texts, for_each(plain_numbers, texts.values()), strict=True))
         mark = decimal or choose_decimal(
-            {name: cells[name] for name in cells if plain[name] is None},
-            (cells[name] for name in cells if plain[name] is not None),
+            {name: texts[name] for name in texts if plain[name] is None},
+            (texts[name] for name in texts if plain[name] is not None),
         )
-        parsed = for_each(lambda name: parse_column(name, cells[name], plain[name], mark), cells)
+        parsed = for_each(lambda name: parse_column(name, cells[name], plain.get(name), mark), cells)
         return dict(zip(cells, parsed, strict=True)), mark
 
 
@@ -99,29 +105,32 @@ def _notes_on_cells(columns: list[Parsed]) -> list[Note]:
     return notes
 
 
-def _notes_on_totals(columns: dict[str, Parsed]) -> list[Note]:
-    """A last row of totals would become a cluster of its own."""
-    n_rows = len(next(iter(columns.values())).cells)
-    labels = (str(column.cells[-1].as_py()).strip() for column in columns.values())
-    if not (label := next(filter(_TOTAL.fullmatch, labels), None)):
-        return []
-    message = f"The last row, {n_rows - 1}, is labelled {quoted(label)}"
+def _ends_in_summary(columns: dict[str, Parsed], reading: Reading) -> bool:
+    """A last row of totals or means would become a cluster of its own."""
+    last = len(next(iter(columns.values())).cells) - 1
+    labels = (str(text[-1].as_py()).strip() for column in columns.values() if (text := column.cells.text))
+    if not last or not (label := next(filter(_SUMMARY.fullmatch, labels), None)):
+        return False
     for name, column in columns.items():
-        numbers = column.numbers
-        if numbers is not None and numbers[-1] and np.isclose(np.nansum(numbers[:-1]), numbers[-1], atol=0):
-            raise InputError("totals_row", f"{message} and sums column {quoted(name)}. Remove it.")
-    return [Note(code="totals_row", message=f"{message}. If it is no observation, leave it out with `rows`.")]
+        if column.numbers is not None and column.numbers[-1]:
+            above = column.numbers[:-1].astype(np.float64)
+            total = np.nansum(above)
+            summaries = [total, total / max(1, int(np.isfinite(above).sum()))]
+            if np.isclose(summaries, column.numbers[-1], rtol=1e-3, atol=0).any():
+                message = f"Skipped the last row, {quoted(label)}, which sums up column {quoted(name)}."
+                reading.note("totals_row", message)
+                return True
+    message = f"Row {last} is labelled {quoted(label)}. If it is no observation, leave it out with `rows`."
+    reading.note("totals_row", message)
+    return False
 
 
-def _text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
-    return pc.if_else(pc.equal(text, ""), None, text)
-
-
-def _write_features(path: Path, columns: list[Array], n_rows: int) -> None:
+def _write_features(reading: Reading, columns: list[Array], n_rows: int) -> None:
+    dtype = np.result_type(*{column.dtype for column in columns} or [np.float64])
+    reading.limits.require_room(n_rows * len(columns) * dtype.itemsize)
     height = max(256, (1 << 16) // max(1, len(columns)))  # Transposes within the cache.
-    with path.open("wb") as file:
-        file.write(npy.header((n_rows, len(columns)), np.float64))
+    with reading.path.with_name(FEATURES).open("wb") as file:
+        file.write(npy.header((n_rows, len(columns)), dtype))
         for start in range(0, n_rows if columns else 0, height):
-            block = np.array([column[start : start + height] for column in columns])
+            block = np.array([column[start : start + height] for column in columns], dtype)
             file.write(np.ascontiguousarray(block.T).data)

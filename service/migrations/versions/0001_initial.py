@@ -1,4 +1,4 @@
-"""Users, tokens, datasets and jobs."""
+"""Users, tokens, grants, datasets and jobs."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -25,6 +25,11 @@ def upgrade() -> None:
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("sha256", name="pk_tokens"),
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_tokens_user_id"),
+    )
+    _create_owned_table(
+        "grants",
+        sa.Column("path", sa.String, nullable=False),
+        sa.UniqueConstraint("owner_id", "path", name="uq_grants_owner_id_path"),
     )
     _create_owned_table(
         "datasets",
