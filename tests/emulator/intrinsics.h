@@ -75,7 +75,7 @@ inline int __clzll(long long bits) { return bits ? __builtin_clzll(bits) : 64; }
   inline float name(float x, float y) { return name##f(x, y); }
 UNARY(fabs) UNARY(sqrt) UNARY(exp) UNARY(exp2) UNARY(log) UNARY(log2)
 UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(trunc)
-BINARY(fmin) BINARY(fmax) BINARY(pow) BINARY(copysign)
+BINARY(pow) BINARY(copysign)
 #undef UNARY
 #undef BINARY
 
@@ -100,6 +100,15 @@ template <typename R> inline bool isfinite(R x) { return __builtin_isfinite(x); 
 template <typename R> inline bool isnan(R x) { return __builtin_isnan(x); }
 template <typename A, typename B> inline auto min(A a, B b) { return b < a || a != a ? b : a; }
 template <typename A, typename B> inline auto max(A a, B b) { return b > a || a != a ? b : a; }
+
+// The device flushes a denormal even when it only selects it, which the host's library does not.
+inline float flushed(float x) { return __float_as_uint(x) & 0x7F800000 ? x : copysignf(0, x); }
+inline float fminf(float x, float y) { return flushed(min(x, y)); }
+inline float fmaxf(float x, float y) { return flushed(max(x, y)); }
+inline float fmin(float x, float y) { return fminf(x, y); }
+inline float fmax(float x, float y) { return fmaxf(x, y); }
+inline double fmin(double x, double y) { return min(x, y); }
+inline double fmax(double x, double y) { return max(x, y); }
 
 // Memory. One thread runs at a time, so every update is atomic and every fence is empty.
 

@@ -21,6 +21,10 @@ inline void cp_async_commit() { emulator::commit_copies(); }
 
 template <int PENDING> inline void cp_async_wait() { emulator::wait_for_copies(PENDING); }
 
+inline void prefetch_to_l2(const void*) {}
+
+inline unsigned and_or(unsigned bits, unsigned kept, unsigned added) { return (bits & kept) | added; }
+
 inline void ldmatrix_x4(unsigned (&fragment)[4], const void* row) {
   emulator::require_aligned(row, "misaligned ldmatrix");
   // The row is read on arrival, so that a missing barrier before ldmatrix shows.

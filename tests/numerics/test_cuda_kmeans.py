@@ -200,6 +200,18 @@ def test_the_bound_holds_across_all_sizes_of_gap(start, route, d):
     assert 0 < lloyd.reports[0].n_rechecked < len(rows)
 
 
+@pytest.mark.parametrize("route", [Route.TENSOR, Route.WIDE_TENSOR], ids=str)
+def test_a_best_score_of_exactly_zero_keeps_its_center(start, route):
+    """Cancellation gives one to a row in millions. Here a centre at the origin, with no slack, does."""
+    rows, centers = np.zeros((3, 2)), [[9, 9], [0, 0], [-9, 9]]
+    rows[0], rows[2] = -1, 1
+    lloyd = start(rows, [centers], route)
+    [state] = lloyd._search._states.values()
+    lloyd._batch.gpu.fill_bytes(state.centers.extents[1], 0)
+    lloyd.assign([0])
+    assert labels_of(lloyd).tolist() == [1, 1, 1]
+
+
 @every_route
 def test_equal_centers_tie_to_the_lowest(start, route):
     rows = blobs(140, 4, 3)

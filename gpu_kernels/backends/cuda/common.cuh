@@ -11,8 +11,17 @@ using u32 = unsigned int;
 using i64 = long long;
 using u64 = unsigned long long;
 
+#ifdef CUDA_EMULATOR
+constexpr int ARCHITECTURE = 90;
+#else
+constexpr int ARCHITECTURE = __CUDA_ARCH__ / 10;
+#endif
+
 constexpr int WARP = 32;
 constexpr u32 ALL_LANES = 0xFFFFFFFFu;
+
+__device__ __forceinline__ int lane_index() { return threadIdx.x % WARP; }
+__device__ __forceinline__ int warp_index() { return threadIdx.x / WARP; }
 
 // Real<T> is the type in which rows of T are computed on.
 template <typename T> struct RealOf { using type = float; };
@@ -96,7 +105,7 @@ template <typename V, typename Combine> __device__ __forceinline__ V block_reduc
   __shared__ V per_warp[WARP];
   value = warp_reduce(value, combine);
   __syncthreads();  // An earlier call may still be reading.
-  if (threadIdx.x % WARP == 0) per_warp[threadIdx.x / WARP] = value;
+  if (lane_index() == 0) per_warp[warp_index()] = value;
   __syncthreads();
   value = per_warp[0];
   for (u32 warp = 1; warp < blockDim.x / WARP; warp++) value = combine(value, per_warp[warp]);

@@ -37,6 +37,17 @@ template <int PENDING> __device__ __forceinline__ void cp_async_wait() {
 #endif
 }
 
+// Only a hint.
+__device__ __forceinline__ void prefetch_to_l2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(address)));
+}
+
+// (bits & kept) | added, in one instruction. With two constants, the compiler would spend two.
+__device__ __forceinline__ u32 and_or(u32 bits, u32 kept, u32 added) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(bits) : "r"(kept), "r"(added));
+  return bits;
+}
+
 // Loads four 8 x 8 matrices of halves from shared memory. Lane l names row l % 8 of matrix l / 8, 16 aligned
 // bytes. It receives, in fragment[m], columns 2 (l % 4) and 2 (l % 4) + 1 of row l / 4 of matrix m.
 __device__ __forceinline__ void ldmatrix_x4(u32 (&fragment)[4], const void* row) {

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div, round_up
 from gpu_kernels.backends.cuda.gpu import Gpu, Shelf
 from gpu_kernels.backends.interface import Summary
@@ -21,6 +23,20 @@ class Chunk(NamedTuple):
     start: int
     stop: int
     rows: DeviceArray
+
+
+class Rows(NamedTuple):
+    """The struct of rows.cuh."""
+
+    data: DeviceArray
+    itemsize: int
+    n: int
+    d: int
+
+
+def as_rows(rows: DeviceArray) -> Rows:
+    n, d = rows.shape
+    return Rows(rows.view(np.uint8), rows.dtype.itemsize, n, d)
 
 
 class DeviceRows(ABC):

@@ -79,7 +79,7 @@ __device__ __forceinline__ void start_copy(const __half* left, const __half* rig
 
 // `left` and `right` point at the warp's first rows in part 0 of a step.
 __device__ __forceinline__ void multiply_step(const __half* left, const __half* right, WarpDots& dots) {
-  const int lane = threadIdx.x % WARP;
+  const int lane = lane_index();
   u32 high[MMAS_DOWN][4], low[MMAS_DOWN][4];
 #pragma unroll
   for (int i = 0; i < MMAS_DOWN; i++) {
@@ -122,7 +122,7 @@ template <typename T>
 __device__ __forceinline__ void store_close_pairs(const T* left, const T* right, int d, bool root,
                                                   const Output& out, int first_row, int first_column,
                                                   u32 close_rows) {
-  const int lane = threadIdx.x % WARP;
+  const int lane = lane_index();
   while (const u32 lanes = __ballot_sync(ALL_LANES, close_rows != 0)) {
     const int owner = __ffs(lanes) - 1;
     const int row = first_row + __ffs(__shfl_sync(ALL_LANES, close_rows, owner)) - 1;
@@ -151,12 +151,12 @@ __device__ __forceinline__ void store_close_pairs(const T* left, const T* right,
 //           directly: so copies are at exactly 0. tensor.py derives the ratio.
 // Bound     The write of 4 bytes per pair, up to about 128 columns; then three mma per 16 columns.
 template <typename T>
-__global__ void __launch_bounds__(THREADS, __CUDA_ARCH__ >= 800 ? 2 : 1)  // as shared memory allows
+__global__ void __launch_bounds__(THREADS, ARCHITECTURE >= 80 ? 2 : 1)  // as shared memory allows
 store_euclidean(SplitRows<T> left, SplitRows<T> right, int d, float close_ratio, float unscale, bool root,
                 Output out) {
   __shared__ TensorMemory memory;
   if (out.skips_tile(blockIdx.y * TILE, blockIdx.x * TILE, TILE)) return;
-  const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+  const int warp = warp_index(), lane = lane_index();
   const int warp_row = warp / (TILE / WARP_COLUMNS) * WARP_ROWS;
   const int warp_column = warp % (TILE / WARP_COLUMNS) * WARP_COLUMNS;
 

@@ -1,12 +1,6 @@
-// What the k-means kernels are handed: rows, the runs of a batch, and the frame that screens work in.
+// What the k-means kernels are handed beside rows: the runs of a batch, and the frame that screens work in.
 
-#include "common.cuh"
-
-#ifdef CUDA_EMULATOR
-constexpr int ARCHITECTURE = 90;
-#else
-constexpr int ARCHITECTURE = __CUDA_ARCH__ / 10;
-#endif
+#include "rows.cuh"
 
 // The values of `Fold` in metrics.py.
 constexpr int SQUARES = 0;
@@ -14,26 +8,6 @@ constexpr int ABSOLUTE = 1;
 
 // Factors that outweigh a few float32 roundings.
 constexpr float ROUND_UP = 1 + 0x1p-20f, ROUND_DOWN = 1 - 0x1p-20f;
-
-// Row-major rows (n, d) of any dtype. Choosing it at run time spares compiling every kernel three times.
-struct Table {
-  const u8* bytes;
-  int itemsize;
-  int n;
-  int d;
-
-  // Calls `use` with a typed pointer to the start of `row`. Put whole loops inside, so that loads overlap.
-  template <typename Use> __device__ __forceinline__ void with_row(int row, Use use) const {
-    const i64 first = i64(row) * d;
-    if (itemsize == sizeof(float)) {
-      use(reinterpret_cast<const float*>(bytes) + first);
-    } else if (itemsize == sizeof(double)) {
-      use(reinterpret_cast<const double*>(bytes) + first);
-    } else {
-      use(reinterpret_cast<const __half*>(bytes) + first);
-    }
-  }
-};
 
 // One run of a batch. The runs' centres lie end to end in every array that has an entry per centre.
 struct Run {
@@ -68,15 +42,5 @@ struct Frame {
   }
 };
 
-__device__ __forceinline__ int lane_index() { return threadIdx.x % WARP; }
-__device__ __forceinline__ int warp_index() { return threadIdx.x / WARP; }
-
 // log2 of the lanes that share one row: enough for its d columns, or the whole warp.
 __device__ __forceinline__ int team_bits(int d) { return 32 - __clz(min(d, WARP) - 1); }
-
-// Only a hint, so the emulator does nothing.
-__device__ __forceinline__ void prefetch_to_l2(const void* address) {
-#ifndef CUDA_EMULATOR
-  asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(address)));
-#endif
-}

@@ -8,20 +8,8 @@ import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray
 from gpu_kernels.backends.cuda.kmeans.ledger import Ledger, open_ledger
-from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
+from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows, Rows, as_rows
 from gpu_kernels.backends.interface.kmeans import CenterRule
-
-
-class Table(NamedTuple):
-    data: DeviceArray
-    itemsize: int
-    n: int
-    d: int
-
-
-def as_table(rows: DeviceArray) -> Table:
-    n, d = rows.shape
-    return Table(rows.view(np.uint8), rows.dtype.itemsize, n, d)
 
 
 class Run(NamedTuple):
@@ -51,7 +39,7 @@ class Labels(NamedTuple):
 class Books(NamedTuple):
     """See moves.cuh."""
 
-    rows: Table
+    rows: Rows
     targets: DeviceArray
     labels: Labels
     ledger: Ledger
@@ -86,4 +74,4 @@ class Batch:
         return Labels(self.labels.reshape(-1)[chunk.start :], self.points.n_rows)
 
     def books(self, chunk: Chunk, ledger: Ledger) -> Books:
-        return Books(as_table(chunk.rows), self.targets, self.labels_of(chunk), ledger)
+        return Books(as_rows(chunk.rows), self.targets, self.labels_of(chunk), ledger)

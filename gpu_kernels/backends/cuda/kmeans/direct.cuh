@@ -5,7 +5,7 @@
 // Lane l adds columns l, l + 32, ... in order, and a butterfly adds the lanes. A team of `width` lanes
 // gives the same bits as a whole warp if width >= d, since the other lanes would add zeros.
 // The whole warp calls it, each team with its own row.
-__device__ __forceinline__ double direct_cost(int fold, Table rows, int row, const double* center,
+__device__ __forceinline__ double direct_cost(int fold, Rows rows, int row, const double* center,
                                               int width = WARP) {
   double sum = 0;
   rows.with_row(row, [&](auto values) {
@@ -24,7 +24,7 @@ __device__ __forceinline__ double direct_cost(int fold, Table rows, int row, con
 // The nearest of the centres that a whole warp offers one row, in any order. Ties go to the lowest index.
 struct Recheck {
   int fold;
-  Table rows;
+  Rows rows;
   int row;
   const double* targets;  // the run's centres
   double least = infinity<double>();

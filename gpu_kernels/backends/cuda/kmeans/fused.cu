@@ -44,7 +44,7 @@ template <int FOLD> __device__ __forceinline__ float add_term(float score, float
 // Tile      A thread per row.
 // Numerics  One rounding, of the value in the frame. It may overflow, which makes the row a close call.
 // Bound     One read and one write of the rows, once for each table.
-__global__ void __launch_bounds__(TILE_ROWS) tile_rows(Table rows, Frame frame, float* __restrict__ tiles) {
+__global__ void __launch_bounds__(TILE_ROWS) tile_rows(Rows rows, Frame frame, float* __restrict__ tiles) {
   const int row = blockIdx.x * TILE_ROWS + threadIdx.x % LANE_ROWS * WARP + threadIdx.x / LANE_ROWS;
   float* const out = tiles + i64(blockIdx.x) * rows.d * TILE_ROWS + threadIdx.x;
   rows.with_row(min(row, rows.n - 1), [&](auto values) {

@@ -9,8 +9,9 @@ import numpy as np
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div, round_up
 from gpu_kernels.backends.cuda.gpu import Gpu
 from gpu_kernels.backends.cuda.kernel import Source
-from gpu_kernels.backends.cuda.kmeans.batch import Batch, Runs, as_table
+from gpu_kernels.backends.cuda.kmeans.batch import Batch, Runs
 from gpu_kernels.backends.cuda.kmeans.screen import Frame, ScreenCopy, choose_frame
+from gpu_kernels.backends.cuda.rows import as_rows
 from gpu_kernels.metrics import Fold
 
 _SOURCE = Source(__file__, "fused.cu")
@@ -62,4 +63,4 @@ class FusedSearch:
 
 
 def _tile(gpu: Gpu, frame: Frame, rows: DeviceArray, out: tuple[DeviceArray, ...]) -> None:
-    gpu.launch(_TILE, ceil_div(len(rows), _TILE_ROWS), _TILE_ROWS, as_table(rows), frame, *out)
+    gpu.launch(_TILE, ceil_div(len(rows), _TILE_ROWS), _TILE_ROWS, as_rows(rows), frame, *out)

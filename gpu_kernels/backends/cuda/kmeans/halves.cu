@@ -11,7 +11,7 @@
 constexpr int THREADS = 256;
 
 __global__ void __launch_bounds__(THREADS)
-to_halves(Table vectors, Frame frame, double sign, int n_out, Halves out) {
+to_halves(Rows vectors, Frame frame, double sign, int n_out, Halves out) {
   const int vector = blockIdx.x * (THREADS / WARP) + warp_index();
   if (vector >= n_out) return;
   __half* const halves = out.at(vector, 0);

@@ -8,8 +8,8 @@ import numpy as np
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
 from gpu_kernels.backends.cuda.gpu import Gpu
 from gpu_kernels.backends.cuda.kernel import Source
-from gpu_kernels.backends.cuda.kmeans.batch import as_table
 from gpu_kernels.backends.cuda.kmeans.screen import Frame, ScreenCopy
+from gpu_kernels.backends.cuda.rows import as_rows
 
 _SOURCE = Source(__file__, "halves.cu")
 _TO_HALVES = _SOURCE.kernel("to_halves")
@@ -51,4 +51,4 @@ def _convert_rows(gpu: Gpu, frame: Frame, rows: DeviceArray, out: tuple[DeviceAr
 
 
 def _convert(gpu: Gpu, frame: Frame, vectors: DeviceArray, sign: int, count: int, out: Halves) -> None:
-    gpu.launch(_TO_HALVES, ceil_div(count, _WARPS), _THREADS, as_table(vectors), frame, sign, count, out)
+    gpu.launch(_TO_HALVES, ceil_div(count, _WARPS), _THREADS, as_rows(vectors), frame, sign, count, out)

@@ -42,7 +42,7 @@ __device__ __forceinline__ double value_of(u64 key, int key_bits) {
 // Numerics  Integers only.
 // Bound     One read of the rows and labels per run, and an atomic per key that still matches.
 __global__ void __launch_bounds__(THREADS)
-count_digits(Table rows, Labels all_labels, Runs runs, Selection selection, bool counts_in_shared) {
+count_digits(Rows rows, Labels all_labels, Runs runs, Selection selection, bool counts_in_shared) {
   const Run run = runs[blockIdx.y];
   const int* const labels = all_labels.of(run);
   const i64 first_cell = i64(run.first_center) * rows.d;

@@ -4,7 +4,8 @@ import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
 from gpu_kernels.backends.cuda.kernel import Source
-from gpu_kernels.backends.cuda.kmeans.batch import Batch, Runs, as_table
+from gpu_kernels.backends.cuda.kmeans.batch import Batch, Runs
+from gpu_kernels.backends.cuda.rows import as_rows
 
 _SOURCE = Source(__file__, "medians.cu")
 _COUNT_DIGITS = _SOURCE.kernel("count_digits")
@@ -33,7 +34,7 @@ def find_medians(batch: Batch, runs: Runs, out: DeviceArray) -> None:
         selection = (prefixes, ranks, successors, counts, out.size, key_bits, shift)
         for chunk in points.chunks(_THREADS):
             grid = (min(ceil_div(chunk.rows.size, _THREADS * _MIN_THREAD_VALUES), max_blocks), n_runs)
-            arguments = (as_table(chunk.rows), batch.labels_of(chunk), runs.on_device, selection, in_shared)
+            arguments = (as_rows(chunk.rows), batch.labels_of(chunk), runs.on_device, selection, in_shared)
             gpu.launch(_COUNT_DIGITS, grid, _THREADS, *arguments, shared_bytes=count_bytes * in_shared)
         grid = (ceil_div(run_cells, _THREADS), n_runs)
         gpu.launch(_FIX_DIGIT, grid, _THREADS, runs.on_device, batch.ledger, selection, out)

@@ -3,6 +3,7 @@
 
 #include "direct.cuh"
 #include "ledger.cuh"
+#include "ptx.cuh"
 
 struct alignas(16) Move {
   int row;
@@ -13,7 +14,7 @@ struct alignas(16) Move {
 
 // What a search reads and changes, for one chunk of rows.
 struct Books {
-  Table rows;
+  Rows rows;
   const double* targets;  // the centres that rows are compared with
   Labels labels;
   Ledger ledger;
@@ -24,7 +25,7 @@ struct MoveQueue {
   Move* moves;  // the warp's own shared memory
   int count = 0;
 
-  __device__ __forceinline__ void push_if_changed(Move move, Table rows) {
+  __device__ __forceinline__ void push_if_changed(Move move, Rows rows) {
     const bool is_pushed = move.row < rows.n && (move.to != move.from || move.to < 0);
     const u32 pushed = __ballot_sync(ALL_LANES, is_pushed);
     if (is_pushed) {

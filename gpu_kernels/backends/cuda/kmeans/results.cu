@@ -13,7 +13,7 @@ constexpr int THREADS = 256;
 // Numerics  The direct formula, summed in a fixed order.
 // Bound     One read of the rows; the centres come from cache.
 __global__ void __launch_bounds__(THREADS)
-measure_costs(Table rows, const int* __restrict__ labels, const double* __restrict__ targets, int fold,
+measure_costs(Rows rows, const int* __restrict__ labels, const double* __restrict__ targets, int fold,
               int block_rows, double* __restrict__ costs, double* __restrict__ sums) {
   const int bits = team_bits(rows.d), width = 1 << bits;
   const int first = blockIdx.x * block_rows, stop = min(first + block_rows, rows.n);

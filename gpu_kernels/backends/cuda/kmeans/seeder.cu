@@ -36,7 +36,7 @@ template <typename R> struct alignas(16) Stage {
 // Gives thread t the folds between row `first_row + t` and `newest`, then each of `n_nominees` nominees.
 // Differences are taken before anything is rounded, so offsets cost no digits. The whole block calls it.
 template <int FOLD, typename R>
-__device__ __forceinline__ void fold_tile(Table rows, int first_row, const R* newest, const R* nominees,
+__device__ __forceinline__ void fold_tile(Rows rows, int first_row, const R* newest, const R* nominees,
                                           int n_nominees, Stage<R>& stage, R (&folds)[SLOTS]) {
   constexpr int LINES = THREADS / COLUMNS;
   const int line = threadIdx.x / COLUMNS, place = threadIdx.x % COLUMNS;
@@ -106,7 +106,7 @@ struct Walk {
 // Bound     Latency: one block of rows is folded again, with the newest centre alone.
 template <typename R, int FOLD>
 __global__ void __launch_bounds__(THREADS)
-nominate_rows(Table rows, int first_block, const double* __restrict__ draws, Seeding<R> seeding) {
+nominate_rows(Rows rows, int first_block, const double* __restrict__ draws, Seeding<R> seeding) {
   __shared__ Stage<R> stage;
   __shared__ double weights[THREADS];
   __shared__ Walk shared_walk;
@@ -167,7 +167,7 @@ nominate_rows(Table rows, int first_block, const double* __restrict__ draws, See
 // Bound     One read of the rows, against 2 (trials + 1) instructions per value and run.
 template <typename R, int FOLD>
 __global__ void __launch_bounds__(THREADS, LEAST_BLOCKS<R>)
-weigh_nominees(Table rows, int first_block, int first_trial, Seeding<R> seeding) {
+weigh_nominees(Rows rows, int first_block, int first_trial, Seeding<R> seeding) {
   __shared__ Stage<R> stage;
   const int run = blockIdx.x % seeding.n_runs, block = blockIdx.x / seeding.n_runs;
   const int trial = run * seeding.n_trials + first_trial;

@@ -6,8 +6,7 @@ import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
 from gpu_kernels.backends.cuda.kernel import Source
-from gpu_kernels.backends.cuda.kmeans.batch import as_table
-from gpu_kernels.backends.cuda.rows import DeviceRows
+from gpu_kernels.backends.cuda.rows import DeviceRows, as_rows
 from gpu_kernels.common import Array
 from gpu_kernels.metrics import Fold
 
@@ -20,6 +19,8 @@ _KEEP_BEST = _SOURCE.kernel("keep_best", _REALS)
 _THREADS = _SOURCE.constant("THREADS")
 _TRIALS_PER_BLOCK = _SOURCE.constant("TRIALS_PER_BLOCK")
 _MAX_SUMMED_BLOCKS = 8192
+# The driver queues hundreds of passes, so long ones are waited for, or a cancel would come late.
+_MAX_QUEUED_TERMS = 1 << 31
 
 
 class _Seeding(NamedTuple):
@@ -61,9 +62,11 @@ class CudaSeeder:
         gpu, (n_runs, n_trials) = self._points.gpu, draws.shape
         seeding, device_draws = self._open_round(n_trials), gpu.upload(draws)
         for start, _, rows in self._points.chunks(self._block_rows):
-            arguments = (as_table(rows), start // self._block_rows, device_draws, seeding)
+            arguments = (as_rows(rows), start // self._block_rows, device_draws, seeding)
             gpu.launch(_NOMINATE[self._real, self._fold], (n_trials, n_runs), _THREADS, *arguments)
         self._keep_best_nominee(seeding)
+        if self._points.rows.size * draws.size > _MAX_QUEUED_TERMS:
+            gpu.synchronize()
 
     def chosen_rows(self) -> Array:
         return np.ascontiguousarray(self._points.gpu.download(self._chosen[: self._n_chosen]).T)
@@ -89,7 +92,7 @@ class CudaSeeder:
         for start, _, rows in points.chunks(self._block_rows):
             n_blocks = ceil_div(len(rows), self._block_rows) * seeding.n_runs
             for first_trial in range(0, seeding.n_trials, _TRIALS_PER_BLOCK):
-                arguments = (as_table(rows), start // self._block_rows, first_trial, seeding)
+                arguments = (as_rows(rows), start // self._block_rows, first_trial, seeding)
                 gpu.launch(_WEIGH[self._real, self._fold], n_blocks, _THREADS, *arguments)
         chosen = self._next_chosen()
         gpu.launch(_KEEP_BEST[self._real], seeding.n_runs, _THREADS, seeding, points.n_features, chosen)

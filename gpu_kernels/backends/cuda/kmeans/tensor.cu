@@ -11,14 +11,7 @@ constexpr int TILES_PER_TASK = 4;
 constexpr u32 PLACE_MASK = THREAD_CENTERS - 1;
 
 __device__ __forceinline__ float with_place(float score, u32 place) {
-  u32 bits = __float_as_uint(score);
-#ifdef CUDA_EMULATOR
-  bits = (bits & ~PLACE_MASK) | place;
-#else
-  // The same in one instruction. With two constants, the compiler would spend two.
-  asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(bits) : "r"(~PLACE_MASK), "r"(place));
-#endif
-  return __uint_as_float(bits);
+  return __uint_as_float(and_or(__float_as_uint(score), ~PLACE_MASK, place));
 }
 
 struct alignas(16) Leaders {
@@ -142,7 +135,11 @@ find_nearest(Halves rows, Halves centers, int k, Worklist work, const int* __res
 #pragma unroll
   for (int warp = 1; warp < WARPS_ACROSS; warp++) found = merge(found, per_warp[warp * TILE_ROWS + tile_row]);
   const Evidence evidence = {rows.extents()[list[tile_row]], 3 * rows.rounding};
-  const float ceiling = evidence.ceiling(found.best, centers.extents()[found.label]);
+  float ceiling = evidence.ceiling(found.best, centers.extents()[found.label]);
+  if (found.best == 0) {  // With its place it was a denormal, which `fminf` flushed. So the label is unknown.
+    found.second = 0;
+    ceiling = infinity<float>();
+  }
   if (fastest_labels) {
     found.label = fastest_labels[found.label];
     judge_doubtful(found, evidence, ceiling, list[tile_row], work);

@@ -45,7 +45,7 @@ __device__ __forceinline__ void score_diagonal(const DiagonalGroup<R>* __restric
                                                const R* __restrict__ log_scales, int k, int d,
                                                const Workspace<R>& tile) {
   const int n_groups = ceil_div(d, GROUP);
-  const int warp = threadIdx.x / WARP;
+  const int warp = warp_index();
   for (Turn turn = Turn().after(warp, k); turn.segment < tile.n_segments; turn = turn.after(WARPS, k)) {
     const int component = turn.component, row = turn.lanes_first_row();
     R squares[ROWS_PER_LANE] = {};
@@ -131,7 +131,7 @@ template <typename R, int BLOCK>
 __device__ __forceinline__ void score_full(const WhitenerBlock<R, BLOCK>* __restrict__ whiteners,
                                            const R* __restrict__ log_scales, int k, int d,
                                            const Workspace<R>& tile, WhitenerBlock<R, BLOCK>* buffers) {
-  const int warp = threadIdx.x / WARP;
+  const int warp = warp_index();
   const int n_blocks = ceil_div(d, BLOCK), n_pieces = n_blocks * (n_blocks + 1) / 2;
   PieceStream<R, BLOCK> stream = {buffers + 2 * warp};
   Turn turn = Turn().after(warp, k);

@@ -2,19 +2,12 @@
 
 #include "e_step.cuh"
 #include "m_step.cuh"
+#include "rows.cuh"
 
 // Blocks per multiprocessor: 168 registers a thread in float, and 255 in double.
 // sm_120 needs more registers than that in float, and has no shared memory for a third block anyway.
 constexpr int FLOAT_BLOCKS = 3;
 constexpr int DOUBLE_BLOCKS = 2;
-
-// The rows' dtype is chosen at run time: loading is a small part of the work, and variants are costly.
-struct Rows {
-  const u8* bytes;
-  int item_size;
-  int n;
-  int d;
-};
 
 template <typename R> struct Mixture {
   const R* whiteners;  // WhitenerBlock or DiagonalGroup records
@@ -39,19 +32,6 @@ template <typename R> struct Results {
   R* probabilities;    // (n, k), or null.
 };
 
-template <typename R>
-__device__ __forceinline__ void load_any_tile(const Rows& rows, int first, int n_rows,
-                                              const Workspace<R>& tile) {
-  const u8* start = rows.bytes + i64(first) * rows.d * rows.item_size;
-  if (rows.item_size == sizeof(__half)) {
-    load_tile(reinterpret_cast<const __half*>(start), n_rows, rows.d, tile);
-  } else if (sizeof(R) == sizeof(float) || rows.item_size == sizeof(float)) {
-    load_tile(reinterpret_cast<const float*>(start), n_rows, rows.d, tile);
-  } else {
-    load_tile(reinterpret_cast<const double*>(start), n_rows, rows.d, tile);
-  }
-}
-
 // em_pass: log-likelihood, and moments or posteriors, in one read of the rows.
 //
 // Contract  rows are row-major, 16-byte aligned and no wider than R. BLOCK is the size of a whitener's
@@ -65,7 +45,7 @@ __device__ __forceinline__ void load_any_tile(const Rows& rows, int first, int n
 //           negligible. A lane holds 4 rows x BLOCK outputs, so one 16-byte load feeds 16 of them.
 template <typename R, int BLOCK>
 __global__ void __launch_bounds__(
-    THREADS, sizeof(R) == sizeof(float) && __CUDA_ARCH__ < 1200 ? FLOAT_BLOCKS : DOUBLE_BLOCKS)
+    THREADS, sizeof(R) == sizeof(float) && ARCHITECTURE < 120 ? FLOAT_BLOCKS : DOUBLE_BLOCKS)
 em_pass(Rows rows, Mixture<R> mixture, Tiling<R> tiling, Results<R> results) {
   constexpr bool DIAGONAL = BLOCK == 0;
   constexpr int BUFFER_SIZE = 2 * WARPS * BLOCK * (BLOCK + 2);
@@ -83,7 +63,9 @@ em_pass(Rows rows, Mixture<R> mixture, Tiling<R> tiling, Results<R> results) {
   for (int first = blockIdx.x * tiling.block_rows; first < stop; first += tiling.tile_rows) {
     const int n_rows = min(tiling.tile_rows, stop - first);
     tile.n_segments = ceil_div(n_rows, SEGMENT);
-    load_any_tile(rows, first, n_rows, tile);
+    rows.with_row(first, [&](auto values) {
+      if constexpr (sizeof(*values) <= sizeof(R)) load_tile(values, n_rows, rows.d, tile);
+    });
     __syncthreads();
 
     if constexpr (DIAGONAL) {

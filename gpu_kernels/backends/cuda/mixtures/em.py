@@ -12,7 +12,7 @@ from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.mixtures import layouts
 from gpu_kernels.backends.cuda.mixtures.layouts import DIAGONAL, GROUP
 from gpu_kernels.backends.cuda.mixtures.precision import reveals_flatness, suits_float32
-from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
+from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows, as_rows
 from gpu_kernels.backends.interface.mixtures import Gaussians, Moments, Posteriors
 from gpu_kernels.common import Array
 
@@ -138,7 +138,7 @@ class _Pass:
             _EM_PASS[self.dtype, self.block],
             n_blocks,
             _THREADS,
-            (rows.view(np.uint8), rows.dtype.itemsize, *rows.shape),
+            as_rows(rows),
             self.mixture,
             (workspaces, *self.tiling),
             (sums, n_sums, labels, table),

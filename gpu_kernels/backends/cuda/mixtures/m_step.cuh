@@ -53,7 +53,7 @@ template <typename R, bool DIAGONAL> struct Patch {
 // Lists, in order, which of a segment's first `n_rows` rows matter to a component. Returns their number.
 template <typename R>
 __device__ __forceinline__ int list_active_rows(const R* weights, int n_rows, u8* list) {
-  const int lane = threadIdx.x % WARP;
+  const int lane = lane_index();
   bool is_active[SEGMENT / WARP];
 #pragma unroll
   for (int i = 0; i < SEGMENT / WARP; i++) {
@@ -77,7 +77,7 @@ __device__ __forceinline__ void add_moments(const Workspace<R>& tile, int n_rows
                                             const R* __restrict__ origins, double* __restrict__ block_sums) {
   using MyPatch = Patch<R, DIAGONAL>;
   __shared__ u8 lists[WARPS][SEGMENT];
-  const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+  const int warp = warp_index(), lane = lane_index();
   const int n_patches = MyPatch::count(n_groups), n_passes = ceil_div(n_patches, WARP);
   int team_size = 1;
   while (team_size < min(n_patches, WARP)) team_size *= 2;
