@@ -3,11 +3,28 @@
 It is a plugin, named in pyproject.toml, because pytest-xdist's controller loads no nested conftest.py.
 """
 
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 NUMERICS = Path(__file__).parent / "numerics"
+_TENSOR_ROUTE_FILES = ("tensor.cu", "halves.cu", "worklist.cu")
+
+
+@cache
+def beyond(hardware):
+    """The variants that a real card cannot run, and that therefore count as launched."""
+    from gpu_kernels.backends.cuda.kernel import declared_variants
+    from gpu_kernels.backends.cuda.kmeans.tensor import WIDE
+
+    def is_beyond(variant):
+        if not hardware.has_tensor_cores:
+            return variant.source.path.name in _TENSOR_ROUTE_FILES
+        is_wide = variant.template_arguments == tuple(map(str, WIDE))
+        return is_wide and hardware.shared_memory_limit < WIDE.shared_bytes
+
+    return set(filter(is_beyond, declared_variants()))
 
 
 class KernelCoverage:

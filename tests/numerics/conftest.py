@@ -10,6 +10,7 @@ from gpu_kernels import open_cpu
 from gpu_kernels.backends.cuda import CudaBackend, find_devices, open_cuda
 from gpu_kernels.backends.cuda.cupy_gpu import CupyGpu
 from tests.emulator import AMPLE_MEMORY, TURING, EmulatedGpu, Order
+from tests.kernel_coverage import beyond
 
 # Small enough that all but toy tables are streamed, a block at a time.
 TINY_MEMORY = 2048
@@ -41,6 +42,7 @@ def make_cuda(request, has_gpu):
     def make(order=default_order, memory_budget=None, hardware=None):
         if has_gpu:
             backend = open_cuda(memory_limit=memory_budget)
+            launches.append(beyond(backend.gpu.hardware))
             backend.gpu.hardware = _lesser(backend.gpu.hardware, hardware or backend.gpu.hardware)
         elif request.node.get_closest_marker("large"):
             pytest.skip("too large for the emulator")

@@ -10,7 +10,8 @@ import pytest
 
 from gpu_kernels.backends.cuda.kernel import Source
 from tests import emulator
-from tests.emulator import EmulatedGpu, KernelFault, Order
+from tests.emulator import HOPPER, PASCAL, TURING, EmulatedGpu, KernelFault, Order
+from tests.kernel_coverage import beyond
 
 SPECIMENS = Source(emulator.__file__, "specimens.cu")
 THREADS = SPECIMENS.constant("THREADS")
@@ -163,3 +164,12 @@ def test_a_full_run_fails_if_a_kernel_was_never_launched(tmp_path, options, fail
     assert result.returncode == fails, result.stdout
     assert ("summarize_columns<double>" in result.stdout) == fails
     assert "summarize_columns<float>" not in result.stdout
+
+
+def test_a_card_is_excused_only_the_kernels_that_it_cannot_run():
+    assert beyond(HOPPER) == set()
+    assert [variant.expression for variant in beyond(TURING)] == ["find_nearest<4, 64, 3>"]
+    assert {variant.name for variant in beyond(PASCAL)} == {
+        *("split_rows", "store_euclidean", "to_halves", "find_nearest", "collect_rivals"),
+        *("rank_drifts", "list_unsettled", "settle_listed"),
+    }
