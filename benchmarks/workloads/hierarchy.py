@@ -26,10 +26,14 @@ def quitefastmst(rows):
     return importlib.import_module("quitefastmst").mst_euclid(rows)[0]
 
 
+def quality(rows, heights):
+    return {"heights": float(heights.sum(dtype="float64"))}
+
+
 def workload(method, n, d, dtype, contenders):
     data = partial(overlapping_clusters, n, d, K, dtype)
     title = f"{n:,} x {d} {dtype}"
-    return Workload(f"tree-{method}", title, data, contenders, lambda _, heights: {"heights": heights.sum()})
+    return Workload(f"tree-{method}", title, data, contenders, quality)
 
 
 def on_the_cpu(method, n=10_000, d=10):
