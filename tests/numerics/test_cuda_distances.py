@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist, pdist, squareform
 
-from gpu_kernels import Metric
-from gpu_kernels.backends.cuda.distances import pairwise_on_device
+from gpu_kernels import Matrix, Metric, cophenetic, evaluate
+from gpu_kernels.backends.cuda.distances import pacing, pairwise_on_device
 from gpu_kernels.backends.cuda.distances.direct import DirectRoute
 from gpu_kernels.backends.cuda.distances.output import Layout
 from gpu_kernels.backends.cuda.distances.tensor import TensorRoute
@@ -210,6 +211,25 @@ def test_cluster_sums_are_exact_in_every_order_and_chunking(make_cuda, metric, d
     for backend in other_settings(make_cuda):
         again = backend.load(rows).cluster_distances(metric.core(18), starts, no_progress)
         np.testing.assert_array_equal(again, found)
+
+
+@pytest.mark.parametrize("reduction", ["silhouette", "dunn", "cophenetic"])
+def test_a_band_of_costly_pairs_takes_several_launches(make_cuda, monkeypatch, reduction):
+    rows, labels = sparse_rows(200, 3, np.float64), np.arange(200) % 3
+    tree = hierarchy.linkage(rows)
+
+    def run(progress):
+        data = Matrix(rows, make_cuda())
+        if reduction == "cophenetic":
+            return cophenetic(data, Metric(), tree, progress=progress).value
+        return evaluate(data, Metric(), labels, indices=[reduction], progress=progress).scores
+
+    whole, parted = [], []
+    expected = run(lambda stage, fraction: whole.append(fraction))
+    monkeypatch.setattr(pacing, "_COST_PER_MULTIPROCESSOR", 1)
+    assert run(lambda stage, fraction: parted.append(fraction)) == expected
+    assert len(set(parted)) == len(set(whole)) + 3
+    assert 0 <= min(parted) < max(parted) <= 1
 
 
 @pytest.mark.large

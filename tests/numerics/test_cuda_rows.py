@@ -43,6 +43,13 @@ def test_streamed_chunks_hold_whole_blocks_and_all_the_rows(make_cuda):
     assert points.nbytes == 0
 
 
+def test_chunks_stay_long_when_a_job_has_spent_the_budget(make_cuda):
+    backend = make_cuda(memory_budget=1 << 20)
+    state = backend.gpu.empty(2 << 20, np.uint8)
+    chunk = next(backend.load(np.ones((10_000, 1))).chunks(64))
+    assert state.nbytes / 200 < chunk.rows.nbytes < state.nbytes / 100
+
+
 def test_the_stalest_table_gives_way_and_can_return(make_cuda):
     rows = np.ones((1000, 1))
     backend = make_cuda(memory_budget=3 * rows.nbytes)

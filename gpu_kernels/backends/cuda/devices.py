@@ -78,11 +78,13 @@ def open_cuda(index: int = 0, memory_limit: int | None = None) -> CudaBackend:
 
 def is_device_lost(error: BaseException) -> bool:
     """Whether `error`, or one that led to it, leaves CUDA unusable until the process restarts."""
-    from_cuda = type(error).__name__ in ("CUDARuntimeError", "CUDADriverError")
-    if from_cuda and getattr(error, "status", None) in _STICKY_ERRORS:
-        return True
-    earlier = error.__cause__ or error.__context__
-    return earlier is not None and is_device_lost(earlier)
+    link: BaseException | None = error
+    while link is not None:
+        from_cuda = type(link).__name__ in ("CUDARuntimeError", "CUDADriverError")
+        if from_cuda and getattr(link, "status", None) in _STICKY_ERRORS:
+            return True
+        link = link.__cause__ or link.__context__
+    return False
 
 
 def _working_device(runtime: Any, index: int) -> Device:

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from gpu_kernels.backends.cuda.distances.panels import LOOP_VARIANTS, TILE, Panels
+from gpu_kernels.backends.cuda.distances.pacing import left_bands, right_parts, share_done
+from gpu_kernels.backends.cuda.distances.panels import LOOP_VARIANTS, Panels
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.rows import DeviceRows
 from gpu_kernels.common import Array, Progress
 from gpu_kernels.metrics import Core
 
 _FIND = Source(__file__, "extents.cu").kernel("find_extents", LOOP_VARIANTS)
-# Pairs times columns between progress calls.
-_BAND_WORK = 1 << 37
 
 
 class CudaExtents:
@@ -22,12 +21,9 @@ class CudaExtents:
         panels = Panels(points, self._core)
         device_labels = gpu.upload(labels)
         extents = gpu.upload(np.array([np.inf, 0.0]))
-        band_rows = _BAND_WORK // points.rows.size
-        for left in points.chunks(TILE, scratch_per_row=panels.bytes_per_row, max_rows=band_rows):
-            progress("dunn", 1 - (1 - left.start / points.n_rows) ** 2)
-            left_panel = panels.pack(left)
-            for right in points.chunks(TILE, scratch_per_row=panels.bytes_per_row, start=left.start):
-                right_panel = panels.pack(right)
+        for left, left_panel in left_bands(points, panels):
+            for right, right_panel in right_parts(points, panels, left_panel, start=left.start):
+                progress("dunn", share_done(points.n_rows, left, right, triangle=True))
                 gpu.launch(
                     _FIND[panels.variant],
                     (len(right_panel), len(left_panel)),
@@ -36,6 +32,5 @@ class CudaExtents:
                     *(right_panel, device_labels[right.start : right.stop], len(right.rows)),
                     *(left.start - right.start, points.n_features, panels.core, extents.view(np.uint64)),
                 )
-            gpu.synchronize()  # Otherwise every band would be queued before a cancel could be heard.
         gap, diameter = gpu.download(extents)
         return float(gap), float(diameter)

@@ -26,6 +26,8 @@ _MAX_GRID = (2**31 - 1, 65_535, 65_535)
 _MAX_THREADS = 1024
 # Data kept between jobs may fill this much of the budget. The rest is for the running job's scratch.
 _KEPT_SHARE = 0.75
+# A job's own state, such as labels, may use up the budget. Chunks must not then shrink to a few rows each.
+_LEAST_SCRATCH_SHARE = 1 / 64
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,8 @@ class Gpu(ABC):
 
     def scratch_budget(self) -> int:
         """Bytes that one more temporary may take. It sizes chunks, and must never change an answer."""
-        return max(self.memory_budget - self.bytes_in_use, 0) // 2
+        free = self.memory_budget - self.bytes_in_use
+        return max(free // 2, int(_LEAST_SCRATCH_SHARE * self.memory_budget))
 
     def touch(self, shelf: Shelf) -> None:
         """Mark `shelf` as the most recently used."""

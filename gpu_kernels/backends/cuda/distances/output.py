@@ -7,6 +7,9 @@ import numpy as np
 from gpu_kernels.backends.cuda.arrays import DeviceArray
 from gpu_kernels.backends.cuda.rows import Chunk
 
+# Of one launch that stores distances, since a grid has at most 65,535 rows of tiles.
+MAX_LEFT_ROWS = 1 << 21
+
 
 class Output(NamedTuple):
     """The struct of output.cuh."""

@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray
 from gpu_kernels.backends.cuda.distances.direct import DirectRoute
-from gpu_kernels.backends.cuda.distances.output import Layout, Output
+from gpu_kernels.backends.cuda.distances.output import MAX_LEFT_ROWS, Layout, Output
 from gpu_kernels.backends.cuda.distances.panels import TILE
 from gpu_kernels.backends.cuda.distances.tensor import TensorRoute, suits_tensor_cores
 from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
@@ -15,8 +15,6 @@ from gpu_kernels.metrics import Core
 
 # Small enough for a prompt cancel, large enough to fill the device and the bus.
 _MAX_BAND_BYTES = 256 << 20
-# A grid has at most 65,535 rows of tiles.
-_MAX_BAND_ROWS = 1 << 21
 
 
 class _Route(Protocol):
@@ -58,7 +56,7 @@ def pairwise(
     """See `Points.pairwise`."""
     bands, flat = Bands(points, core, other), out.reshape(-1)
     out_per_row = bands.layout.width * out.itemsize
-    max_rows = max(1, min(_MAX_BAND_BYTES // out_per_row, _MAX_BAND_ROWS))
+    max_rows = max(1, min(_MAX_BAND_BYTES // out_per_row, MAX_LEFT_ROWS))
     scratch_per_row = out_per_row + bands.route.bytes_per_row
     for left in points.chunks(min(TILE, max_rows), scratch_per_row=scratch_per_row, max_rows=max_rows):
         span = bands.span(left)
@@ -74,6 +72,6 @@ def pairwise_on_device(
     """The flat result of `pairwise`, left on the device. The work may still be running on return."""
     bands = Bands(points, core, other)
     out = points.gpu.empty(bands.layout.row_start(points.n_rows), dtype)
-    for left in points.chunks(TILE, scratch_per_row=bands.route.bytes_per_row, max_rows=_MAX_BAND_ROWS):
+    for left in points.chunks(TILE, scratch_per_row=bands.route.bytes_per_row, max_rows=MAX_LEFT_ROWS):
         bands.store(left, out[bands.span(left)])
     return out

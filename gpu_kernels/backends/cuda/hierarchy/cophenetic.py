@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from gpu_kernels.backends.cuda.distances.panels import LOOP_VARIANTS, TILE, Panels
+from gpu_kernels.backends.cuda.distances.pacing import left_bands, right_parts, share_done
+from gpu_kernels.backends.cuda.distances.panels import LOOP_VARIANTS, Panels
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.rows import DeviceRows
 from gpu_kernels.backends.interface.hierarchy import N_COPHENETIC_SUMS, LeafLinks
@@ -12,8 +13,6 @@ from gpu_kernels.metrics import Core
 _SOURCE = Source(__file__, "cophenetic.cu")
 _SUM = _SOURCE.kernel("sum_cophenetic", LOOP_VARIANTS)
 _N_STATES = _SOURCE.constant("N_STATES")
-# Between progress calls, each multiprocessor gets this many tiles of rows.
-_TILES_PER_MULTIPROCESSOR = 16
 
 
 def cophenetic_sums(points: DeviceRows, core: Core, links: LeafLinks, progress: Progress) -> Array:
@@ -21,17 +20,16 @@ def cophenetic_sums(points: DeviceRows, core: Core, links: LeafLinks, progress: 
     gpu, panels = points.gpu, Panels(points, core)
     tree = (gpu.upload(links.numbers.astype(np.int32)), gpu.upload(links.heights), links.origin, links.scale)
     sums = np.empty((N_COPHENETIC_SUMS, points.n_rows))
-    band_rows = TILE * _TILES_PER_MULTIPROCESSOR * gpu.hardware.n_multiprocessors
-    for left in points.chunks(TILE, scratch_per_row=panels.bytes_per_row + 8 * _N_STATES, max_rows=band_rows):
-        progress("cophenetic correlation", 1 - (1 - left.start / points.n_rows) ** 2)
-        left_panel, state = panels.pack(left), gpu.zeros((_N_STATES, len(left.rows)), np.float64)
-        for right in points.chunks(TILE, scratch_per_row=panels.bytes_per_row, start=left.start):
+    for left, left_panel in left_bands(points, panels, scratch_per_row=8 * _N_STATES):
+        state = gpu.zeros((_N_STATES, len(left.rows)), np.float64)
+        for right, right_panel in right_parts(points, panels, left_panel, start=left.start):
+            progress("cophenetic correlation", share_done(points.n_rows, left, right, triangle=True))
             gpu.launch(
                 _SUM[panels.variant],
                 len(left_panel),
                 panels.threads,
                 *(left_panel, len(left.rows), left.start),
-                *(panels.pack(right), len(right.rows), right.start),
+                *(right_panel, len(right.rows), right.start),
                 *(points.n_features, panels.core, *tree, state),
             )
         sums[:, left.start : left.stop] = gpu.download(state[:N_COPHENETIC_SUMS])

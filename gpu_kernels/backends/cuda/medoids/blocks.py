@@ -10,8 +10,6 @@ from gpu_kernels.common import Array
 DISTANCE_DTYPES = (np.float32, np.float64)
 # Small enough for a prompt cancel, large enough to fill the device.
 MAX_BLOCK_BYTES = 1 << 30
-# The tile loop's grid has at most 65,535 tiles of left rows.
-MAX_LEFT_ROWS = 1 << 21
 
 
 def pack_chosen(points: DeviceRows, route: DirectRoute, chosen: Array) -> tuple[Chunk, DeviceArray]:

@@ -26,6 +26,7 @@ def two_nearest(points: DeviceRows, route: DirectRoute, medoids: Array, progress
     for chunk in points.chunks(
         TILE, scratch_per_row=bytes_per_row, max_rows=MAX_BLOCK_BYTES // bytes_per_row
     ):
+        gpu.synchronize()  # Otherwise the reports would run ahead of the work.
         progress("assign", chunk.start / points.n_rows)
         n_rows, band = len(chunk.rows), slice(chunk.start, chunk.stop)
         block = gpu.empty(k * n_rows, route.dtype)

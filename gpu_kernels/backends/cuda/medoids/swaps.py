@@ -6,16 +6,11 @@ import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
 from gpu_kernels.backends.cuda.distances.direct import DirectRoute
-from gpu_kernels.backends.cuda.distances.output import Layout
+from gpu_kernels.backends.cuda.distances.output import MAX_LEFT_ROWS, Layout
 from gpu_kernels.backends.cuda.distances.panels import TILE
 from gpu_kernels.backends.cuda.gpu import Gpu
 from gpu_kernels.backends.cuda.kernel import Source
-from gpu_kernels.backends.cuda.medoids.blocks import (
-    DISTANCE_DTYPES,
-    MAX_BLOCK_BYTES,
-    MAX_LEFT_ROWS,
-    pack_chosen,
-)
+from gpu_kernels.backends.cuda.medoids.blocks import DISTANCE_DTYPES, MAX_BLOCK_BYTES, pack_chosen
 from gpu_kernels.backends.cuda.rows import DeviceRows
 from gpu_kernels.backends.interface.medoids import Nearest, Swaps
 from gpu_kernels.common import Array, Progress

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray
+from gpu_kernels.backends.cuda.distances.pacing import left_bands, part_rows
 from gpu_kernels.backends.cuda.distances.panels import TILE, Panels
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
@@ -14,9 +15,6 @@ _SOURCE = Source(__file__, "kernel_values.cu")
 _PRODUCTS = _SOURCE.constant("PRODUCTS")
 _STORE = _SOURCE.kernel("store_kernel_values", [Fold.SQUARES, _PRODUCTS])
 _ADD = _SOURCE.kernel("add_weighted_values", [Fold.SQUARES, _PRODUCTS])
-# Multiply-adds between progress calls: a fraction of a second on a consumer card.
-_WORK_PER_REPORT = 1 << 36
-_EXP_COST = 20
 
 
 class CudaSvm:
@@ -33,14 +31,14 @@ class CudaSvm:
     def weighted_sums(self, kernel: SvmKernel, vectors: Array, weights: Array, progress: Progress) -> Array:
         points, gpu, n_sums = self._points, self._gpu, weights.shape[1]
         row_bytes = self._panels.bytes_per_row + 8 * n_sums
-        work_per_row = len(vectors) * (points.n_features + n_sums + _EXP_COST)
-        max_rows = max(_WORK_PER_REPORT // work_per_row, TILE * gpu.hardware.n_multiprocessors)
         result = np.empty((points.n_rows, n_sums))
-        for chunk in points.chunks(TILE, scratch_per_row=row_bytes, max_rows=max_rows):
-            panel, sums = self._panels.pack(chunk), gpu.zeros((n_sums, len(chunk.rows)), np.float64)
+        for chunk, panel in left_bands(points, self._panels, scratch_per_row=8 * n_sums):
+            sums = gpu.zeros((n_sums, len(chunk.rows)), np.float64)
             # A vector is on the device twice: as uploaded, and packed.
-            height = max(gpu.scratch_budget() // (2 * row_bytes * TILE), 1) * TILE
+            affordable = max(gpu.scratch_budget() // (2 * row_bytes * TILE), 1) * TILE
+            height = min(affordable, part_rows(self._panels, panel))
             for start in range(0, len(vectors), height):
+                gpu.synchronize()  # Otherwise the reports would run ahead of the work.
                 done = chunk.start + len(chunk.rows) * start / len(vectors)
                 progress("kernel", done / points.n_rows)
                 band = vectors[start : start + height]
