@@ -5,12 +5,39 @@ from typing import Annotated, Any, get_args
 from pydantic import Field, TypeAdapter
 
 from service.analyses.base import JobSpec
+from service.analyses.clusterdata import ClusterdataSpec
+from service.analyses.cut import CutSpec
+from service.analyses.dbscan import DbscanSpec
+from service.analyses.diana import DianaSpec
 from service.analyses.distances import DistancesSpec
+from service.analyses.evaluate import EvaluateSpec
 from service.analyses.gmm import GmmSpec
+from service.analyses.hdbscan import HdbscanSpec
+from service.analyses.hierarchical import HierarchicalSpec
 from service.analyses.kmeans import KMeansSpec
+from service.analyses.kmedoids import KMedoidsSpec
+from service.analyses.knn import KnnSpec
+from service.analyses.lvq import LvqSpec
 from service.analyses.predict import PredictSpec
+from service.analyses.svm import SvmSpec
 
-AnySpec = KMeansSpec | GmmSpec | DistancesSpec | PredictSpec
+AnySpec = (
+    KMeansSpec
+    | GmmSpec
+    | KMedoidsSpec
+    | DbscanSpec
+    | HdbscanSpec
+    | HierarchicalSpec
+    | DianaSpec
+    | ClusterdataSpec
+    | LvqSpec
+    | KnnSpec
+    | SvmSpec
+    | DistancesSpec
+    | EvaluateSpec
+    | PredictSpec
+    | CutSpec
+)
 
 Spec = Annotated[AnySpec, Field(discriminator="algorithm")]
 SPECS: dict[str, type[JobSpec]] = {

@@ -1,60 +1,23 @@
 """What an algorithm gives the service: a spec with its checks, its cost and its call into `gpu_kernels`."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+import numpy as np
+from pydantic import Field, ValidationError, model_validator
 
-from gpu_kernels import Matrix, Metric, Progress
+from gpu_kernels import InputError, Matrix, Metric, Progress
 from gpu_kernels.common import Array
-from gpu_kernels.metrics import MIN_MINKOWSKI_P, MetricName
-from service import npy
+from service.analyses.sources import Parent, References, Sources
 from service.datasets.stored import StoredDataset
-from service.preparation.pipeline import Prepared
-from service.preparation.recipe import Recipe, Statistics, StrictSpec
-from service.preparation.selection import Selection
+from service.preparation import matching, rules
+from service.preparation.inheritance import inherited_fields, inherited_statistics
+from service.preparation.pipeline import Prepared, prepare
+from service.preparation.recipe import ClusterSpec, Id, Recipe, Statistics, StrictSpec
+from service.preparation.selection import Selection, select, select_centers
 from service.problems import Note
-
-Id = Annotated[str, Field(min_length=1, max_length=100)]
-MetricSpelling = Literal[MetricName, "manhattan", "chebyshev"]
-
-
-def respelled(**spellings: str) -> BeforeValidator:
-    """Store each metric under one name."""
-    spellings |= {"manhattan": "cityblock", "chebyshev": "chebychev"}
-    return BeforeValidator(lambda name: spellings.get(name, name) if isinstance(name, str) else name)
-
-
-class References(NamedTuple):
-    """The ids that a spec names. Each is checked against the caller's own records."""
-
-    dataset: str | None
-    against: str | None = None
-    job: str | None = None
-
-
-@dataclass(frozen=True)
-class Parent:
-    """A job that succeeded, for another to build on."""
-
-    id: str
-    spec: "JobSpec"
-    model: dict[str, Any]
-    folder: Path
-
-    def array(self, name: str) -> Array:
-        return npy.mapped(self.folder / f"{name}.npy").copy()
-
-
-@dataclass(frozen=True)
-class Sources:
-    """What the `References` stand for."""
-
-    dataset: StoredDataset
-    against: StoredDataset | None = None
-    parent: Parent | None = None
 
 
 @dataclass(frozen=True)
@@ -82,8 +45,13 @@ class Run:
     sources: Sources
     prepared: Prepared
     data: Matrix  # the prepared rows, on this worker's device
+    metric: Metric
     folder: Path  # for an array too large for memory, as NAME.npy
     progress: Progress
+
+    @property
+    def selection(self) -> Selection:
+        return self.prepared.selection
 
 
 @dataclass
@@ -91,46 +59,84 @@ class Outcome:
     result: dict[str, Any] = field(default_factory=dict)
     arrays: dict[str, Array] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
-    model: dict[str, Any] = field(default_factory=dict)  # JSON that `predict` needs and users do not
+    # What later jobs need and users do not. A model must not lean on its dataset, which may be deleted.
+    model: dict[str, Any] = field(default_factory=dict)
+    model_arrays: dict[str, Array] = field(default_factory=dict)
 
 
 class _Target(StrictSpec):
     """A base of its own, so that these two come first wherever the fields are listed."""
 
     algorithm: str
-    dataset: Id = Field(description="The id of an uploaded dataset.")
+    dataset: Id | None = Field(None, description="Required, unless it comes from a job that this one names.")
 
 
 class JobSpec(Recipe, _Target):
     """The fields of every job. The methods are called in the order in which they stand here."""
 
-    metric: Annotated[MetricSpelling, respelled()] = "euclidean"
-    p: float = Field(2.0, ge=MIN_MINKOWSKI_P, description="The exponent of `minkowski`.")
+    needs_coordinates: ClassVar[bool] = False  # whether distances alone are not enough
+    places_new_rows: ClassVar[bool] = False  # whether its columns stand for its parent's, one by one
+
     seed: int = Field(0, ge=0, lt=2**63)
     device: Literal["auto", "cpu", "gpu"] = Field("auto", description="`auto` chooses by the job's size.")
-    scores: bool = Field(True, description="Add the silhouette to a job that has labels.")
+    scores: bool = Field(True, description="Add the silhouette, and for a tree the cophenetic correlation.")
 
     @model_validator(mode="after")
-    def _p_needs_minkowski(self) -> Self:
-        if self.p != 2 and self.metric != "minkowski":
-            raise ValueError(f"`p` applies to metric minkowski, not to {self.metric}")
+    def _names_its_data(self) -> Self:
+        if not any(self.references()._replace(against=None)):
+            raise ValueError("`dataset` is required, unless the request names a job")
+        if self.centers_of and self.rows is not None and self.algorithm != "cut":
+            raise ValueError("`centers_of` takes every centre of its job, so leave out `rows`")
         return self
 
     @property
-    def distance(self) -> Metric:
-        assert self.metric != "manhattan" and self.metric != "chebyshev"  # noqa: PT018
-        return Metric(self.metric, self.p)
+    def score_metric(self) -> str | None:
+        """The metric that scores this job's clusters, and that later jobs inherit."""
+        return self.metric
 
     def references(self) -> References:
-        return References(self.dataset)
+        split = self.rows.job if isinstance(self.rows, ClusterSpec) else None
+        return References(self.dataset, split=split, merged=self.centers_of)
 
     def inherit(self, sources: Sources) -> Self:
-        """Fill in what the preparation takes from the sources."""
-        return self.model_copy(update={"columns": self.columns or sources.dataset.feature_names or None})
+        """Fill in what the preparation takes from the dataset, and from a job that this one names."""
+        dataset, spec = sources.dataset, self
+        if self.needs_coordinates and dataset.kind == "distances":
+            raise InputError(
+                "needs_coordinates",
+                f"{self.algorithm} needs the rows' values, and this dataset holds only their distances. "
+                "Use kmedoids, dbscan, hdbscan, hierarchical or diana.",
+            )
+        if (parent := sources.ancestor) and parent.spec.columns and dataset.kind == "table":
+            spec = self._with_steps_of(parent, dataset)
+        spec = spec.model_copy(update=rules.defaults_for(dataset, spec) | {"dataset": dataset.id})
+        rules.require_sense(spec)
+        return spec
 
     def known_statistics(self, sources: Sources) -> Statistics:
         """The statistics to prepare the rows with, where they are not to be measured."""
-        return {}
+        if not (parent := sources.ancestor) or not parent.spec.columns or not self.columns:
+            return {}
+        names = self._names_for_columns_of(parent, sources.dataset)
+        return inherited_statistics(self, parent.spec, parent.model["statistics"], names)
+
+    def select(self, sources: Sources) -> Selection:
+        dataset, known = sources.dataset, self.known_statistics(sources)
+        if sources.merged:
+            return select_centers(dataset, self, sources.merged.centers_for(self))
+        if not isinstance(self.rows, ClusterSpec):
+            rows = None if self.rows is None else np.unique(self.rows)
+            if rows is not None and len(rows) < len(self.rows or ()):
+                raise InputError("invalid_rows", "`rows` names a row twice.")
+            return select(dataset, self, rows, known)
+        assert sources.split is not None
+        members = sources.split.members_for(self, dataset, self.rows.cluster)
+        if sources.split.spec.transpose:
+            return replace(select(dataset, self, sources.split.table_rows(), known), rows=members)
+        return select(dataset, self, members, known)
+
+    def prepare(self, selection: Selection, sources: Sources, progress: Progress) -> Prepared:
+        return prepare(selection, self, self.known_statistics(sources), progress)
 
     def complete(self, selection: Selection, sources: Sources) -> Self:
         """Fill in the defaults that depend on the data, and refuse whatever can be known to fail."""
@@ -145,16 +151,55 @@ class JobSpec(Recipe, _Target):
     @abstractmethod
     def run(self, run: Run) -> Outcome: ...
 
+    def _with_steps_of(self, parent: Parent, dataset: StoredDataset) -> Self:
+        fitted, spec = parent.spec, self
+        if dataset.id == fitted.dataset and not self.places_new_rows and self.class_column is None:
+            spec = self.model_copy(update={"class_column": fitted.class_column})
+        columns = spec._columns_from(parent, dataset)
+        spec = spec.model_copy(update={"columns": columns})
+        names = spec._names_for_columns_of(parent, dataset)
+        fields = inherited_fields(spec, fitted, fitted.score_metric, names)
+        for name in names.values():  # What was a number for the parent must not turn nominal here.
+            if name in dataset.by_name and dataset.by_name[name]["type"] != "interval":
+                fields["types"].setdefault(name, "interval")
+        try:
+            return self.model_validate({name: getattr(spec, name) for name in spec.model_fields_set} | fields)
+        except ValidationError:
+            message = f"Job {parent.id} hands on the metric {fields.get('metric')}, which {self.algorithm}"
+            raise InputError("unsupported_metric", f"{message} cannot use. State a `metric`.") from None
+
+    def _columns_from(self, parent: Parent, dataset: StoredDataset) -> list[str]:
+        theirs = parent.spec.columns or []
+        if self.columns:
+            return theirs if self.places_new_rows and set(self.columns) == set(theirs) else self.columns
+        if dataset.id != parent.spec.dataset:
+            return matching.match_columns(theirs, parent.model["headerless_width"], dataset)
+        return [name for name in theirs if name not in self.reserved_columns] or theirs
+
+    def _names_for_columns_of(self, parent: Parent, dataset: StoredDataset) -> dict[str, str]:
+        theirs, own = parent.spec.columns or [], self.columns or []
+        if self.places_new_rows:
+            matching.require_width(own, theirs)
+            return dict(zip(theirs, own, strict=True))
+        return {name: name for name in set(theirs) & set(own)}
+
 
 class ModelSpec(JobSpec):
     """An algorithm whose fit can place new rows."""
 
+    has_probabilities: ClassVar[bool] = False
+
     @abstractmethod
-    def predict_cost(self, selection: Selection, *, probabilities: bool) -> Cost:
-        """Also refuses what this model cannot predict."""
+    def predict_cost(self, fitted: Parent, selection: Selection, *, probabilities: bool) -> Cost: ...
 
     @abstractmethod
     def predict(self, fitted: Parent, run: Run, *, probabilities: bool) -> Outcome: ...
 
-    @abstractmethod
-    def score_metric(self) -> Metric: ...
+    def compared_rows(self, fitted: Parent) -> Array | None:
+        """The prepared rows that `predict` measures new ones against, if it takes any metric."""
+        return None
+
+
+def pairs_work(n_rows: int, selection: Selection) -> int:
+    """Of measuring the selection's rows against this many others."""
+    return n_rows * selection.n_rows * (selection.n_columns + 4)

@@ -1,15 +1,19 @@
 import math
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
-from gpu_kernels import distances, distances_layout
+from gpu_kernels import InputError, distances, distances_layout
 from service import npy
-from service.analyses.base import Cost, Id, JobSpec, Outcome, References, Run, Sources
+from service.analyses.base import Cost, JobSpec, Outcome, Run
 from service.analyses.labels import notes_on_dominance
+from service.analyses.sources import References, Sources
+from service.datasets.stored import StoredDataset
 from service.preparation import matching
 from service.preparation.pipeline import preparation_bytes, prepare
+from service.preparation.recipe import Id, Recipe
 from service.preparation.selection import Selection, select
 from service.problems import Note
 
@@ -23,14 +27,16 @@ class DistancesSpec(JobSpec):
     )
 
     def references(self) -> References:
-        return References(self.dataset, against=self.against)
+        return super().references()._replace(against=self.against)
 
     def cost(self, selection: Selection, sources: Sources) -> Cost:
-        other = self._select_against(selection, sources)
+        memory, other = 3 * 8 * selection.n_cells, None
+        if sources.against:
+            # Only its size is wanted, and under minkovdm the first dataset decides its width.
+            recipe = self._recipe_for(sources.against, selection).model_copy(update={"metric": "hamming"})
+            other = replace(select(sources.against, recipe, None, {}), n_columns=selection.n_columns)
+            memory += 3 * 8 * other.n_cells + preparation_bytes(other, self)
         shape, dtype = self._layout(selection, other)
-        memory = 3 * 8 * selection.n_cells
-        if other:
-            memory += 3 * 8 * other.n_cells + preparation_bytes(other, self, self.distance.embedding)
         n_pairs = math.prod(shape)
         return Cost(memory, disk=n_pairs * dtype.itemsize, work=n_pairs * (selection.n_columns + 20), steps=1)
 
@@ -38,25 +44,32 @@ class DistancesSpec(JobSpec):
         return "Choose fewer `rows`, or measure a part at a time with `against`."
 
     def run(self, run: Run) -> Outcome:
-        selection, against = run.prepared.selection, None
+        selection, other, against = run.selection, None, None
         outcome = Outcome(notes=notes_on_dominance(self, run))
-        if other := self._select_against(selection, run.sources):
-            prepared = prepare(other, self, self.distance.embedding, run.prepared.statistics, run.progress)
+        if second := run.sources.against:
+            recipe, known = self._recipe_for(second, selection), run.prepared.statistics
+            prepared = prepare(
+                select(second, recipe, None, known), recipe, known, run.progress, run.data.rows
+            )
             other, against = prepared.selection, prepared.values
             outcome.arrays["against_rows"] = other.row_numbers()
             for note in matching.notes_on_match(selection.columns, other.columns) + other.notes:
                 outcome.notes.append(Note(code=note["code"], message=f"In `against`: {note['message']}"))
         out = npy.allocate(run.folder / "distances.npy", *self._layout(selection, other))
-        distances(run.data, self.distance, against=against, out=out, progress=run.progress)
+        distances(run.data, run.metric, against=against, out=out, progress=run.progress)
         outcome.arrays["distances"] = out
         return outcome
 
-    def _select_against(self, first: Selection, sources: Sources) -> Selection | None:
-        if sources.against is None:
-            return None
-        width = matching.headerless_width(first.dataset)
-        columns = matching.match_columns(first.columns, width, sources.against)
-        return select(sources.against, self.model_copy(update={"rows": None, "columns": columns}))
+    def _recipe_for(self, second: StoredDataset, first: Selection) -> Recipe:
+        if self.transpose or "distances" in (first.dataset.kind, second.kind):
+            message = (
+                "`against` measures the rows of two tables. It takes no `transpose` and no given matrix."
+            )
+            raise InputError("invalid_against", message)
+        columns = matching.match_columns(first.columns, matching.headerless_width(first.dataset), second)
+        types = {new: self.type_of(old) for old, new in zip(first.columns, columns, strict=True)}
+        weights = self.weights and self.column_weights()
+        return self.model_copy(update={"columns": columns, "types": types, "weights": weights})
 
     def _layout(
         self, first: Selection, other: Selection | None

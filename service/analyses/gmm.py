@@ -1,18 +1,20 @@
 import math
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
 
-from gpu_kernels import GmmModel, GmmOptions, GmmStart, Metric, gmm, predict_gmm
+from gpu_kernels import GmmModel, GmmOptions, GmmStart, gmm, predict_gmm
 from gpu_kernels.algorithms.covariances import CovarianceType, covariance_shape, is_diagonal
 from gpu_kernels.algorithms.gmm import checked_start
 from gpu_kernels.algorithms.starts import StartMethod, default_n_init
 from gpu_kernels.common import Array
 from service.analyses import labels
-from service.analyses.base import Cost, ModelSpec, Outcome, Parent, Run, Sources, respelled
+from service.analyses.base import Cost, ModelSpec, Outcome, Run
 from service.analyses.kmeans import lloyd_cost
+from service.analyses.sources import Parent, Sources
 from service.analyses.starts import Count, MaxUpdates, Restarts, StartSpec, as_array
+from service.preparation.recipe import OnlyEuclidean
 from service.preparation.selection import Selection
 from service.problems import Note, listed
 
@@ -36,9 +38,12 @@ class GmmStartSpec(StartSpec):
 class GmmSpec(ModelSpec):
     """Fit a mixture of k Gaussians by expectation-maximisation, and label each row by its likeliest."""
 
+    needs_coordinates = True
+    has_probabilities = True
+
     algorithm: Literal["gmm"]
     k: Count = Field(description="The number of components.")
-    metric: Annotated[Literal["euclidean", "sqeuclidean"], respelled(sqeuclidean="euclidean")] = "euclidean"
+    metric: OnlyEuclidean = "euclidean"
     covariance: CovarianceType = "full"
     init: Literal["kmeans", StartMethod] | GmmStartSpec = "kmeans"
     n_init: Restarts = None
@@ -94,10 +99,10 @@ class GmmSpec(ModelSpec):
                 "other, so the regularization sets its width and inflates the likelihood."
             )
             outcome.notes.append(Note(code="collapsed_component", message=message))
-        labels.add_silhouette(outcome, self, run, self.score_metric())
+        labels.add_silhouette(outcome, self, run)
         return outcome
 
-    def predict_cost(self, selection: Selection, *, probabilities: bool) -> Cost:
+    def predict_cost(self, fitted: Parent, selection: Selection, *, probabilities: bool) -> Cost:
         return self._em_cost(selection, 1, probabilities=probabilities)
 
     def predict(self, fitted: Parent, run: Run, *, probabilities: bool) -> Outcome:
@@ -105,13 +110,10 @@ class GmmSpec(ModelSpec):
         posteriors = predict_gmm(run.data, model, probabilities=probabilities)
         return self._labelled(run, posteriors.labels, posteriors.probabilities)
 
-    def score_metric(self) -> Metric:
-        return Metric()
-
     def _labelled(self, run: Run, found: Array, probabilities: Array | None) -> Outcome:
         outcome = labels.labelled(run, found, np.bincount(found, minlength=self.k))
         if probabilities is not None:
-            outcome.arrays["probabilities"] = run.prepared.selection.spread(probabilities, np.nan)
+            outcome.arrays["probabilities"] = run.selection.spread(probabilities, np.nan)
         return outcome
 
     def _em_cost(self, selection: Selection, passes: int, *, probabilities: bool) -> Cost:
@@ -120,6 +122,6 @@ class GmmSpec(ModelSpec):
             width = selection.n_columns
             cost += Cost(memory=30 * 8 * self.k * width**2, work=cost.work * width)
         if probabilities:
-            size = 8 * self.k * selection.dataset.n_rows
+            size = 8 * self.k * selection.n_entries
             cost += Cost(memory=size if selection.rows is None else 2 * size, disk=size)
         return cost

@@ -1,20 +1,25 @@
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from gpu_kernels import InputError, KMeansModel, KMeansOptions, Metric, kmeans, predict_kmeans
+from gpu_kernels import InputError, KMeansModel, KMeansOptions, kmeans, predict_kmeans
 from gpu_kernels.algorithms.kmeans import KMeansMetric
 from gpu_kernels.algorithms.starts import StartMethod, default_n_init
 from gpu_kernels.embeddings import Embedding, undefined_rows
 from service.analyses import labels
-from service.analyses.base import Cost, ModelSpec, Outcome, Parent, Run, Sources, respelled
+from service.analyses.base import Cost, ModelSpec, Outcome, Run
+from service.analyses.sources import Parent, Sources
 from service.analyses.starts import Count, MaxUpdates, Restarts, StartSpec
+from service.preparation.recipe import MetricSpelling, respelled
 from service.preparation.selection import Selection
+from service.problems import listed
 
 
 class KMeansSpec(ModelSpec):
     """Split the rows into k clusters, each around a centre (Lloyd's algorithm)."""
+
+    needs_coordinates = True
 
     algorithm: Literal["kmeans"]
     k: Count = Field(description="The number of clusters.")
@@ -26,7 +31,27 @@ class KMeansSpec(ModelSpec):
     max_iter: MaxUpdates = 300
     tol: float = Field(1e-4, ge=0, description="On the centres' shift; 0 runs until no label changes.")
 
+    @field_validator("metric", mode="before")
+    @classmethod
+    def _has_a_centre(cls, metric: object) -> object:
+        if metric in get_args(MetricSpelling) and metric not in (
+            *get_args(KMeansMetric),
+            "euclidean",
+            "manhattan",
+        ):
+            raise ValueError(f"k-means takes {listed(get_args(KMeansMetric))}. For {metric}, use kmedoids")
+        return metric
+
+    @property
+    def score_metric(self) -> str:
+        return "euclidean" if self.metric == "sqeuclidean" else self.metric
+
     def complete(self, selection: Selection, sources: Sources) -> Self:
+        if nominal := [name for name in selection.columns if self.kind_of(name) == "nominal"]:
+            message = (
+                f"Column {listed(nominal)} is nominal, so it has no centre. Make it binary, or use kmedoids."
+            )
+            raise InputError("not_numeric", message)
         labels.require_clusterable(self.k, selection)
         if isinstance(self.init, str):
             n_init = self.n_init or default_n_init(selection.n_rows, given_start=False)
@@ -54,21 +79,16 @@ class KMeansSpec(ModelSpec):
         outcome.model["tie_order"] = fit.model.tie_order.tolist()
         outcome.notes += labels.notes_on_convergence(fit.converged, self.max_iter)
         outcome.notes += labels.notes_on_dominance(self, run)
-        labels.add_silhouette(outcome, self, run, self.score_metric())
+        labels.add_silhouette(outcome, self, run)
         return outcome
 
-    def predict_cost(self, selection: Selection, *, probabilities: bool) -> Cost:
-        if probabilities:
-            raise InputError("no_probabilities", "k-means gives no probabilities. Fit a `gmm` for those.")
+    def predict_cost(self, fitted: Parent, selection: Selection, *, probabilities: bool) -> Cost:
         return lloyd_cost(selection, self.k, 1, self.distance.embedding)
 
     def predict(self, fitted: Parent, run: Run, *, probabilities: bool) -> Outcome:
         model = KMeansModel(self._metric, fitted.array("centers"), np.array(fitted.model["tie_order"]))
         found = predict_kmeans(run.data, model)
         return labels.labelled(run, found, np.bincount(found, minlength=self.k))
-
-    def score_metric(self) -> Metric:
-        return Metric() if self.metric == "sqeuclidean" else self.distance
 
     @property
     def _metric(self) -> KMeansMetric:

@@ -3,24 +3,47 @@
 import numpy as np
 
 from gpu_kernels import InputError, Metric, silhouette_score
+from gpu_kernels.algorithms.numbering import NOISE
 from gpu_kernels.algorithms.silhouette import SAMPLE_ROWS
 from gpu_kernels.common import Array
 from gpu_kernels.embeddings import Embedding
 from service.analyses.base import Cost, JobSpec, Outcome, Run
+from service.preparation.pipeline import LEVEL_METRICS
 from service.preparation.selection import LEFT_OUT, Selection
-from service.problems import Note, problem_from, quoted
+from service.problems import Note, counted, problem_from, quoted
 
 _DOMINANT_SHARE = 0.9
 _DOMINANCE_SAMPLE_ROWS = 2000
 
 
 def labelled(run: Run, labels: Array, sizes: Array) -> Outcome:
-    result = {"n_clusters": len(sizes), "sizes": sizes.tolist()}
-    return Outcome(result, {"labels": run.prepared.selection.spread(labels, LEFT_OUT)})
+    """`labels` and `sizes` count the rows that the algorithm saw."""
+    arrays = {"labels": run.selection.spread(labels, LEFT_OUT)}
+    if run.selection.unit == "centre":
+        arrays["center_labels"] = run.selection.over_units(labels, LEFT_OUT)
+        sizes = np.bincount(arrays["labels"][arrays["labels"] >= 0], minlength=len(sizes))
+    return Outcome({"n_clusters": len(sizes), "sizes": sizes.tolist()}, arrays)
+
+
+def labelled_by_size(run: Run, labels: Array, sizes: Array) -> Outcome:
+    """For clusters whose numbers index nothing else: with `centers_of`, their rows then set the order."""
+    if run.selection.unit != "centre":
+        return labelled(run, labels, sizes)
+    order = np.argsort(-np.array(labelled(run, labels, sizes).result["sizes"], np.int64), kind="stable")
+    return labelled(run, np.append(np.argsort(order), NOISE).astype(np.int32)[labels], sizes)
+
+
+def add_noise(outcome: Outcome) -> None:
+    outcome.result["noise"] = int(np.count_nonzero(outcome.arrays["labels"] == NOISE))
+
+
+def labels_seen(outcome: Outcome, run: Run) -> Array:
+    """The final label of each row that the algorithm saw."""
+    return run.selection.gather(outcome.arrays.get("center_labels", outcome.arrays["labels"]))
 
 
 def labels_cost(spec: JobSpec, selection: Selection) -> Cost:
-    cost = Cost(memory=4 * selection.dataset.n_rows, disk=4 * selection.dataset.n_rows)
+    cost = Cost(memory=4 * selection.n_entries, disk=4 * selection.n_entries)
     if not spec.scores:
         return cost
     sample_cells = min(selection.n_rows, SAMPLE_ROWS) * selection.n_columns
@@ -30,31 +53,43 @@ def labels_cost(spec: JobSpec, selection: Selection) -> Cost:
     )
 
 
-def add_silhouette(outcome: Outcome, spec: JobSpec, run: Run, metric: Metric) -> None:
+def add_silhouette(outcome: Outcome, spec: JobSpec, run: Run) -> None:
     """A score that fails never loses the labels."""
     if not spec.scores:
         return
-    rows, labels = run.prepared.selection.rows, outcome.arrays["labels"]
-    labels = labels if rows is None else labels[rows]
+    labels = labels_seen(outcome, run)
+    metric = run.metric if spec.score_metric == spec.metric else Metric()
     try:
         score = silhouette_score(run.data, labels, metric, seed=spec.seed, progress=run.progress)
     except Exception as error:  # A cancellation is no `Exception`, and passes.
-        outcome.result["silhouette"] = None
-        message = f"There is no silhouette. {problem_from(error)['detail']}"
-        outcome.notes.append(Note(code="no_silhouette", message=message))
+        add_no_score(outcome, "silhouette", problem_from(error)["detail"])
         return
     outcome.result["silhouette"] = score.value
-    if score.n_rows < len(labels):
-        message = f"The silhouette is estimated from a sample of {score.n_rows:,} of {len(labels):,} rows."
+    outcome.notes += notes_on_noise(labels, "The silhouette leaves")
+    if score.n_rows < (n_labelled := np.count_nonzero(labels >= 0)):
+        message = f"The silhouette is estimated from a sample of {score.n_rows:,} of {n_labelled:,} rows."
         outcome.notes.append(Note(code="sampled_silhouette", message=message))
+
+
+def add_no_score(outcome: Outcome, name: str, reason: str) -> None:
+    outcome.result[name] = None
+    outcome.notes.append(Note(code=f"no_{name}", message=f"There is no {name}. {reason}"))
+
+
+def notes_on_noise(labels: Array, subject: str) -> list[Note]:
+    if not (n_noise := int(np.count_nonzero(labels == NOISE))):
+        return []
+    share = n_noise / np.count_nonzero(labels >= NOISE)
+    message = f"{subject} out the noise: {counted(n_noise, 'row')}, or {share:.1%} of those used."
+    return [Note(code="noise_left_out", message=message)]
 
 
 def require_clusterable(k: int, selection: Selection) -> None:
     if k > selection.n_rows:
-        left_out = selection.dataset.n_rows - selection.n_rows
+        left_out = selection.n_units - selection.n_rows
         raise InputError(
             "invalid_k",
-            f"k is {k}, but the job has only {selection.n_rows} rows"
+            f"k is {k}, but the job has only {counted(selection.n_rows, selection.unit)}"
             + (f" ({left_out} more are left out)" if left_out else "")
             + ". Ask for fewer clusters.",
         )
@@ -67,9 +102,9 @@ def notes_on_convergence(converged: bool, max_iter: int) -> list[Note]:
 
 def notes_on_dominance(spec: JobSpec, run: Run) -> list[Note]:
     """Warn when one unscaled column all but decides the distances."""
-    values, metric = run.prepared.values, spec.distance
-    ignores_scale = metric.embedding is not Embedding.NONE or metric.name in ("hamming", "jaccard")
-    if ignores_scale or spec.standardize != "none" or values.shape[1] < 2:
+    values = run.prepared.values
+    ignores_scale = run.metric.embedding is not Embedding.NONE or spec.metric in LEVEL_METRICS
+    if ignores_scale or spec.standardize != "none" or spec.transpose or values.shape[1] < 2:
         return []
     with np.errstate(all="ignore"):
         variances = values[:: -(-len(values) // _DOMINANCE_SAMPLE_ROWS)].var(axis=0, dtype=np.float64)
@@ -77,7 +112,7 @@ def notes_on_dominance(spec: JobSpec, run: Run) -> list[Note]:
     if not share >= _DOMINANT_SHARE:
         return []
     message = (
-        f"Column {quoted(run.prepared.selection.columns[variances.argmax()])} holds {share:.0%} of the "
+        f"Column {quoted(run.selection.columns[variances.argmax()])} holds {share:.0%} of the "
         "variance, so it dominates the distances. If the columns have different units, set `standardize`."
     )
     return [Note(code="dominant_column", message=message)]

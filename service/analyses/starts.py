@@ -1,4 +1,4 @@
-"""The fields that k-means and mixtures share: the number of clusters, and where they start."""
+"""The fields that partitions share: the number of clusters, and where they start."""
 
 from typing import Annotated, Any, Self
 
@@ -18,12 +18,26 @@ Restarts = Annotated[
     Field(description="Runs to take the best of: 10 up to 10,000 rows, else 1; 1 from a given start."),
 ]
 MaxUpdates = Annotated[int, Field(ge=0, lt=2**31, description="The most updates in a run.")]
+Rows = Annotated[list[RowNumber | Name], Field(min_length=1, description="Row numbers or row names.")]
+
+
+class StartRowsSpec(StrictSpec):
+    """A start from given rows. The clusters are numbered in their order."""
+
+    rows: Rows
+
+    def positions(self, k: int, selection: Selection) -> Array:
+        if len(self.rows) != k:
+            raise InputError("invalid_init", f"k is {k}, but `init` names {len(self.rows)} rows.")
+        if len(np.unique(positions := selection.positions_of(self.rows))) < k:
+            raise InputError("invalid_init", "`init` names a row twice.")
+        return positions
 
 
 class StartSpec(StrictSpec):
     """A given start: `rows` or `centers`. The clusters are numbered in its order."""
 
-    rows: list[RowNumber | Name] | None = Field(None, min_length=1, description="Row numbers or row names.")
+    rows: Rows | None = None
     centers: list[list[float]] | None = Field(None, min_length=1, description="In the space being clustered.")
 
     @model_validator(mode="after")
@@ -36,10 +50,7 @@ class StartSpec(StrictSpec):
         """Return the centres. Start rows are not prepared yet, so zeros stand in for them."""
         if self.rows is None:
             return checked_centers(as_array(self.centers, "centers"), k, selection.n_columns)
-        if len(self.rows) != k:
-            raise InputError("invalid_init", f"k is {k}, but `init` names {len(self.rows)} rows.")
-        if len(np.unique(selection.positions_of(self.rows))) < k:
-            raise InputError("invalid_init", "`init` names a row twice.")
+        StartRowsSpec(rows=self.rows).positions(k, selection)
         return np.zeros((k, selection.n_columns))
 
     def centers_in(self, prepared: Prepared) -> Array:

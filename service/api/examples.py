@@ -9,14 +9,14 @@ JOB_ID = "JOB_ID"
 
 _TABLE = {
     "name": "six points",
-    "columns": ["name", "x", "y"],
+    "columns": ["name", "x", "y", "group"],
     "rows": [
-        ["a", 1.0, 1.2],
-        ["b", 1.4, 0.8],
-        ["c", 0.9, 0.7],
-        ["d", 5.1, 4.9],
-        ["e", 4.6, 5.3],
-        ["f", 5.4, 5.5],
+        ["a", 1.0, 1.2, "low"],
+        ["b", 1.4, 0.8, "low"],
+        ["c", 0.9, 0.7, "low"],
+        ["d", 5.1, 4.9, "high"],
+        ["e", 4.6, 5.3, "high"],
+        ["f", 5.4, 5.5, "high"],
     ],
 }
 _FILE = {"type": "string", "format": "binary"}
@@ -43,6 +43,11 @@ UPLOAD_BODY: dict[str, Any] = {
     },
 }
 
+
+def _job(summary: str, algorithm: str, **fields: Any) -> Example:
+    return {"summary": summary, "value": {"dataset": DATASET_ID, "algorithm": algorithm, **fields}}
+
+
 JOBS: dict[str, Example] = {
     "kmeans": {
         "summary": "k-means on z-scores",
@@ -62,6 +67,19 @@ JOBS: dict[str, Example] = {
             "probabilities": True,
         },
     },
+    "kmedoids": _job("k-medoids under Gower's dissimilarity", "kmedoids", k=2, metric="gower"),
+    "dbscan": _job("DBSCAN, with a suggested eps", "dbscan", min_samples=3),
+    "hdbscan": _job("HDBSCAN", "hdbscan", min_cluster_size=3),
+    "hierarchical": _job("A Ward tree, cut in two", "hierarchical", cut={"k": 2}),
+    "cut": _job("Cut a stored tree again", "cut", job=JOB_ID, cut={"k": 3}),
+    "diana": _job("A divisive tree, cut at a height", "diana", cut={"height": 2}),
+    "clusterdata": _job("MATLAB's clusterdata(X, 2)", "clusterdata", cutoff=2),
+    "lvq": _job("One prototype for each class", "lvq", class_column="group"),
+    "knn": _job("Three nearest neighbours", "knn", class_column="group", k=3),
+    "svm": _job("A linear SVM", "svm", class_column="group", kernel="linear"),
+    "evaluate": _job("Score a job against known classes", "evaluate", job=JOB_ID, class_column="group"),
+    "split": _job("Split one cluster further", "kmeans", k=2, rows={"job": JOB_ID, "cluster": 0}),
+    "merge": _job("A tree on a job's centres", "hierarchical", centers_of=JOB_ID),
     "distances": {
         "summary": "City-block distances",
         "value": {"dataset": DATASET_ID, "algorithm": "distances", "metric": "cityblock"},

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from sqlalchemy.orm import Session
 
 from gpu_kernels import InputError
+from gpu_kernels.common import no_progress
 from service.analyses import load_spec
-from service.analyses.base import Cost, JobSpec, Parent, Sources
+from service.analyses.base import Cost, JobSpec
+from service.analyses.sources import Parent, Sources
+from service.datasets.stored import StoredDataset
 from service.datasets.tables import DatasetRecord
 from service.jobs.schemas import Estimate
 from service.jobs.tables import JobRecord
-from service.preparation.pipeline import preparation_bytes, prepare
-from service.preparation.selection import Selection, select
+from service.preparation.pipeline import preparation_bytes
+from service.preparation.selection import Selection
 from service.problems import in_bytes
 from service.storage import DataDirectory
 from service.workers.devices import DeviceKind, faster_device
@@ -42,29 +45,39 @@ class Admitted:
 
 def find_sources(session: Session, owner_id: str, spec: JobSpec, directory: DataDirectory) -> Sources:
     """Look up every id in a spec, among the owner's records alone."""
-    dataset_id, against_id, job_id = spec.references()
-    parent = against = None
-    if job_id:
+
+    def find_job(job_id: str) -> Parent:
         job = JobRecord.require(session, owner_id, job_id)
         job.require_success()
-        parent = Parent(job.id, load_spec(job.spec), job.model or {}, directory.jobs / job.id)
-        dataset_id = dataset_id or parent.spec.dataset
-    if against_id:
-        against = DatasetRecord.require(session, owner_id, against_id).stored(directory)
-    assert dataset_id is not None
-    return Sources(DatasetRecord.require(session, owner_id, dataset_id).stored(directory), against, parent)
+        return Parent(job.id, load_spec(job.spec), job.model or {}, directory.jobs / job.id)
+
+    def find_dataset(dataset_id: str | None) -> StoredDataset:
+        assert dataset_id is not None
+        return DatasetRecord.require(session, owner_id, dataset_id).stored(directory)
+
+    ids = spec.references()
+    jobs = parent, merged, split = [
+        find_job(job) if job else None for job in (ids.job, ids.merged, ids.split)
+    ]
+    dataset = find_dataset(ids.dataset or next(job.spec.dataset for job in jobs if job))
+    return Sources(dataset, find_dataset(ids.against) if ids.against else None, parent, split, merged)
 
 
 def admit(spec: JobSpec, sources: Sources, capacity: Capacity) -> Admitted:
     """Reads files, so call it on a thread."""
     spec = spec.inherit(sources)
-    selection, embedding = select(sources.dataset, spec), spec.distance.embedding
-    if selection.n_cells <= _TRIAL_CELLS:
-        selection = prepare(selection, spec, embedding, spec.known_statistics(sources)).selection
+    selection = spec.select(sources)
+    if selection.n_cells <= _TRIAL_CELLS and sources.dataset.kind == "table":
+        selection = spec.prepare(selection, sources, no_progress).selection
+    if spec.metric == "mahalanobis" and selection.n_rows <= selection.n_columns and not spec.places_new_rows:
+        message = (
+            f"mahalanobis needs more rows than columns, not {selection.n_rows} by {selection.n_columns}."
+        )
+        raise InputError("singular_covariance", f"{message} Use seuclidean.")
     spec = spec.complete(selection, sources)
-    row_numbers = 8 * selection.n_rows
+    row_numbers = 12 * selection.n_entries
     cost = spec.cost(selection, sources) + Cost(
-        memory=preparation_bytes(selection, spec, embedding) + row_numbers, disk=row_numbers
+        memory=preparation_bytes(selection, spec) + row_numbers, disk=row_numbers
     )
 
     device = _choose_device(spec, cost, capacity)

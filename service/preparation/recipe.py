@@ -1,16 +1,34 @@
 """The fields of a job that say how its rows are prepared, and the statistics that doing so measures."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 from typing_extensions import TypedDict
 
+from gpu_kernels import Metric
+from gpu_kernels.metrics import MIN_MINKOWSKI_P, MetricName
+from gpu_kernels.mixed import ColumnKind, VdmEncoding
 from service.problems import quoted
 
+Id = Annotated[str, Field(min_length=1, max_length=100)]
 RowNumber = Annotated[int, Field(ge=0, lt=2**62)]
 Name = Annotated[str, Field(max_length=10_000)]
 Cofactor = Annotated[float, Field(gt=0)]
+Weight = Annotated[float, Field(ge=0)]
 Standardize = Literal["none", "zscore", "mean_abs_dev", "range"]
+MetricSpelling = Literal[MetricName, "gower", "minkovdm", "manhattan", "chebyshev"]
+
+# These treat each column according to its type.
+MIXED_METRICS = ("gower", "minkovdm")
+
+
+def respelled(**spellings: str) -> BeforeValidator:
+    """Store each metric under one name."""
+    spellings |= {"manhattan": "cityblock", "chebyshev": "chebychev"}
+    return BeforeValidator(lambda name: spellings.get(name, name) if isinstance(name, str) else name)
+
+
+OnlyEuclidean = Annotated[Literal["euclidean", "sqeuclidean"], respelled(sqeuclidean="euclidean")]
 
 
 class StrictSpec(BaseModel):
@@ -19,24 +37,53 @@ class StrictSpec(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
+class ClusterSpec(StrictSpec):
+    """The rows of one cluster of an earlier job."""
+
+    job: Id
+    cluster: int = Field(ge=-1, lt=2**31, description="-1 is the noise.")
+
+
+class OrdinalSpec(StrictSpec):
+    ordinal: list[Name | int | float] = Field(min_length=2, description="The levels, lowest first.")
+
+
 class ArcsinhSpec(StrictSpec):
     arcsinh: Cofactor | list[Cofactor] = Field(description="The cofactor, or one for each column.")
 
 
+ColumnType = Literal["interval", "ratio", "nominal", "binary", "asymmetric"] | OrdinalSpec
 Transform = Literal["none", "log", "log1p"] | ArcsinhSpec | None
 
 
 class Recipe(StrictSpec):
     """Applied in the order of its fields."""
 
-    rows: list[RowNumber] | None = Field(None, min_length=1, description="Row numbers; default: all.")
+    is_supervised: ClassVar[bool] = False  # whether it learns from `class_column`
+
+    rows: Annotated[list[RowNumber], Field(min_length=1)] | ClusterSpec | None = Field(
+        None, description="Row numbers, or one cluster of a job; default: all."
+    )
+    centers_of: Id | None = Field(None, description="A job whose centres are clustered in place of the rows.")
     columns: list[Name] | None = Field(None, min_length=1, description="Names; default: the features.")
-    missing: Literal["drop", "mean", "median", "error"] = Field(
-        "drop", description="Leave out rows with a missing cell, fill the cells in, or refuse."
+    class_column: Name | None = Field(None, description="The known classes. It is never a feature.")
+    types: dict[Name, ColumnType] | None = Field(None, description="By column; default: as read.")
+    missing: Literal["drop", "mean", "median", "error", "pairwise"] = Field(
+        "drop",
+        description="Leave out rows with a missing cell, fill the cells in, or refuse. "
+        "Under `gower` the default is `pairwise`: each pair uses the columns that both rows have.",
     )
     transform: Transform = None
     standardize: Standardize = "none"
     standardize_axis: Literal["columns", "rows"] = "columns"
+    transpose: bool = Field(False, description="Cluster the columns.")
+    metric: Annotated[MetricSpelling | None, respelled()] = Field(
+        "euclidean", description="Null for a dataset of distances."
+    )
+    p: float = Field(2.0, ge=MIN_MINKOWSKI_P, description="The exponent of `minkowski` and `minkovdm`.")
+    weights: dict[Name, Weight] | list[Weight] | None = Field(
+        None, description="Under `gower`: each column's weight, by name or in order; default: 1."
+    )
 
     @field_validator("columns")
     @classmethod
@@ -53,14 +100,54 @@ class Recipe(StrictSpec):
     def _one_spelling_of_none(cls, transform: Transform) -> Transform:
         return None if transform == "none" else transform
 
+    @model_validator(mode="after")
+    def _p_needs_minkowski(self) -> Self:
+        if self.p != 2 and self.metric not in ("minkowski", "minkovdm"):
+            raise ValueError(f"`p` applies to the metrics minkowski and minkovdm, not to {self.metric}")
+        return self
+
+    @property
+    def distance(self) -> Metric:
+        """What can be known of the metric without the data. `Prepared.metric` can also measure."""
+        assert self.metric != "manhattan" and self.metric != "chebyshev"  # noqa: PT018
+        if self.metric == "minkovdm":
+            return VdmEncoding.metric(self.p)
+        return Metric(self.metric or "precomputed", self.p)
+
     @property
     def fills_gaps(self) -> bool:
         return self.missing in ("mean", "median")
 
+    @property
+    def is_scaled(self) -> bool:
+        """Gower divides each column by its range, which would undo any scaling."""
+        return self.standardize != "none" and self.metric != "gower"
+
+    @property
+    def reserved_columns(self) -> list[str]:
+        """The columns that are never features."""
+        return [] if self.class_column is None else [self.class_column]
+
+    def type_of(self, column: str) -> ColumnType:
+        """For a completed spec, whose `types` names every column that is not an interval."""
+        return (self.types or {}).get(column, "interval")
+
+    def kind_of(self, column: str) -> ColumnKind:
+        stated = self.type_of(column)
+        return "ordinal" if isinstance(stated, OrdinalSpec) else stated
+
+    def column_weights(self) -> list[float]:
+        if isinstance(self.weights, list):
+            return self.weights
+        return [(self.weights or {}).get(name, 1.0) for name in self.columns or ()]
+
 
 class Statistics(TypedDict, total=False):
-    """One value per column. They are stored with the job, so that new rows are prepared alike."""
+    """Stored with the job, so that new rows are prepared alike. Each list has one entry per column."""
 
+    levels: list[list[str]]  # a level's code is its place here; empty for a column of numbers
     fill: list[float]
     offset: list[float]
     scale: list[float]  # 0 for a constant column, which becomes zeros
+    ranges: list[float]  # Gower's
+    vdm: dict[str, Any]  # the fields of a `VdmEncoding`, as lists

@@ -1,158 +1,180 @@
-"""Which rows and columns a job uses. It reads only the incomplete rows, so it can run at submission."""
+"""What a job clusters: a table's rows, its columns, an earlier job's centres, or a given matrix's rows.
+
+The algorithms call all of these rows. A `Selection` translates between theirs and the user's.
+"""
 
 from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
-from service.datasets.stored import NumericColumns, StoredDataset
-from service.preparation.recipe import ArcsinhSpec, Recipe
-from service.problems import Note, counted, listed, quoted
+from service.datasets.stored import StoredDataset
+from service.preparation.cells import Cells, choose_cells
+from service.preparation.columns import (
+    FEW_LEVELS,
+    UNORDERED_KINDS,
+    Levels,
+    read_levels,
+    require_columns,
+    text_annotations,
+)
+from service.preparation.recipe import MIXED_METRICS, Recipe, Statistics
+from service.problems import Note, counted, listed
 
 LEFT_OUT = -2
-_BLOCK_CELLS = 1 << 17
+
+
+class Centers(NamedTuple):
+    values: Array
+    center_of_row: Array  # the labels of the job that found them
 
 
 @dataclass(frozen=True)
 class Selection:
     dataset: StoredDataset
+    source: Cells | Centers | None  # None for a given matrix
+    unit: Literal["row", "column", "centre"]
+    n_units: int  # used or not
+    rows: Array | None  # the units used, ascending; None for all of them
     columns: list[str]
-    source: NumericColumns
-    rows: Array | None  # ascending; None for all of them
-    dtype: np.dtype[np.floating]  # of the prepared rows
-    is_altered: bool  # whether preparing changes the values
+    n_columns: int  # as the algorithm sees them
+    dtype: np.dtype[np.floating]
     notes: list[Note] = field(default_factory=list)
 
     @property
     def n_rows(self) -> int:
-        return self.dataset.n_rows if self.rows is None else len(self.rows)
-
-    @property
-    def n_columns(self) -> int:
-        return len(self.columns)
+        return self.n_units if self.rows is None else len(self.rows)
 
     @property
     def n_cells(self) -> int:
         return self.n_rows * self.n_columns
 
     @property
+    def n_entries(self) -> int:
+        """The length of a per-row array."""
+        return len(self.source.center_of_row) if isinstance(self.source, Centers) else self.n_units
+
+    @property
     def is_the_stored_file(self) -> bool:
         """Whether the prepared rows are the dataset's memory map itself."""
-        is_whole = self.rows is None and self.source.are_the_features
-        return is_whole and not self.is_altered and self.dtype == self.source.dtype
+        is_whole = self.unit == "row" and self.rows is None
+        return is_whole and isinstance(self.source, Cells) and self.source.are_the_stored_file
 
     def row_numbers(self) -> Array:
-        dtype = np.int32 if self.dataset.n_rows < 2**31 else np.int64
+        dtype = np.int32 if self.n_units < 2**31 else np.int64
         return np.arange(self.n_rows, dtype=dtype) if self.rows is None else self.rows.astype(dtype)
 
-    def take(self, block: slice) -> Array:
-        return self.source.take(block if self.rows is None else self.rows[block])
-
-    def blocks(self) -> list[slice]:
-        return _blocks(self.n_rows, self.dataset)
+    def named(self, positions: Array) -> str:
+        """Some of the rows used, as the user knows them."""
+        numbers = self.row_numbers()[positions]
+        names = [self.columns[number] for number in numbers] if self.unit == "column" else numbers
+        return f"{self.unit} {listed(names)}"
 
     def without(self, positions: Array, note: Note) -> "Selection":
         if len(positions) == self.n_rows:
-            raise InputError("no_rows", f"No row is left. {note['message']}")
+            raise InputError("no_rows", f"No {self.unit} is left. {note['message']}")
         return replace(self, rows=np.delete(self.row_numbers(), positions), notes=[*self.notes, note])
 
-    def positions_of(self, start_rows: list[int | str]) -> Array:
-        """Where some rows of the dataset, given by number or name, are among the rows used."""
-        numbers = np.array(self.dataset.row_numbers(start_rows), np.int64)
-        _require_in_range(numbers, self.dataset)
+    def positions_of(self, given: list[int | str]) -> Array:
+        """Where some rows, given by number or name, are among the rows used."""
+        numbers = np.array(self._numbers_of(given), np.int64)
+        require_in_range(numbers, self.n_units, self.unit)
         if self.rows is None:
             return numbers
         positions = np.minimum(np.searchsorted(self.rows, numbers), len(self.rows) - 1)
         if len(absent := np.flatnonzero(self.rows[positions] != numbers)):
             raise InputError(
                 "row_left_out",
-                f"Start row {start_rows[absent[0]]!r} is left out of this job, by `rows` or for a missing or "
-                "undefined value. Choose another.",
+                f"{self.unit.capitalize()} {given[absent[0]]!r} is left out of this job, by `rows` or for a "
+                "missing or undefined value. Choose another.",
             )
         return positions
 
-    def spread(self, values: Array, filler: float) -> Array:
-        """Turn one entry per row used into one per row of the dataset."""
+    def over_units(self, values: Array, filler: float) -> Array:
+        """Turn one entry per row used into one per unit."""
         if self.rows is None:
             return values
-        spread = np.full((self.dataset.n_rows, *values.shape[1:]), filler, values.dtype)
+        spread = np.full((self.n_units, *values.shape[1:]), filler, values.dtype)
         spread[self.rows] = values
         return spread
 
+    def spread(self, values: Array, filler: float) -> Array:
+        """Turn one entry per row used into a per-row array. A centre's entry goes to each of its rows."""
+        spread = self.over_units(values, filler)
+        if isinstance(self.source, Centers):
+            spread = spread[np.maximum(self.source.center_of_row, 0)]
+            spread[self.source.center_of_row < 0] = filler
+        return spread
 
-def select(dataset: StoredDataset, recipe: Recipe) -> Selection:
-    columns = recipe.columns or dataset.feature_names
-    if not columns:
-        raise InputError("no_features", "The dataset has no numeric features. Its notes may say why.")
-    dataset.require_numeric(columns)
-    cofactors = recipe.transform.arcsinh if isinstance(recipe.transform, ArcsinhSpec) else None
-    if isinstance(cofactors, list) and len(cofactors) != len(columns):
-        message = (
-            f"`arcsinh` has {counted(len(cofactors), 'cofactor')} for {counted(len(columns), 'column')}."
-        )
-        raise InputError("invalid_transform", message)
+    def gather(self, per_unit: Array) -> Array:
+        return per_unit if self.rows is None else per_unit[self.rows]
 
-    source = NumericColumns(dataset, columns)
-    rows, suspects = None, source.suspect_rows()
-    if recipe.rows is not None:
-        rows = np.unique(recipe.rows)
-        _require_in_range(rows, dataset)
-        if len(rows) < len(recipe.rows):
-            raise InputError("invalid_rows", "`rows` names a row twice.")
-        suspects = np.intersect1d(suspects, rows, assume_unique=True)
-    incomplete, gaps = _find_gaps(dataset, source, columns, suspects, is_error=recipe.missing == "error")
+    def levels_of(self, column: str | None) -> Levels:
+        """A column's values in the rows used."""
+        assert column is not None
+        if self.unit != "row":
+            message = f"A column describes rows, and this job works on {self.unit}s. Run it on the rows."
+            raise InputError("needs_rows", message)
+        return read_levels(self.dataset, column).among(self.rows)
 
-    is_filled = recipe.fills_gaps and len(incomplete) > 0
-    is_altered = is_filled or recipe.transform is not None or recipe.standardize != "none"
-    dtype = source.dtype if source.dtype.kind == "f" else np.dtype(np.float64)
-    dtype = np.promote_types(dtype, np.float32) if is_altered else dtype
-    selection = Selection(dataset, columns, source, rows, dtype, is_altered)
-    if not len(incomplete):
+    def _numbers_of(self, given: list[int | str]) -> list[int]:
+        if self.unit == "row":
+            return self.dataset.row_numbers(given)
+        places = {name: place for place, name in enumerate(self.columns)} if self.unit == "column" else {}
+        if unknown := [name for name in given if isinstance(name, str) and name not in places]:
+            raise InputError("unknown_row", f"This job has no {self.unit} named {listed(unknown)}.")
+        return [places[name] if isinstance(name, str) else name for name in given]
+
+
+def select(dataset: StoredDataset, recipe: Recipe, rows: Array | None, known: Statistics) -> Selection:
+    """`rows` are ascending, and stand for the recipe's own."""
+    if rows is not None:
+        require_in_range(rows, dataset.n_rows, "row")
+        rows = None if len(rows) == dataset.n_rows else rows
+    if dataset.kind == "distances":
+        return Selection(dataset, None, "row", dataset.n_rows, rows, [], 1, dataset.distances().dtype)
+    columns = recipe.columns or []
+    require_columns(dataset, columns)
+    cells = choose_cells(dataset, recipe, rows, known)
+    height, width = cells.shape
+    notes = _notes_on_text(dataset, recipe) + cells.notes
+    if recipe.transpose:
+        return Selection(dataset, cells, "column", width, None, columns, height, cells.dtype, notes)
+    selection = Selection(
+        dataset, cells, "row", dataset.n_rows, cells.rows, columns, width, cells.dtype, notes
+    )
+    if recipe.metric != "minkovdm":
         return selection
-    gappy = [columns[index] for index in np.flatnonzero(gaps)]
-    where = f"row {listed(incomplete)}, in column {listed(gappy)}"
-    if unreadable := [name for name in gappy if dataset.by_name[name].get("unreadable")]:
-        where += f". Stray text in {listed(unreadable)} counts as missing; the dataset's notes name it"
-    if is_filled:
-        message = f"{counted(int(gaps.sum()), 'missing cell')} got the column's {recipe.missing}: {where}."
-        return replace(selection, notes=[Note(code="missing_filled", message=message)])
-    message = f"{counted(len(incomplete), 'row')} with missing cells left out: {where}."
-    positions = incomplete if rows is None else np.searchsorted(rows, incomplete)
-    return selection.without(positions, Note(code="rows_left_out", message=message))
+    classes = known["vdm"]["priors"] if "vdm" in known else selection.levels_of(recipe.class_column).values
+    n_unordered = int(np.isin(cells.source.kinds, UNORDERED_KINDS).sum())
+    return replace(selection, n_columns=width + n_unordered * (len(classes) - 1))
 
 
-def _blocks(n_rows: int, dataset: StoredDataset) -> list[slice]:
-    """Sized by the stored width, because rows are read whole before their columns are chosen."""
-    height = max(1, _BLOCK_CELLS // max(1, len(dataset.feature_names)))
-    return [slice(start, start + height) for start in range(0, n_rows, height)]
+def select_centers(dataset: StoredDataset, recipe: Recipe, centers: Centers) -> Selection:
+    (count, width), columns = centers.values.shape, recipe.columns or []
+    message = (
+        f"This job works on {counted(count, 'centre')}, each counting once whatever its size. Its scores and "
+        "any tree describe the centres; `labels` and `sizes` cover their rows."
+    )
+    notes = [Note(code="centers_clustered", message=message)]
+    return Selection(dataset, centers, "centre", count, None, columns, width, centers.values.dtype, notes)
 
 
-def _require_in_range(rows: Array, dataset: StoredDataset) -> None:
-    if (last := rows.max()) >= dataset.n_rows:
-        message = f"There is no row {last}: the dataset's rows count from 0 to {dataset.n_rows - 1}."
-        raise InputError("unknown_row", message)
+def require_in_range(numbers: Array, count: int, unit: str) -> None:
+    if (last := numbers.max()) >= count:
+        raise InputError("unknown_row", f"There is no {unit} {last}: they count from 0 to {count - 1}.")
 
 
-def _find_gaps(
-    dataset: StoredDataset, source: NumericColumns, columns: list[str], suspects: Array, *, is_error: bool
-) -> tuple[Array, Array]:
-    """The rows among `suspects` that lack a value, and how many values each column lacks."""
-    incomplete, gaps = [np.empty(0, np.int64)], np.zeros(len(columns), np.int64)
-    for block in _blocks(len(suspects), dataset):
-        rows = suspects[block]
-        values = source.take(rows)
-        is_gap = np.isnan(values)
-        if len(cells := np.argwhere(np.isinf(values))):
-            cell = cell_name(rows[cells[0, 0]], columns[cells[0, 1]])
-            raise InputError("infinite_value", f"{cell} is infinite. Leave out that row or column.")
-        if is_error and len(cells := np.argwhere(is_gap)):
-            cell = cell_name(rows[cells[0, 0]], columns[cells[0, 1]])
-            raise InputError("missing_value", f"{cell} is missing. Set `missing` to drop, mean or median.")
-        incomplete.append(rows[is_gap.any(axis=1)])
-        gaps += is_gap.sum(axis=0)
-    return np.concatenate(incomplete), gaps
-
-
-def cell_name(row: int, column: str) -> str:
-    return f"Row {row}, column {quoted(column)}"
+def _notes_on_text(dataset: StoredDataset, recipe: Recipe) -> list[Note]:
+    if recipe.metric not in MIXED_METRICS:
+        return []
+    text = [name for name in text_annotations(dataset) if name not in recipe.reserved_columns]
+    columns = set(recipe.columns or ())
+    used, unused = [name for name in text if name in columns], [name for name in text if name not in columns]
+    message = (
+        f"Text columns used: {listed(used) or 'none'}. Not used: {listed(unused) or 'none'}. "
+        f"Unless `columns` says otherwise, text with up to {FEW_LEVELS} levels is used."
+    )
+    return [Note(code="text_columns", message=message)] if text else []

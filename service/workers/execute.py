@@ -2,13 +2,18 @@
 
 import math
 import time
+from contextlib import suppress
+
+import numpy as np
 
 from gpu_kernels import Backend, InputError, Matrix, Progress
 from service import npy
 from service.analyses.base import Outcome, Run
+from service.analyses.sources import MODEL_PREFIX
+from service.datasets.stored import FEATURES
+from service.preparation.cells import Cells
 from service.preparation.matching import headerless_width
-from service.preparation.pipeline import prepare
-from service.preparation.selection import select
+from service.preparation.selection import Centers
 from service.storage import sync_folder
 from service.workers.cache import Resident, ResidentCache
 from service.workers.messages import ArrayInfo, Attempt, Success
@@ -25,15 +30,16 @@ def execute(attempt: Attempt, backend: Backend, cache: ResidentCache, progress: 
     attempt.folder.mkdir()
     entry = cache.take(plan.data_key)
     was_resident = entry is not None
-    selection = entry.prepared.selection if entry else select(sources.dataset, spec)
+    selection = entry.prepared.selection if entry else spec.select(sources)
     loaded = time.perf_counter()
 
     if entry is None:
         cache.make_room(selection.n_cells * selection.dtype.itemsize)
-        prepared = prepare(selection, spec, spec.distance.embedding, spec.known_statistics(sources), progress)
+        prepared = spec.prepare(selection, sources, progress)
         entry = Resident(prepared, Matrix(prepared.values, backend))
+    run = Run(sources, entry.prepared, entry.data, entry.prepared.metric(spec), attempt.folder, progress)
     try:
-        outcome = spec.run(Run(sources, entry.prepared, entry.data, attempt.folder, progress))
+        outcome = spec.run(run)
     except (Cancelled, InputError):
         cache.put(plan.data_key, entry)
         raise
@@ -41,10 +47,12 @@ def execute(attempt: Attempt, backend: Backend, cache: ResidentCache, progress: 
     cache.put(plan.data_key, entry)
 
     progress("write", 0.0)
-    outcome.arrays["rows"] = entry.prepared.selection.row_numbers()
+    _add_rows(outcome, run, is_transposed=spec.transpose)
+    _write_model(outcome, run)
     arrays = _write_arrays(outcome, attempt)
     preparation = {
         "statistics": entry.prepared.statistics,
+        "n_dataset_rows": sources.dataset.n_rows,
         "headerless_width": headerless_width(sources.dataset),
     }
     return Success(
@@ -59,6 +67,36 @@ def execute(attempt: Attempt, backend: Backend, cache: ResidentCache, progress: 
             "write": time.perf_counter() - computed,
         },
     )
+
+
+def _add_rows(outcome: Outcome, run: Run, *, is_transposed: bool) -> None:
+    """Say what was used, fully enough that a later job needs nothing from this one's own parents."""
+    selection, source = run.selection, run.selection.source
+    outcome.arrays["rows"] = rows = selection.row_numbers()
+    if isinstance(source, Centers):
+        is_used = selection.spread(np.ones(selection.n_rows, bool), False)
+        outcome.arrays |= {
+            "rows": np.flatnonzero(is_used).astype(rows.dtype),
+            "center_of_row": source.center_of_row,
+        }
+        outcome.model_arrays["centers"] = source.values
+    if is_transposed:
+        reader = source if isinstance(source, Cells) else run.sources.ancestor
+        assert reader is not None
+        outcome.model_arrays["table_rows"] = (
+            reader.row_numbers() if isinstance(reader, Cells) else reader.table_rows()
+        )
+
+
+def _write_model(outcome: Outcome, run: Run) -> None:
+    for name, array in outcome.model_arrays.items():
+        path = run.folder / f"{MODEL_PREFIX}{name}.npy"
+        if run.selection.is_the_stored_file and (array is run.prepared.values or array is run.data.rows):
+            # A second name for the dataset's file costs nothing, and outlives the dataset.
+            with suppress(OSError):
+                path.hardlink_to(run.sources.dataset.folder / FEATURES)
+        if not path.exists():
+            npy.save(path, array)
 
 
 def _write_arrays(outcome: Outcome, attempt: Attempt) -> dict[str, ArrayInfo]:

@@ -8,7 +8,9 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from service.analyses.base import JobSpec, Sources
+from service.analyses.base import JobSpec
+from service.analyses.sources import Sources
+from service.preparation.pipeline import LEVEL_METRICS
 from service.preparation.recipe import Recipe
 from service.problems import Note, Problem
 
@@ -30,9 +32,13 @@ class Plan:
     @cached_property
     def data_key(self) -> str:
         """Equal for plans whose prepared rows are equal."""
-        recipe = self.spec.model_dump_json(include=set(Recipe.model_fields))
-        known = self.spec.known_statistics(self.sources)
-        parts = (self.sources.dataset.id, recipe, self.spec.distance.embedding.name, known)
+        spec = self.spec
+        recipe = spec.model_dump_json(include=set(Recipe.model_fields) - {"metric", "p"})
+        # Most metrics share their rows with others.
+        metric = spec.metric if spec.metric in LEVEL_METRICS else spec.distance.embedding.name
+        # A named job settles the statistics, and may settle the rows.
+        parent = self.sources.parent and (spec.algorithm, self.sources.parent.id)
+        parts = (self.sources.dataset.id, recipe, metric, spec.is_supervised, spec.reserved_columns, parent)
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 

@@ -2,10 +2,9 @@
 
 import logging
 import os
-import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpu_kernels import Backend, Progress, open_cpu
 from gpu_kernels.common import no_progress
@@ -14,6 +13,7 @@ from service.problems import problem, problem_from
 from service.workers.cache import ResidentCache
 from service.workers.execute import Cancelled, execute
 from service.workers.messages import PROGRESS_TOPIC, Attempt, Ending, Failure, Lost, Report, Stopped
+from service.workers.warming import Warming
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +26,7 @@ class _Runtime:
     backend: Backend
     cache: ResidentCache
     is_device_lost: Callable[[BaseException], bool] = lambda error: False
+    warming: Warming = field(default_factory=Warming)
     cancelled_key: str | None = None
 
 
@@ -33,21 +34,26 @@ _runtime: _Runtime | None = None
 
 
 def start(gpu_index: int | None, threads: int, cache_capacity: int) -> int:
-    """Open this worker's device and check its kernels, which also compiles them. Returns the pid."""
+    """Open this worker's device and check its first kernels, which also compiles them. Returns the pid."""
     global _runtime
     if gpu_index is None:
         _runtime = _on_cpu(threads, cache_capacity)
-        self_test(_runtime.backend, stages=STAGES[:_FIRST_STAGES])
-        threading.Thread(target=_warm_later_stages, args=[_runtime.backend], daemon=True).start()
     else:
         from gpu_kernels.backends import cuda
 
         gpu = cuda.open_cuda(gpu_index)
-        self_test(gpu)
-        _runtime = _Runtime(
-            gpu, ResidentCache(cache_capacity, gpu.release_cached_memory), cuda.is_device_lost
-        )
+        cache = ResidentCache(cache_capacity, gpu.release_cached_memory)
+        _runtime = _Runtime(gpu, cache, cuda.is_device_lost, Warming(is_exclusive=True))
+    self_test(_runtime.backend, stages=STAGES[:_FIRST_STAGES])
+    _runtime.warming.start(STAGES[_FIRST_STAGES:], _run_later_stage)
     return os.getpid()
+
+
+def later_failure() -> str | None:
+    """What the rest of the self-test found wrong: None while it runs, and empty if it passed."""
+    if not (outcome := _started().warming.outcome).done():
+        return None
+    return f"{type(error).__name__}: {error}" if (error := outcome.exception()) else ""
 
 
 def run_on_worker(attempt: Attempt) -> Report:
@@ -63,7 +69,8 @@ def run_on_worker(attempt: Attempt) -> Report:
             last_sent = time.monotonic()
             worker.log_event(PROGRESS_TOPIC, (attempt.key, stage, float(fraction)))
 
-    return Report(_run(runtime, attempt, progress), runtime.cache.sizes())
+    with runtime.warming.paused():
+        return Report(_run(runtime, attempt, progress), runtime.cache.sizes())
 
 
 def run_in_helper(attempt: Attempt) -> Ending:
@@ -98,11 +105,15 @@ def _on_cpu(threads: int, cache_capacity: int) -> _Runtime:
     return _Runtime(open_cpu(threads), ResidentCache(cache_capacity, on_eviction=lambda: None))
 
 
-def _warm_later_stages(backend: Backend) -> None:
+def _run_later_stage(stage: str) -> None:
+    backend = _started().backend
     try:
-        self_test(backend, stages=STAGES[_FIRST_STAGES:])
+        self_test(backend, stages=[stage])
+    except MemoryError:  # Resident rows may fill the device, which says nothing against its kernels.
+        log.warning("%s had no memory for the self-test's stage %r.", backend.name, stage)
     except Exception:
-        log.exception("The CPU kernels failed their self-test")
+        log.exception("%s failed the self-test's stage %r", backend.name, stage)
+        raise
 
 
 def _run(runtime: _Runtime, attempt: Attempt, progress: Progress) -> Ending:

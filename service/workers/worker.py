@@ -24,6 +24,7 @@ WorkerState = Literal["starting", "idle", "busy", "broken"]
 
 _SECONDS_TO_STOP = 1.0
 _MAX_FAILED_STARTS = 3
+_SECONDS_BETWEEN_POLLS = 1.0
 
 
 class ProcessGoneError(Exception):
@@ -71,10 +72,15 @@ class Worker:
                 failed_starts, self.process = 0, process
                 log.info("Worker %s is ready.", self.name)
                 self._become("idle")
+                if self.gpu:
+                    self.problem = await self._later_failure(process)
                 await process.is_gone.wait()
                 self.process = None
+                if self.problem:
+                    break
                 self._become("starting")
-            self.problem = f"Its process died {failed_starts} times while starting."
+            else:
+                self.problem = f"Its process died {failed_starts} times while starting."
         except Exception as error:
             self.problem = f"It failed to start: {type(error).__name__}: {error}"
         log.error("Worker %s is out of service. %s", self.name, self.problem)
@@ -115,6 +121,19 @@ class Worker:
             cached := await self._call(process, runtime.evict_deleted)
         ) is not None:
             process.cached = cached
+
+    async def _later_failure(self, process: Process) -> str | None:
+        """Follow the self-test that runs between jobs. A card that fails it gives up its job."""
+        failure = None
+        while failure is None and not process.is_gone.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(process.is_gone.wait(), _SECONDS_BETWEEN_POLLS)
+                return None
+            failure = await self._call(process, runtime.later_failure)
+        if not failure:
+            return None
+        process.is_gone.set()
+        return f"It failed its self-test: {failure}"
 
     def _become(self, state: WorkerState) -> None:
         self.state = state

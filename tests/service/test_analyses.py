@@ -179,7 +179,7 @@ def test_a_completed_spec_gives_the_same_answer(server, penguins, algorithm):
 @pytest.mark.parametrize(
     ("algorithm", "fields", "code", "named"),
     [
-        ("dbscan", {}, "invalid_request", "'kmeans'"),
+        ("optics", {}, "invalid_request", "'kmeans'"),
         ("kmeans", {"clusters": 3}, "invalid_request", "'clusters'"),
         ("kmeans", {"k": True}, "invalid_request", "'k'"),
         ("kmeans", {"metric": "jaccard"}, "invalid_request", "'cityblock'"),

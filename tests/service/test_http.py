@@ -102,7 +102,7 @@ def test_each_algorithm_has_a_schema(server, operations):
     schemas = server.get("/v1/algorithms").json()
     submit = next(operation for *route, operation in operations if route == ["post", "/v1/jobs"])
     assert set(schemas) >= {example["algorithm"] for example in example_bodies(submit)}
-    assert set(schemas["kmeans"]["required"]) == {"algorithm", "dataset", "k"}
+    assert set(schemas["kmeans"]["required"]) == {"algorithm", "k"}
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,25 @@
+"""What the algorithms that learn from `class_column` share."""
+
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from gpu_kernels.common import Array
+from service.analyses.base import Cost, ModelSpec, Outcome, Run
+from service.preparation.recipe import Name
+from service.preparation.selection import LEFT_OUT, Selection
+
+
+class ClassifierSpec(ModelSpec):
+    is_supervised: ClassVar[bool] = True
+
+    class_column: Name | None = Field(None, description="Required: the classes to learn. Never a feature.")
+
+
+def predicted(run: Run, predictions: Array, classes: list[Any]) -> Outcome:
+    arrays = {"predictions": run.selection.spread(predictions, LEFT_OUT)}
+    return Outcome({"classes": classes}, arrays, model={"classes": classes})
+
+
+def predictions_cost(selection: Selection) -> Cost:
+    return Cost(memory=32 * selection.n_entries, disk=8 * selection.n_entries)

@@ -1,0 +1,86 @@
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from gpu_kernels import Matrix
+from gpu_kernels.algorithms.dbscan import check_dbscan, dbscan, dbscan_bytes, predict_dbscan
+from gpu_kernels.algorithms.neighbors import kth_distances, neighbors_of, search_bytes
+from gpu_kernels.algorithms.silhouette import SAMPLE_ROWS
+from gpu_kernels.common import Array
+from service.analyses import kept_rows, labels
+from service.analyses.base import Cost, ModelSpec, Outcome, Run, pairs_work
+from service.analyses.sources import Parent, Sources
+from service.analyses.starts import Count
+from service.preparation.selection import Selection
+from service.problems import Note
+
+
+class DbscanSpec(ModelSpec):
+    """Find dense regions of any shape, and label the sparse rows as noise."""
+
+    algorithm: Literal["dbscan"]
+    eps: float | None = Field(
+        None, ge=0, description="The radius of a neighbourhood; default: the knee of the k-distance curve."
+    )
+    min_samples: Count = Field(5, description="The rows within `eps` that make a core row, itself included.")
+
+    def complete(self, selection: Selection, sources: Sources) -> Self:
+        check_dbscan(selection.n_rows, self.eps, self.min_samples)
+        return self
+
+    def cost(self, selection: Selection, sources: Sources) -> Cost:
+        n_rows = selection.n_rows
+        eps = None if self._wants_curve(n_rows) else self.eps
+        memory = dbscan_bytes(n_rows, selection.n_columns, eps, min(self.min_samples, n_rows))
+        cost = Cost(memory, disk=9 * n_rows + selection.n_entries, work=2 * pairs_work(n_rows, selection))
+        return cost + kept_rows.cost_of_keeping(selection) + labels.labels_cost(self, selection)
+
+    def run(self, run: Run) -> Outcome:
+        fit = dbscan(run.data, run.metric, self.eps, self.min_samples, progress=run.progress)
+        outcome = labels.labelled_by_size(run, fit.labels, fit.sizes)
+        labels.add_noise(outcome)
+        outcome.result["eps"] = fit.eps
+        outcome.arrays["core"] = run.selection.spread(fit.core, False)
+        core_labels = labels.labels_seen(outcome, run)[fit.core]
+        outcome.model = {"eps": fit.eps, "n_clusters": len(fit.sizes)}
+        outcome.model_arrays = {"rows": run.prepared.values, "core": fit.core, "core_labels": core_labels}
+        if fit.k_distances is not None:
+            outcome.arrays["k_distances"] = fit.k_distances
+            message = (
+                f"No eps was given, so {fit.eps:.6g} was taken from the knee of the k-distance curve. "
+                "Look at the `k_distance` plot, and try values on either side."
+            )
+            outcome.notes.append(Note(code="suggested_eps", message=message))
+        elif self._wants_curve(n_rows := run.data.n_rows):
+            k = min(max(self.min_samples, 2), n_rows)
+            distances = kth_distances(neighbors_of(run.data, run.metric), n_rows, k, run.progress)
+            outcome.arrays["k_distances"] = np.sort(distances)
+        if not len(fit.sizes):
+            message = f"Every row is noise: none has {self.min_samples} rows within eps. Raise eps."
+            outcome.notes.append(Note(code="all_noise", message=message))
+        outcome.notes += labels.notes_on_dominance(self, run)
+        labels.add_silhouette(outcome, self, run)
+        return outcome
+
+    def predict_cost(self, fitted: Parent, selection: Selection, *, probabilities: bool) -> Cost:
+        rows = fitted.model_array("rows")
+        memory = rows.nbytes + 2 * search_bytes(len(rows), selection.n_columns, selection.n_rows, 1)
+        return Cost(memory, work=pairs_work(len(rows), selection))
+
+    def predict(self, fitted: Parent, run: Run, *, probabilities: bool) -> Outcome:
+        data, core = Matrix(fitted.model_array("rows"), run.data.backend), fitted.model_array("core")
+        known = np.zeros(len(core), np.int32)
+        known[core] = fitted.model_array("core_labels")
+        eps, n_clusters = fitted.model["eps"], fitted.model["n_clusters"]
+        found = predict_dbscan(data, known, core, eps, run.data.rows, run.metric, progress=run.progress)
+        outcome = labels.labelled(run, found, np.bincount(found[found >= 0], minlength=n_clusters))
+        labels.add_noise(outcome)
+        return outcome
+
+    def compared_rows(self, fitted: Parent) -> Array:
+        return fitted.model_array("rows")
+
+    def _wants_curve(self, n_rows: int) -> bool:
+        """Beside a given eps the curve is a search of its own, so it is drawn only where that is cheap."""
+        return self.scores and n_rows <= SAMPLE_ROWS

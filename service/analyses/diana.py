@@ -1,0 +1,35 @@
+from typing import Literal, Self
+
+from gpu_kernels.algorithms.diana import diana, diana_bytes
+from service.analyses import labels, trees
+from service.analyses.base import Cost, JobSpec, Outcome, Run, pairs_work
+from service.analyses.sources import Sources
+from service.analyses.trees import CutRuleSpec
+from service.preparation.selection import Selection
+
+
+class DianaSpec(JobSpec):
+    """Build a tree from the top, by splitting the widest cluster in two, and cut it if asked."""
+
+    algorithm: Literal["diana"]
+    cut: CutRuleSpec | None = None
+
+    def complete(self, selection: Selection, sources: Sources) -> Self:
+        trees.check_cut(self.cut, selection)
+        return self
+
+    def cost(self, selection: Selection, sources: Sources) -> Cost:
+        n_rows = selection.n_rows
+        building = Cost(diana_bytes(n_rows, selection.n_columns), work=3 * pairs_work(n_rows, selection))
+        return building + trees.cut_cost(self, self.cut, selection) + trees.cophenetic_cost(self, selection)
+
+    def advice_if_too_large(self) -> str:
+        return trees.MATRIX_ADVICE
+
+    def run(self, run: Run) -> Outcome:
+        fit = diana(run.data, run.metric, progress=run.progress)
+        outcome = trees.describe_new_tree(self, self.cut, run, fit.linkage)
+        outcome.result["divisive_coefficient"] = fit.divisive_coefficient
+        if fit.divisive_coefficient is None:
+            labels.add_no_score(outcome, "divisive_coefficient", "No two rows are apart.")
+        return outcome

@@ -1,0 +1,44 @@
+from typing import Literal, Self
+
+from pydantic import Field
+
+from gpu_kernels.algorithms.hdbscan import check_hdbscan, hdbscan, hdbscan_bytes
+from service.analyses import labels
+from service.analyses.base import Cost, JobSpec, Outcome, Run, pairs_work
+from service.analyses.sources import Sources
+from service.analyses.starts import Count
+from service.preparation.selection import Selection
+from service.problems import Note
+
+
+class HdbscanSpec(JobSpec):
+    """Find dense regions of differing density, with no radius to choose, and label the rest as noise."""
+
+    algorithm: Literal["hdbscan"]
+    min_cluster_size: int = Field(5, ge=2, lt=2**31, description="The fewest rows that make a cluster.")
+    min_samples: Count | None = Field(
+        None, description="The rows that set a row's density, itself included; default: min_cluster_size."
+    )
+
+    def complete(self, selection: Selection, sources: Sources) -> Self:
+        check_hdbscan(selection.n_rows, self.min_cluster_size, self.min_samples)
+        return self.model_copy(update={"min_samples": self.min_samples or self.min_cluster_size})
+
+    def cost(self, selection: Selection, sources: Sources) -> Cost:
+        n_rows = selection.n_rows
+        memory = hdbscan_bytes(n_rows, selection.n_columns, self.min_cluster_size, self.min_samples)
+        return Cost(memory, work=4 * pairs_work(n_rows, selection)) + labels.labels_cost(self, selection)
+
+    def run(self, run: Run) -> Outcome:
+        fit = hdbscan(run.data, run.metric, self.min_cluster_size, self.min_samples, progress=run.progress)
+        outcome = labels.labelled_by_size(run, fit.labels, fit.sizes)
+        labels.add_noise(outcome)
+        if not len(fit.sizes):
+            message = (
+                f"Every row is noise: the rows never split into two groups of {self.min_cluster_size}. "
+                "They may be one cluster, or need a lower min_cluster_size."
+            )
+            outcome.notes.append(Note(code="all_noise", message=message))
+        outcome.notes += labels.notes_on_dominance(self, run)
+        labels.add_silhouette(outcome, self, run)
+        return outcome

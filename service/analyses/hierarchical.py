@@ -1,0 +1,59 @@
+from abc import abstractmethod
+from typing import Literal, Self
+
+from pydantic import Field
+
+from gpu_kernels.algorithms.linkage import check_linkage, default_linkage, linkage, linkage_bytes
+from gpu_kernels.backends.interface.hierarchy import CENTER_LINKAGES, Linkage
+from service.analyses import trees
+from service.analyses.base import Cost, JobSpec, Outcome, Run, pairs_work
+from service.analyses.sources import Sources
+from service.analyses.trees import CutRuleSpec
+from service.preparation.selection import Selection
+
+
+class AgglomerativeSpec(JobSpec):
+    """A tree built by merging. Its subclasses differ in how the cut is asked for."""
+
+    linkage: Linkage | None = Field(None, description="Default: `ward` if Euclidean, otherwise `average`.")
+
+    @abstractmethod
+    def cut_rule(self) -> CutRuleSpec | None: ...
+
+    @property
+    def method(self) -> Linkage:
+        return self.linkage or ("average" if self.metric == "minkovdm" else default_linkage(self.distance))
+
+    def complete(self, selection: Selection, sources: Sources) -> Self:
+        check_linkage(self.method, self.distance)
+        trees.check_cut(self.cut_rule(), selection)
+        return self.model_copy(update={"linkage": self.method})
+
+    def cost(self, selection: Selection, sources: Sources) -> Cost:
+        n_rows = selection.n_rows
+        memory = linkage_bytes(n_rows, selection.n_columns, self.method)
+        building = Cost(memory, work=3 * pairs_work(n_rows, selection), steps=n_rows)
+        return (
+            building
+            + trees.cut_cost(self, self.cut_rule(), selection)
+            + trees.cophenetic_cost(self, selection)
+        )
+
+    def advice_if_too_large(self) -> str:
+        if self.method == "single" or self.method in CENTER_LINKAGES:
+            return "Run kmeans with a few thousand clusters, and build the tree with `centers_of`."
+        return trees.MATRIX_ADVICE
+
+    def run(self, run: Run) -> Outcome:
+        tree = linkage(run.data, run.metric, self.method, progress=run.progress)
+        return trees.describe_new_tree(self, self.cut_rule(), run, tree)
+
+
+class HierarchicalSpec(AgglomerativeSpec):
+    """Build a tree by joining the two closest clusters until one is left, and cut it if asked."""
+
+    algorithm: Literal["hierarchical"]
+    cut: CutRuleSpec | None = None
+
+    def cut_rule(self) -> CutRuleSpec | None:
+        return self.cut

@@ -1,0 +1,78 @@
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from gpu_kernels.algorithms.kmedoids import (
+    KMedoidsModel,
+    KMedoidsOptions,
+    MedoidStart,
+    kmedoids,
+    kmedoids_bytes,
+    predict_kmedoids,
+)
+from gpu_kernels.algorithms.starts import default_n_init
+from gpu_kernels.common import Array
+from service.analyses import kept_rows, labels
+from service.analyses.base import Cost, ModelSpec, Outcome, Run, pairs_work
+from service.analyses.sources import Parent, Sources
+from service.analyses.starts import Count, Restarts, StartRowsSpec
+from service.preparation.recipe import MIXED_METRICS
+from service.preparation.selection import Selection
+
+_TYPICAL_SWEEPS = 5
+
+
+class KMedoidsSpec(ModelSpec):
+    """Split the rows into k clusters, each around one of its own rows, under any metric."""
+
+    algorithm: Literal["kmedoids"]
+    k: Count = Field(description="The number of clusters.")
+    init: MedoidStart | StartRowsSpec = "kmeans++"
+    n_init: Restarts = None
+
+    def complete(self, selection: Selection, sources: Sources) -> Self:
+        labels.require_clusterable(self.k, selection)
+        if isinstance(self.init, str):
+            n_init = self.n_init or default_n_init(selection.n_rows, given_start=False)
+            return self.model_copy(update={"n_init": n_init})
+        self.init.positions(self.k, selection)
+        return self.model_copy(update={"n_init": 1})
+
+    def cost(self, selection: Selection, sources: Sources) -> Cost:
+        n_rows, n_sweeps = selection.n_rows, (self.n_init or 1) * _TYPICAL_SWEEPS
+        memory = kmedoids_bytes(n_rows, selection.n_columns, self.k, selection.dtype, self.distance)
+        cost = Cost(memory, 16 * self.k * selection.n_columns, n_sweeps * pairs_work(n_rows, selection))
+        if kept_rows.scales_by_fitted_rows(self):
+            cost += kept_rows.cost_of_keeping(selection)
+        return cost + Cost(steps=n_sweeps * self.k) + labels.labels_cost(self, selection)
+
+    def run(self, run: Run) -> Outcome:
+        init = self.init if isinstance(self.init, str) else self.init.positions(self.k, run.selection)
+        options = KMedoidsOptions(self.k, init, self.n_init, self.seed)
+        fit = kmedoids(run.data, run.metric, options, run.progress)
+        outcome = labels.labelled(run, fit.labels, fit.sizes)
+        outcome.result["objective"] = fit.objective
+        outcome.arrays["medoid_rows"] = run.selection.row_numbers()[fit.medoid_rows]
+        if self.metric not in (None, *MIXED_METRICS):
+            outcome.arrays["centers"] = fit.model.medoids.astype(np.float64)
+        outcome.model_arrays = {name: array for name, array in vars(fit.model).items() if array is not None}
+        outcome.notes += labels.notes_on_dominance(self, run)
+        labels.add_silhouette(outcome, self, run)
+        return outcome
+
+    def predict_cost(self, fitted: Parent, selection: Selection, *, probabilities: bool) -> Cost:
+        n_rows = selection.n_rows + self.k
+        if kept_rows.scales_by_fitted_rows(self):
+            n_rows += len(fitted.model_array("basis"))
+        memory = kmedoids_bytes(n_rows, selection.n_columns, self.k, selection.dtype, self.distance)
+        return Cost(memory, work=pairs_work(self.k, selection))
+
+    def predict(self, fitted: Parent, run: Run, *, probabilities: bool) -> Outcome:
+        basis = fitted.model_array("basis") if kept_rows.scales_by_fitted_rows(self) else None
+        model = KMedoidsModel(self.compared_rows(fitted), fitted.model_array("tie_order"), basis)
+        found = predict_kmedoids(run.data, run.metric, model, run.progress)
+        return labels.labelled(run, found, np.bincount(found, minlength=self.k))
+
+    def compared_rows(self, fitted: Parent) -> Array:
+        return fitted.model_array("medoids")

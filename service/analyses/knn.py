@@ -1,0 +1,53 @@
+from typing import Literal, Self
+
+from pydantic import Field
+
+from gpu_kernels import Matrix
+from gpu_kernels.algorithms.knn import check_knn, knn, knn_bytes
+from gpu_kernels.common import Array
+from service.analyses import kept_rows, labels
+from service.analyses.base import Cost, Outcome, Run, pairs_work
+from service.analyses.classifiers import ClassifierSpec, predicted, predictions_cost
+from service.analyses.sources import Parent, Sources
+from service.analyses.starts import Count
+from service.preparation.selection import Selection
+
+
+class KnnSpec(ClassifierSpec):
+    """Give each row the commonest class among its k nearest fitted rows. A fitted row votes for itself."""
+
+    needs_coordinates = True  # A dataset of distances has no column for the classes.
+
+    algorithm: Literal["knn"]
+    k: Count = Field(5, description="The number of neighbours that vote.")
+
+    def complete(self, selection: Selection, sources: Sources) -> Self:
+        selection.levels_of(self.class_column)
+        check_knn(selection.n_rows, self.k)
+        return self
+
+    def cost(self, selection: Selection, sources: Sources) -> Cost:
+        return self._search_cost(selection.n_rows, selection) + kept_rows.cost_of_keeping(selection)
+
+    def run(self, run: Run) -> Outcome:
+        classes = run.selection.levels_of(self.class_column)
+        found = knn(run.data, classes.codes, run.metric, self.k, progress=run.progress)
+        outcome = predicted(run, found, classes.values)
+        outcome.model_arrays = {"rows": run.prepared.values, "classes": classes.codes}
+        outcome.notes += labels.notes_on_dominance(self, run)
+        return outcome
+
+    def predict_cost(self, fitted: Parent, selection: Selection, *, probabilities: bool) -> Cost:
+        return self._search_cost(len(self.compared_rows(fitted)), selection)
+
+    def predict(self, fitted: Parent, run: Run, *, probabilities: bool) -> Outcome:
+        data, codes = Matrix(self.compared_rows(fitted), run.data.backend), fitted.model_array("classes")
+        found = knn(data, codes, run.metric, self.k, others=run.data.rows, progress=run.progress)
+        return predicted(run, found, fitted.model["classes"])
+
+    def compared_rows(self, fitted: Parent) -> Array:
+        return fitted.model_array("rows")
+
+    def _search_cost(self, n_fitted: int, selection: Selection) -> Cost:
+        memory = knn_bytes(n_fitted, selection.n_columns, self.k, selection.n_rows)
+        return Cost(memory, work=pairs_work(n_fitted, selection)) + predictions_cost(selection)

@@ -1,0 +1,87 @@
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from gpu_kernels import InputError
+from gpu_kernels.algorithms.lvq import LvqModel, LvqOptions, lvq, lvq_peak_bytes, predict_lvq
+from gpu_kernels.common import Array
+from service.analyses import labels
+from service.analyses.base import Cost, Outcome, Run
+from service.analyses.classifiers import ClassifierSpec, predicted, predictions_cost
+from service.analyses.sources import Parent, Sources
+from service.analyses.starts import Count, Rows, StartRowsSpec
+from service.preparation.recipe import OnlyEuclidean
+from service.preparation.selection import Selection
+from service.problems import Note, listed
+
+
+class LvqSpec(ClassifierSpec):
+    """Learn prototypes of known classes (LVQ1). Each prototype is also the centre of a cluster."""
+
+    needs_coordinates = True
+
+    algorithm: Literal["lvq"]
+    metric: OnlyEuclidean = "euclidean"
+    k: Count | None = Field(None, description="The number of prototypes; default: one for each class.")
+    init: StartRowsSpec | None = Field(None, description="Each start row gives its prototype its class.")
+    learning_rate: float = Field(LvqOptions.learning_rate, gt=0, le=1)
+    epochs: Annotated[int, Field(ge=0, lt=2**31)] = LvqOptions.epochs
+    order: Literal["shuffle", "file"] | Rows = Field("shuffle", description="Or the rows that make an epoch.")
+
+    def complete(self, selection: Selection, sources: Sources) -> Self:
+        n_classes = len(selection.levels_of(self.class_column).values)
+        k = self.k or (len(self.init.rows) if self.init else n_classes)
+        labels.require_clusterable(k, selection)
+        if k < n_classes and not self.init:
+            raise InputError("invalid_k", f"k is {k}, but each of the {n_classes} classes needs a prototype.")
+        completed = self.model_copy(update={"k": k})
+        completed._options(selection)
+        return completed
+
+    def cost(self, selection: Selection, sources: Sources) -> Cost:
+        n_shown = selection.n_rows if isinstance(self.order, str) else len(self.order)
+        training = Cost(work=self.epochs * n_shown * (self.k or 1) * selection.n_columns, steps=self.epochs)
+        return training + self._placing_cost(selection) + labels.labels_cost(self, selection)
+
+    def run(self, run: Run) -> Outcome:
+        classes = run.selection.levels_of(self.class_column)
+        fit = lvq(run.data, classes.codes, self._options(run.selection), run.progress)
+        outcome = self._placed(run, fit.labels, fit.predictions, classes.values)
+        outcome.arrays |= {"centers": fit.model.centers, "center_classes": fit.model.center_classes}
+        outcome.model_arrays["tie_order"] = fit.model.tie_order
+        if unrepresented := [classes.values[code] for code in fit.unrepresented]:
+            message = f"No start row has class {listed(unrepresented)}, so it is never predicted."
+            outcome.notes.append(Note(code="class_without_prototype", message=message))
+        outcome.notes += labels.notes_on_dominance(self, run)
+        labels.add_silhouette(outcome, self, run)
+        return outcome
+
+    def predict_cost(self, fitted: Parent, selection: Selection, *, probabilities: bool) -> Cost:
+        return self._placing_cost(selection)
+
+    def predict(self, fitted: Parent, run: Run, *, probabilities: bool) -> Outcome:
+        model = LvqModel(
+            fitted.array("centers"), fitted.array("center_classes"), fitted.model_array("tie_order")
+        )
+        found = predict_lvq(run.data, model)
+        return self._placed(run, found.labels, found.predictions, fitted.model["classes"])
+
+    def _options(self, selection: Selection) -> LvqOptions:
+        init = self.init.positions(self.k or 0, selection) if self.init else None
+        order = self.order if isinstance(self.order, str) else selection.positions_of(self.order)
+        return LvqOptions(self.k, init, self.learning_rate, self.epochs, order, self.seed)
+
+    def _placed(self, run: Run, prototypes: Array, predictions: Array, classes: list[Any]) -> Outcome:
+        outcome = predicted(run, predictions, classes)
+        clusters = labels.labelled(run, prototypes, np.bincount(prototypes, minlength=self.k or 0))
+        outcome.result |= clusters.result
+        outcome.arrays |= clusters.arrays
+        return outcome
+
+    def _placing_cost(self, selection: Selection) -> Cost:
+        k, width = self.k or 1, selection.n_columns
+        cost = Cost(
+            lvq_peak_bytes(selection.n_rows, width, k), disk=8 * k * width, work=k * selection.n_cells
+        )
+        return cost + predictions_cost(selection)

@@ -1,0 +1,106 @@
+import math
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from gpu_kernels import InputError
+from gpu_kernels.algorithms.svm import (
+    MAX_CLASSES,
+    MAX_DEGREE,
+    SvmModel,
+    SvmOptions,
+    check_svm,
+    predict_svm,
+    svm,
+    svm_peak_bytes,
+)
+from gpu_kernels.backends.interface.svm import KernelName
+from gpu_kernels.common import Array
+from service.analyses import labels
+from service.analyses.base import Cost, Outcome, Run, pairs_work
+from service.analyses.classifiers import ClassifierSpec, predicted, predictions_cost
+from service.analyses.sources import Parent, Sources
+from service.preparation.recipe import OnlyEuclidean
+from service.preparation.selection import Selection
+from service.problems import Note, quoted
+
+_MODEL_ARRAYS = ("classes", "n_support", "vectors", "weights", "b", "w")
+# Unscaled columns or a huge C can make a fit of any size take this long, so none counts as small.
+_STEPS = 1_000_000
+
+
+class SvmSpec(ClassifierSpec):
+    """Separate known classes by the widest soft margin, each pair of classes by a machine of its own."""
+
+    needs_coordinates = True
+
+    algorithm: Literal["svm"]
+    metric: OnlyEuclidean = "euclidean"
+    kernel: KernelName = "rbf"
+    C: float = Field(1.0, gt=0, description="The price of a row inside the margin.")
+    gamma: float | None = Field(None, gt=0, description="Default: 1 / (columns × the variance of all cells).")
+    degree: int = Field(3, ge=1, le=MAX_DEGREE, description="Of the `poly` kernel.")
+
+    def complete(self, selection: Selection, sources: Sources) -> Self:
+        check_svm(self._options)
+        if not 2 <= (n_classes := self._count_classes(selection)) <= MAX_CLASSES:
+            raise InputError(
+                "invalid_classes",
+                f"An SVM needs from 2 to {MAX_CLASSES} classes, and the rows used hold {n_classes:,} in "
+                f"{quoted(self.class_column or '')}. knn takes any number.",
+            )
+        return self
+
+    def cost(self, selection: Selection, sources: Sources) -> Cost:
+        n_rows, n_classes = selection.n_rows, self._count_classes(selection)
+        stored = Cost(disk=8 * (selection.n_cells + n_rows * n_classes), steps=_STEPS)
+        return stored + _deciding_cost(n_rows, n_classes, selection)
+
+    def run(self, run: Run) -> Outcome:
+        classes = run.selection.levels_of(self.class_column)
+        fit = svm(run.data, classes.codes, self._options, run.progress)
+        model, is_one_pair = fit.model, len(classes.values) == 2
+        outcome = _decided(run, fit.predictions, fit.decision_values, classes.values)
+        outcome.result |= {"n_support": model.n_support.tolist(), "converged": fit.converged}
+        outcome.result["b"] = float(model.b[0]) if is_one_pair else model.b.tolist()
+        outcome.arrays["support_rows"] = run.selection.row_numbers()[fit.support_rows]
+        if self.kernel == "linear":
+            outcome.arrays["w"] = model.w[0] if is_one_pair else model.w
+        else:
+            outcome.result["gamma"] = model.gamma
+        outcome.model |= {"gamma": model.gamma, "degree": model.degree}
+        outcome.model_arrays = {name: getattr(model, name) for name in _MODEL_ARRAYS}
+        if not fit.converged:
+            message = "The fit stopped short of its tolerance. Set `standardize`, or lower C."
+            outcome.notes.append(Note(code="not_converged", message=message))
+        outcome.notes += labels.notes_on_dominance(self, run)
+        return outcome
+
+    def predict_cost(self, fitted: Parent, selection: Selection, *, probabilities: bool) -> Cost:
+        return _deciding_cost(len(fitted.model_array("vectors")), len(fitted.model["classes"]), selection)
+
+    def predict(self, fitted: Parent, run: Run, *, probabilities: bool) -> Outcome:
+        arrays = {name: fitted.model_array(name).copy() for name in _MODEL_ARRAYS}
+        model = SvmModel(self.kernel, fitted.model["gamma"], fitted.model["degree"], **arrays)
+        found = predict_svm(run.data, model, run.progress)
+        return _decided(run, found.predictions, found.decision_values, fitted.model["classes"])
+
+    @property
+    def _options(self) -> SvmOptions:
+        return SvmOptions(self.kernel, self.C, self.gamma, self.degree)
+
+    def _count_classes(self, selection: Selection) -> int:
+        return len(selection.levels_of(self.class_column).values)
+
+
+def _decided(run: Run, predictions: Array, decision_values: Array, classes: list[Any]) -> Outcome:
+    outcome = predicted(run, predictions, classes)
+    outcome.arrays["decision_values"] = run.selection.spread(decision_values, np.nan)
+    return outcome
+
+
+def _deciding_cost(n_vectors: int, n_classes: int, selection: Selection) -> Cost:
+    values = 8 * selection.n_entries * math.comb(n_classes, 2)
+    memory = svm_peak_bytes(max(n_vectors, selection.n_rows), selection.n_columns, n_classes)
+    return Cost(memory + values, values, pairs_work(n_vectors, selection)) + predictions_cost(selection)

@@ -1,0 +1,114 @@
+"""What the jobs with a tree share: the rule for a cut, and everything that is reported of a tree."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from gpu_kernels.algorithms import cophenetic, cuts
+from gpu_kernels.algorithms.tree import has_inversions
+from gpu_kernels.common import Array
+from service.analyses import labels
+from service.analyses.base import Cost, JobSpec, Outcome, Run
+from service.analyses.starts import Count
+from service.preparation.recipe import StrictSpec
+from service.preparation.selection import Selection
+from service.problems import Note, problem_from
+
+MATRIX_ADVICE = (
+    "It holds the distance of every pair. Single linkage needs no such matrix, nor do ward, centroid and "
+    "median under a Euclidean metric. Or run kmeans with a few thousand clusters, and build the tree with "
+    "`centers_of`."
+)
+
+
+class CutRuleSpec(StrictSpec):
+    """One of `k`, `height` and `inconsistency`. A link equal to the cutoff is kept."""
+
+    k: Count | None = Field(None, description="Exactly this many clusters.")
+    height: float | None = Field(None, ge=0, description="Undo the links above this height.")
+    inconsistency: float | None = Field(None, ge=0, description="Undo the links with a higher coefficient.")
+    depth: Count = Field(cuts.DEFAULT_DEPTH, description="The levels of links that a coefficient covers.")
+
+    @model_validator(mode="after")
+    def _one_of_the_three(self) -> Self:
+        if [self.k, self.height, self.inconsistency].count(None) != 2:
+            raise ValueError("give one of `k`, `height` and `inconsistency`")
+        return self
+
+    @property
+    def rule(self) -> cuts.Cut:
+        if self.inconsistency is not None:
+            return cuts.InconsistencyCut(self.inconsistency, self.depth)
+        return cuts.CountCut(self.k) if self.k else cuts.HeightCut(self.height or 0.0)
+
+
+def check_cut(cut: CutRuleSpec | None, selection: Selection) -> None:
+    if cut and cut.k:
+        labels.require_clusterable(cut.k, selection)
+
+
+def cut_cost(spec: JobSpec, cut: CutRuleSpec | None, selection: Selection) -> Cost:
+    n_rows = selection.n_rows
+    cost = Cost(cuts.cut_bytes(n_rows), disk=2 * 4 * 8 * n_rows)
+    if cut is None:
+        return cost
+    return cost + Cost(work=n_rows * min(cut.depth, n_rows)) + labels.labels_cost(spec, selection)
+
+
+def cophenetic_cost(spec: JobSpec, selection: Selection) -> Cost:
+    n_rows = min(selection.n_rows, cophenetic.SAMPLE_ROWS) if spec.scores else 0
+    return Cost(
+        cophenetic.cophenetic_bytes(n_rows, selection.n_columns), work=n_rows**2 * selection.n_columns
+    )
+
+
+def describe_tree(spec: JobSpec, cut: CutRuleSpec | None, run: Run, tree: Array) -> Outcome:
+    outcome = Outcome()
+    if cut:
+        found = cuts.cut_tree(tree, cut.rule, progress=run.progress)
+        outcome = labels.labelled_by_size(run, found.labels, found.sizes)
+        if found.splits_tie:
+            message = (
+                f"The cut into {cut.k} clusters splits a tie: it undoes one link of height "
+                f"{tree[1 - len(found.sizes), 2]:g} and keeps another, so another partition is as good."
+            )
+            outcome.notes.append(Note(code="cut_splits_tie", message=message))
+        labels.add_silhouette(outcome, spec, run)
+    if has_inversions(tree):
+        message = (
+            "The tree has inversions: some link is lower than one beneath it, as centroid and median linkage "
+            "allow. `linkage` keeps the order of the merges, and a cut by `k` undoes the last ones."
+        )
+        outcome.notes.append(Note(code="inversions", message=message))
+    depth = cut.depth if cut else cuts.DEFAULT_DEPTH
+    outcome.arrays |= {
+        "linkage": tree,
+        "inconsistency": cuts.inconsistency(tree, depth, progress=run.progress),
+    }
+    return outcome
+
+
+def describe_new_tree(spec: JobSpec, cut: CutRuleSpec | None, run: Run, tree: Array) -> Outcome:
+    outcome = describe_tree(spec, cut, run, tree)
+    outcome.notes += labels.notes_on_dominance(spec, run)
+    if spec.scores:
+        _add_cophenetic(outcome, spec, run, tree)
+    return outcome
+
+
+def _add_cophenetic(outcome: Outcome, spec: JobSpec, run: Run, tree: Array) -> None:
+    """A score that fails never loses the tree."""
+    try:
+        score = cophenetic.cophenetic(run.data, run.metric, tree, seed=spec.seed, progress=run.progress)
+    except Exception as error:
+        labels.add_no_score(outcome, "cophenetic", problem_from(error)["detail"])
+        return
+    outcome.result["cophenetic"] = score.value
+    if score.value is None:
+        labels.add_no_score(outcome, "cophenetic", "It needs distances that differ, and heights that differ.")
+    elif score.n_rows < run.data.n_rows:
+        message = (
+            f"The cophenetic correlation is estimated from a sample of {score.n_rows:,} of "
+            f"{run.data.n_rows:,} rows."
+        )
+        outcome.notes.append(Note(code="sampled_cophenetic", message=message))
