@@ -50,6 +50,9 @@ def table(server, dataset):
         pytest.param(CLEAN.replace("people\n", "people\n,(km²),(n)\n"), {}, id="units"),
         pytest.param(as_csv(["", *HEADER], [["", *row] for row in ROWS]), {}, id="margin"),
         pytest.param(as_csv(HEADER, [[a, f"{b}%", f"${c:,}"] for a, b, c in ROWS]), {}, id="signs"),
+        pytest.param(CLEAN.replace("people\n", "people\n,-,-\n"), {}, id="no units"),
+        pytest.param(CLEAN.replace("-87.5", "(87.5)"), {}, id="negative in brackets"),
+        pytest.param(CLEAN.replace("-87.5", "87.5-"), {}, id="trailing minus"),
         pytest.param(" " + CLEAN.replace(",", "   "), {}, id="runs of spaces"),
         pytest.param(CLEAN.replace(",", " ").replace(".", ","), {}, id="spaces and decimal commas"),
         pytest.param("# " + CLEAN.replace(",", " "), {"delimiter": "space"}, id="savetxt"),
@@ -76,7 +79,9 @@ def test_ways_to_write_one_table(server, content, options):
         ("a,b\n$12,1\n€4,2\n", "mixed_units", "'€4'"),
         ("0\n1,0\n2,3,0\n4,5,6,0\n", "ambiguous_kind", "kind=distances"),
         (CLEAN.encode("utf-16-le"), "unreadable_file", "encoding"),
-        (CLEAN.replace("-87.5", "(87.5)"), "unknown_notation", "(87.5)"),
+        (CLEAN.replace("28.0", "２８"), "unknown_notation", "２８"),
+        ("a;b\n1.234;5\n2.500;6\n", "ambiguous_decimal", "decimal="),
+        ("1,oops,3\n4,5,6\n7,8,9\n", "ambiguous_header", "header_row=none"),
         ('a,b\n"1,234",5\n"2,500",6\n', "ambiguous_decimal", "decimal="),
         ("x\n1,5\n2,25\n", "ambiguous_delimiter", "delimiter="),
         ('x,note\n1,fine\n2,"open\n3,lost\n4,lost\n', "unclosed_quote", "row 1"),
@@ -147,6 +152,16 @@ def test_a_file_of_many_blocks(server):
     pd.testing.assert_frame_equal(found[frame.columns], frame, check_exact=True)
     np.testing.assert_array_equal(found["cluster"].fillna(-2), server.array(job, "labels"))
     assert "oops" in notes(server.upload(text.replace("n/a", "oops")))["stray_text"]
+
+
+def test_a_last_row_that_only_sounds_like_a_summary_stays(server):
+    assert server.upload("year,x,quality\n2020,1,good\n2020,7,poor\n2020,2,average\n")["n_rows"] == 3
+    assert server.upload("x,quality\n1,average\n3,poor\n2,average\n")["n_rows"] == 3
+
+
+def test_names_win_over_a_serial_number(server):
+    dataset = server.upload("序号,国家,x\n1,中国,1.5\n2,美国,2.5\n")
+    assert roles(dataset) == {"序号": "annotation", "国家": "name", "x": "feature"}
 
 
 def test_no_header(server):
@@ -291,7 +306,10 @@ def test_json_in_its_forms(server):
     assert (reply.status_code, reply.json()["name"]) == (201, "towns")
     assert server.get(reply.headers["location"]).json() == reply.json()
     records = server.upload(json.dumps([dict(zip(HEADER, row, strict=True)) for row in ROWS]), "towns.json")
-    for dataset in (reply.json(), records):
+    frame = pd.DataFrame(ROWS, columns=HEADER)
+    by_row = table(server, server.upload(frame.to_json(), "a.json"))["rows"]
+    assert by_row == [[number, *row] for number, row in enumerate(ROWS)]
+    for dataset in (reply.json(), records, server.upload(json.dumps(frame.to_dict("list")), "a.json")):
         assert table(server, dataset) == {"columns": HEADER, "rows": ROWS}
     assert table(server, server.upload("[[1, null], [NaN, 2], [3, 4]]", "a.json"))["rows"][:2] == [
         [1, None],

@@ -1,7 +1,8 @@
 """Telling a matrix's numbers from the names around them, in lines of cells that may be ragged."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -42,7 +43,13 @@ class _Line:
 
 
 def find_grid(content: Lines, reading: Reading) -> NamedGrid:
-    lines = _without_remarks([_Line(cells) for cells in content.rows if any(cells)], reading)
+    rows = filter(any, content.rows)
+    start = list(islice(rows, 3))
+    if list(map(len, start)) == [1, 1, 1] and is_number(start[1][0]) and is_number(start[2][0]):
+        stated = reading.options.header_row
+        has_heading = is_word(start[0][0]) if stated is None else stated != "none"
+        return _one_column(chain(start[has_heading:], rows), reading)
+    lines = _without_remarks(list(map(_Line, chain(start, rows))), reading)
     if not lines:
         return NamedGrid(np.empty((0, 0)))
     stated = reading.options.header_row
@@ -61,6 +68,12 @@ def find_grid(content: Lines, reading: Reading) -> NamedGrid:
     elif header and names and header[1:] == names:
         header = names
     return NamedGrid(values, names, header)
+
+
+def _one_column(rows: Iterator[list[str]], reading: Reading) -> NamedGrid:
+    """A condensed matrix has far too many lines to make an object of each."""
+    cells = pa.array(map(" ".join, rows), pa.string())
+    return NamedGrid(_numbers([cells], None, reading))
 
 
 def _without_remarks(lines: list[_Line], reading: Reading) -> list[_Line]:
@@ -122,13 +135,14 @@ def _numbers(rows: list[pa.Array], names: list[str] | None, reading: Reading) ->
     cells, starts = pa.chunked_array(rows, pa.string()), [0, *accumulate(map(len, rows))]
     numbers = plain_numbers(cells)
     decimal = reading.options.decimal or (
-        "." if numbers is not None else choose_decimal({"distances": cells}, [])
+        "." if numbers is not None else choose_decimal({"distances": cells}, {})
     )
     if numbers is None or decimal != ".":
         numbers, stray = read_numbers(cells, decimal)
         if len(stray):
             row = int(np.searchsorted(starts, stray[0], side="right")) - 1
             where = f"Row {quoted(names[row]) if names else row}, column {stray[0] - starts[row]}"
+            where = where if len(rows) > 1 else f"Value {stray[0]}"
             message = f"{where} holds {quoted(cells[int(stray[0])].as_py())}, which is not a number."
             raise InputError("invalid_distances", message)
     reading.choices["decimal"] = decimal

@@ -65,6 +65,8 @@ def find_delimiter(head: str, *, may_be_ragged: bool) -> str:
     run = max(_RUNS, key=score)
     if best not in samples or not any(score(best)):
         return run if score(run)[0] else ","
+    if any(not _n_numbers(line) for line in _even_lines(samples[best])) and score(best)[0] >= score(run)[0]:
+        return best  # The header has the commas too.
     # Commas in a table of spaces are decimal ones, or in a title. Those that separate cells stick to words.
     rows = [line.cells for line in samples[run] if _n_numbers(line)]
     has_separators = any(

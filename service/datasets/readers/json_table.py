@@ -66,9 +66,27 @@ def _content(table: JsonTable, reading: Reading) -> Table | Lines:
     return Table(header, [as_cells(values) for values in zip(*rows, strict=True)])
 
 
+def _from_columns(document: dict[str, Any]) -> dict[str, Any]:
+    """Rows from an object of columns, each a list or, as pandas writes it, an object by row."""
+    columns = list(document.values())
+    if "rows" in document or "columns" in document or not columns:
+        return document
+    if all(isinstance(cells, dict) for cells in columns):
+        index = dict.fromkeys(key for cells in columns for key in cells)
+        return {
+            "columns": ["", *document],
+            "rows": [[key, *(cells.get(key) for cells in columns)] for key in index],
+        }
+    if all(isinstance(cells, list) and len(cells) == len(columns[0]) for cells in columns):
+        return {"columns": list(document), "rows": list(map(list, zip(*columns, strict=True)))}
+    return document
+
+
 def _as_json_table(document: Any) -> JsonTable:
     try:
-        return JsonTable.model_validate(document if isinstance(document, dict) else {"rows": document})
+        return JsonTable.model_validate(
+            _from_columns(document) if isinstance(document, dict) else {"rows": document}
+        )
     except ValidationError as error:
         message = f'{describe(error.errors())} A table is {{"columns": [names], "rows": [[values]]}}.'
         raise InputError("invalid_table", message) from error

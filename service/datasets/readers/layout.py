@@ -20,6 +20,7 @@ _YEAR = re.compile("(1[89]|20)[0-9]{2}")
 _REMARK = re.compile(
     r"(?i)(data )?(sources?|(foot)?notes?|quelle|fuente|(数据|资料)?来源|备?注释?|说明) ?[0-9]?[:：]|[#*†©]+ "
 )
+_RULE = re.compile("[-–—=+ ]+")
 _PROSE = re.compile(r"[#*†©(\[]|.*([:：=。]|\S+( \S+){6})")
 
 
@@ -70,7 +71,7 @@ class Body:
         return len(line.cells) == self.width and self.n_numbers(line) > 0 and not self.n_words(line)
 
     def may_be_header(self, line: Line) -> bool:
-        if len(line.cells) < self.width - 1 or self.is_data(line):
+        if len(line.cells) < self.width - 1 or self.is_data(line) or _RULE.fullmatch(line.text):
             return False
         if len(self.used) == 1:
             return any(map(is_word, line.cells))
@@ -114,7 +115,7 @@ def find_layout(head: list[Line], tail: list[Line], reading: Reading) -> Layout:
         header, first = _find_header(head, body, reading)
     else:
         header, first = (None, 0) if stated == "none" else (head[0], 1)
-    if header and first < len(head) and body.is_units(head[first]):
+    if header and first < len(head) and (body.is_units(head[first]) or _RULE.fullmatch(head[first].text)):
         _note_skipped(reading, "units_row", "below the header", [head[first]])
         first += 1
     if header and stated is None:
@@ -166,12 +167,13 @@ def _refuse_triangle(lines: list[Line], reading: Reading) -> None:
 def _footnotes(tail: list[Line], body: Body) -> list[Line]:
     """A last row that has only its name stays a row, unless it stands apart or reads as prose."""
     start = len(tail)
+    is_double_spaced = all(below.number > above.end for above, below in pairwise(tail))
     for place in range(len(tail) - 1, 0, -1):
         line = tail[place]
         is_marked = is_remark(line.cells) and (not body.is_wide(line) or not body.is_data(line))
         if not is_marked and (body.n_numbers(line) or (line.n_filled > 1 and not body.numeric)):
             break
-        is_apart = line.number > tail[place - 1].end
+        is_apart = line.number > tail[place - 1].end and not is_double_spaced
         is_prose = bool(_PROSE.match(line.text)) and (line.n_filled == 1 or body.n_words(line) > 0)
         if (len(body.used) == 1 and not body.numeric) or (
             line.n_filled > 1 and len(line.cells) == body.width and not body.n_words(line)
@@ -197,8 +199,7 @@ def _find_header(lines: list[Line], body: Body, reading: Reading) -> tuple[Line 
     wide = [place for place in candidates if body.is_wide(lines[place])]
     headings = [place for place in wide if not _PROSE.fullmatch(lines[place].cells[0])] or wide
     if not headings and solid < len(lines) and _is_numeric_header(lines[solid], lines[solid + 1 :], body):
-        message = f"Line {lines[solid].number + 1} holds numbers but reads as a header."
-        reading.note("numeric_header", f"{message} If it is data, pass header_row=none.")
+        _note_numeric_header(lines[solid], reading)
         return lines[solid], solid + 1
     if not candidates:
         reading.note(
@@ -213,7 +214,23 @@ def _find_header(lines: list[Line], body: Body, reading: Reading) -> tuple[Line 
     place = best[-1]
     if len(best) > 1 and best[-2] == place - 1 and lines[place - 1].end == lines[place].number:
         place -= _is_header_above_units(lines[place - 1], lines[place], body)
-    return lines[place], place + 1
+    header = lines[place]
+    if body.n_numbers(header) >= max(1, body.n_words(header)):
+        if is_number(header.cells[0]) and not _YEAR.fullmatch(header.cells[0]):
+            raise InputError(
+                "ambiguous_header",
+                f"Line {header.number + 1}, {quoted(header.text)}, may be the header or hold stray text. "
+                f"Pass header_row={header.number} or header_row=none.",
+            )
+        _note_numeric_header(header, reading)
+    return header, place + 1
+
+
+def _note_numeric_header(line: Line, reading: Reading) -> None:
+    message = (
+        f"Line {line.number + 1} holds numbers but reads as a header. If it is data, pass header_row=none."
+    )
+    reading.note("numeric_header", message)
 
 
 def _may_be_row(line: Line, body: Body) -> bool:

@@ -1,7 +1,6 @@
 """Deciding which columns of text are numbers, and reading them."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -32,9 +31,12 @@ def _number_pattern(decimal: str) -> str:
 
 # Python's `re` and Arrow's RE2 read these alike.
 _NUMBER = {decimal: re.compile(_number_pattern(decimal)) for decimal in ".,"}
-# Counting these as missing would quietly drop, say, every negative value.
-_OTHER_NOTATION = re.compile(r"\([0-9][0-9.,]*\)|[0-9][0-9.,]*-|[–—][0-9.,]+|[－０-９．，]+")
-_NUMBER_WITH_UNIT = re.compile(r"\W{0,3}[0-9][0-9., ]*\s?[^0-9]{0,6}|[A-Z]{3} ?[0-9]+[.,][0-9.,]+")
+# Negative numbers as accountants and word processors write them.
+_NEGATIVE = re.compile(r"^(?:\(([0-9][0-9.,]*%?)\)|([0-9][0-9.,]*)-|[–—]([0-9][0-9.,]*%?))$")
+_FULL_WIDTH = re.compile("[－０-９．，]+")
+_NUMBER_WITH_UNIT = re.compile(
+    r"\W{0,3}[0-9][0-9., ]*\s?[^0-9]{0,6}|[A-Z]{3} ?[0-9]+[.,][0-9.,]+|[-0-9.]+[dD][-+0-9]+"
+)
 
 
 @dataclass
@@ -61,26 +63,32 @@ def plain_numbers(cells: pa.ChunkedArray) -> Array | None:
     return None if _cast(_without_gaps(head)) is None else _cast(_without_gaps(cells))
 
 
-def choose_decimal(doubtful: dict[str, pa.ChunkedArray], plain: Iterable[pa.ChunkedArray]) -> str:
-    """The file's decimal mark, from its columns that are not plain numbers and those that are."""
-    with_commas = [
+def choose_decimal(
+    doubtful: dict[str, pa.ChunkedArray], plain: dict[str, pa.ChunkedArray], *, has_semicolons: bool = False
+) -> str:
+    """The file's decimal mark, from its columns that are not plain numbers and those that are.
+
+    Semicolons between cells come with decimal commas, so there a point may mark thousands as well.
+    """
+    marks = ",." if has_semicolons else ","
+    marked = [
         (name, cell)
-        for name, cells in doubtful.items()
+        for name, cells in ((doubtful | plain) if has_semicolons else doubtful).items()
         if _is_mostly_numbers(sample := _sample(cells))
         for cell in sample
-        if "," in cell and is_number(cell)
+        if any(mark in cell for mark in marks) and is_number(cell)
     ]
-    if not with_commas:
+    if not marked:
         return "."
-    numbers = [cell for cells in (*doubtful.values(), *plain) for cell in _sample(cells) if is_number(cell)]
+    numbers = [cell for cells in (doubtful | plain).values() for cell in _sample(cells) if is_number(cell)]
     need_point = sum(not _NUMBER[","].match(cell) for cell in numbers)
     need_comma = sum(not _NUMBER["."].match(cell) for cell in numbers)
     if not need_point and not need_comma:
-        name, cell = with_commas[0]
+        name, cell = marked[0]
         raise InputError(
             "ambiguous_decimal",
-            f"In column {quoted(name)}, the comma of {quoted(cell)} may mark decimals or thousands. "
-            "Pass decimal=, for decimals, or decimal=. for thousands.",
+            f"In column {quoted(name)}, {quoted(cell)} may have decimals or thousands. "
+            "Pass decimal=, if a comma marks the decimals, or decimal=. if a point does.",
         )
     return "," if need_comma > need_point else "."
 
@@ -155,25 +163,31 @@ def _sample(cells: pa.ChunkedArray) -> list[str]:
 
 
 def _is_mostly_numbers(sample: list[str]) -> bool:
-    return 2 * sum(map(is_number, sample)) > len(sample) or not sample
+    n_plain = sum(map(is_number, sample))
+    n_negative = sum(bool(_NEGATIVE.match(cell)) for cell in sample) if n_plain else 0
+    return 2 * (n_plain + n_negative) > len(sample) or not sample
 
 
 def _parse_carefully(name: str, cells: Cells, decimal: str) -> Parsed:
     text = _without_gaps(cells.text)
     numbers, stray = read_numbers(text, decimal)
+    notes = []
+    if negative := next(filter(_NEGATIVE.match, text.take(stray[:1000]).to_pylist()), None):
+        text = pc.replace_substring_regex(text, _NEGATIVE.pattern, r"-\1\2\3")
+        numbers, stray = read_numbers(text, decimal)
+        message = f"In column {quoted(name)}, cells such as {quoted(negative)} were read as negative."
+        notes.append(Note(code="negative_notation", message=message))
     if cells.numbers is not None:
         numbers = np.where(np.isnan(cells.numbers), numbers, cells.numbers)
     examples = list(dict.fromkeys(text.take(stray[:1000]).to_pylist()))
     if len(stray) and len(stray) >= np.count_nonzero(~np.isnan(numbers)):
         return Parsed(cells, None, notes=[_kept_as_text(name, examples[0])])
-    notes = _notes_on_units(name, text, numbers)
+    notes += _notes_on_units(name, text, numbers)
     if not len(stray):
         return Parsed(cells, numbers, notes=notes)
-    if example := next(filter(_OTHER_NOTATION.fullmatch, examples), None):
+    if example := next(filter(_FULL_WIDTH.fullmatch, examples), None):
         raise InputError(
-            "unknown_notation",
-            f"Column {quoted(name)} holds {quoted(example)}. Write numbers in plain digits, and negative "
-            "ones with a leading minus.",
+            "unknown_notation", f"Column {quoted(name)} holds {quoted(example)}. Use plain digits."
         )
     message = (
         f"Column {quoted(name)} is numeric but for {counted(len(stray), 'cell')}, read as missing: "
@@ -205,7 +219,10 @@ def _notes_on_units(name: str, text: pa.ChunkedArray, numbers: Array) -> list[No
 
 def _notes_on_text(name: str, sample: list[str]) -> list[Note]:
     """Speak up if a text column might have been meant as numbers."""
-    n_numberlike = sum(is_number(cell) or bool(_NUMBER_WITH_UNIT.fullmatch(cell)) for cell in sample)
+    n_numberlike = sum(
+        is_number(cell) or bool(_NUMBER_WITH_UNIT.fullmatch(cell) or _FULL_WIDTH.fullmatch(cell))
+        for cell in sample
+    )
     if 10 * n_numberlike < len(sample):
         return []
     return [_kept_as_text(name, next(cell for cell in sample if not is_number(cell)))]

@@ -22,9 +22,16 @@ _COUNTER_HEADING = re.compile(
 )
 
 
+# Text under these names the rows better than a serial number does.
+_NAME_HEADING = re.compile(
+    r"(?i)(.*[ _.-])?(name|country|city|province)|国家(/?地区)?|地区|城市|省份?|姓名|.*名称?"
+)
+_SERIAL_HEADING = re.compile(r"(?i)|#|no\.?|index|unnamed: 0|序号")
+
+
 def is_row_heading(heading: str) -> bool:
     """Whether this is what people write above the names of their rows."""
-    return bool(_ID_HEADING.fullmatch(heading) or _COUNTER_HEADING.fullmatch(heading))
+    return any(pattern.fullmatch(heading) for pattern in (_ID_HEADING, _COUNTER_HEADING, _NAME_HEADING))
 
 
 def assign_roles(
@@ -89,14 +96,17 @@ def _is_id(heading: str, numbers: Array) -> bool:
 
 def _find_names(columns: dict[str, Parsed], headings: dict[str, str], ids: list[str]) -> str | None:
     """The first column without repeats that is an id, or is text and comes first or is headed as names."""
+    serial = None
     for position, (name, column) in enumerate(columns.items()):
         if column.numbers is not None:
             if name in ids and len(np.unique(column.numbers)) == len(column.numbers):
-                return name
+                if not _SERIAL_HEADING.fullmatch(headings[name]):
+                    return serial or name
+                serial = serial or name
         elif position == 0 and headings.get(name) == "":
             return name
         elif position == 0 or (name in headings and is_row_heading(headings[name])):
             cells = shown(column.cells)
             if all(pc.count_distinct(part).as_py() == len(part) for part in (cells[:1000], cells)):
                 return name
-    return None
+    return serial

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gpu_kernels.common import Array
 from service import npy
@@ -21,7 +22,7 @@ from service.problems import Note, listed, quoted
 
 _MAX_NOTES_ON_CELLS = 50
 _MIN_ROWS_FOR_THREADS = 5000
-_SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|mean|average|合计|总计|平均值?):?")
+_SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|合计|总计|(?P<mean>mean|average|平均值?)):?")
 
 
 def store_table(table: Table, reading: Reading) -> list[Column]:
@@ -29,9 +30,9 @@ def store_table(table: Table, reading: Reading) -> list[Column]:
     reading.limits.require_shape(len(table.columns[0]) if table.columns else 0, len(table.columns))
     header = [heading.strip() for heading in table.header] if table.header else None
     names, notes = _distinct_names(header, len(table.columns))
-    columns, decimal = _parse(dict(zip(names, table.columns, strict=True)), options.decimal)
+    columns, decimal = _parse(dict(zip(names, table.columns, strict=True)), reading)
     while _ends_in_summary(columns, reading):
-        columns, decimal = _parse({name: columns[name].cells[:-1] for name in names}, decimal)
+        columns, decimal = _parse({name: columns[name].cells[:-1] for name in names}, reading)
     n_rows = len(columns[names[0]].cells)
     roles, role_notes = assign_roles(columns, header, options.name_column)
     reading.notes += notes + role_notes
@@ -82,16 +83,17 @@ def _distinct_names(header: list[str] | None, width: int) -> tuple[list[str], li
     return list(names), [Note(code="renamed_columns", message=message)] if renamed else []
 
 
-def _parse(cells: dict[str, Cells], decimal: str | None) -> tuple[dict[str, Parsed], str]:
+def _parse(cells: dict[str, Cells], reading: Reading) -> tuple[dict[str, Parsed], str]:
     texts = {name: column.text for name, column in cells.items() if column.text is not None}
     # Arrow's casts release the GIL, but a short column takes less time than handing it to a thread.
     is_tall = len(next(iter(cells.values()))) >= _MIN_ROWS_FOR_THREADS
     with ThreadPoolExecutor(pa.cpu_count()) as threads:
         for_each: Callable[..., Iterator[Any]] = threads.map if is_tall else map
         plain = dict(zip(texts, for_each(plain_numbers, texts.values()), strict=True))
-        mark = decimal or choose_decimal(
+        mark = reading.options.decimal or choose_decimal(
             {name: texts[name] for name in texts if plain[name] is None},
-            (texts[name] for name in texts if plain[name] is not None),
+            {name: texts[name] for name in texts if plain[name] is not None},
+            has_semicolons=reading.choices.get("delimiter") == ";",
         )
         parsed = for_each(lambda name: parse_column(name, cells[name], plain.get(name), mark), cells)
         return dict(zip(cells, parsed, strict=True)), mark
@@ -108,19 +110,25 @@ def _notes_on_cells(columns: list[Parsed]) -> list[Note]:
 def _ends_in_summary(columns: dict[str, Parsed], reading: Reading) -> bool:
     """A last row of totals or means would become a cluster of its own."""
     last = len(next(iter(columns.values())).cells) - 1
-    labels = (str(text[-1].as_py()).strip() for column in columns.values() if (text := column.cells.text))
-    if not last or not (label := next(filter(_SUMMARY.fullmatch, labels), None)):
+    labels = (
+        label
+        for column in columns.values()
+        if (text := column.cells.text) and _SUMMARY.fullmatch(label := str(text[-1].as_py()).strip())
+        if pc.index(text, text[-1]).as_py() == last  # Otherwise it is a level, such as "average" quality.
+    )
+    if not last or not (found := next(labels, None)):
         return False
-    for name, column in columns.items():
-        if column.numbers is not None and column.numbers[-1]:
+    is_mean = bool((match := _SUMMARY.fullmatch(found)) and match["mean"])
+    agreements = []
+    for column in columns.values():
+        if column.numbers is not None and np.isfinite(column.numbers[-1]):
             above = column.numbers[:-1].astype(np.float64)
-            total = np.nansum(above)
-            summaries = [total, total / max(1, int(np.isfinite(above).sum()))]
-            if np.isclose(summaries, column.numbers[-1], rtol=1e-3, atol=0).any():
-                message = f"Skipped the last row, {quoted(label)}, which sums up column {quoted(name)}."
-                reading.note("totals_row", message)
-                return True
-    message = f"Row {last} is labelled {quoted(label)}. If it is no observation, leave it out with `rows`."
+            summary = np.nansum(above) / (max(1, int(np.isfinite(above).sum())) if is_mean else 1)
+            agreements.append(np.isclose(summary, column.numbers[-1], rtol=1e-3, atol=0))
+    if 2 * sum(agreements) > len(agreements):
+        reading.note("totals_row", f"Skipped the last row, {quoted(found)}, which sums up the others.")
+        return True
+    message = f"Row {last} is labelled {quoted(found)}. If it is no observation, leave it out with `rows`."
     reading.note("totals_row", message)
     return False
 
