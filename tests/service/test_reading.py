@@ -154,6 +154,21 @@ def test_a_file_of_many_blocks(server):
     assert "oops" in notes(server.upload(text.replace("n/a", "oops")))["stray_text"]
 
 
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [
+        ("NA;NA;NA;007", ["NA", None, None, "007"]),
+        (";NA;NA;", [None, None, None, None]),
+        ("z;1.234,5;1.234;", ["z", 1234.5, 1234, None]),
+        ("z; 2,5 ;0,5;010\n;;;", ["z", 2.5, 0.5, "010"]),
+    ],
+)
+def test_the_end_of_a_large_file_may_differ_from_its_start(server, last, expected):
+    dataset = server.upload("tag;x;n;code\n" + "north;0,25;12;007\n" * 70_000 + last)
+    rows = server.get(f"/v1/datasets/{dataset['id']}/rows", offset=69_999).json()["rows"]
+    assert rows == [["north", 0.25, 12, "007"], expected]
+
+
 def test_a_last_row_that_only_sounds_like_a_summary_stays(server):
     assert server.upload("year,x,quality\n2020,1,good\n2020,7,poor\n2020,2,average\n")["n_rows"] == 3
     assert server.upload("x,quality\n1,average\n3,poor\n2,average\n")["n_rows"] == 3

@@ -1,31 +1,27 @@
-"""CSV and its relatives. Arrow splits the text into cells; it guesses no types."""
+"""CSV and its relatives: decoding the text, and finding the lines that hold the table."""
 
 import codecs
 import io
-import mmap
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.compute as pc
 from charset_normalizer import from_bytes
-from pyarrow import csv
 
 from gpu_kernels import InputError
-from service.datasets.readers.common import Cells, Lines, Reading, Table
+from service.datasets.readers.common import Lines, Reading, Table
 from service.datasets.readers.delimiters import find_delimiter, is_spaces, sample, split, with_tabs
 from service.datasets.readers.layout import SAMPLE_LINES, Layout, Line, find_layout, without_margins
 from service.datasets.readers.numbers import is_number
-from service.problems import counted, quoted
+from service.datasets.readers.text_columns import read_columns
+from service.problems import quoted
 
 # Unrestricted, the detector takes GB18030 for Korean.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
 _SAMPLE_BYTES = 1 << 16
 _MIN_SAMPLE_LINES = 20
 _MAX_LINE_BYTES = 1 << 22
-_BLOCK_BYTES = 1 << 21
+_BLOCK_BYTES = 1 << 20
 
 
 def read_delimited(reading: Reading) -> Table | Lines:
@@ -54,8 +50,9 @@ def read_delimited(reading: Reading) -> Table | Lines:
         with reading.rewritten() as new, _open_text(path) as source, new.open("w", encoding="utf-8") as file:
             file.writelines(with_tabs(source, delimiter))
         delimiter = "\t"
-    cells = _read_cells(path, delimiter, layout, block_bytes=max(_BLOCK_BYTES, 4 * len(head)))
-    return without_margins(layout.header, [Cells(text) for text in _without_empty_rows(cells).columns])
+    rows = [line.cells for line in lines if line.number >= layout.first_data_line]
+    block_bytes = max(_BLOCK_BYTES, 4 * len(head))
+    return without_margins(layout.header, read_columns(reading, delimiter, layout, rows, block_bytes))
 
 
 def to_utf8(reading: Reading) -> None:
@@ -131,67 +128,3 @@ def _refuse_split_numbers(layout: Layout, lines: list[Line], delimiter: str) -> 
             f"{quoted(rows[0])} may be one number or two cells. Pass delimiter=%3B for one column, or "
             f"delimiter={'space' if is_spaces(delimiter) else delimiter} for two.",
         )
-
-
-def _read_cells(path: Path, delimiter: str, layout: Layout, block_bytes: int) -> pa.Table:
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        has_quotes = content.find(b'"') >= 0
-    ragged = []
-
-    def on_ragged_row(row: csv.InvalidRow) -> str:
-        if not row.text.replace(delimiter, "").strip():
-            return "skip"
-        ragged.append(row)
-        return "error"
-
-    names = [str(position) for position in range(layout.width)]
-    try:
-        table = csv.read_csv(
-            path,
-            csv.ReadOptions(
-                column_names=names,
-                skip_rows=layout.first_data_line,
-                block_size=block_bytes,
-            ),
-            csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=has_quotes, invalid_row_handler=on_ragged_row
-            ),
-            csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
-            ),
-        )
-    except pa.ArrowInvalid as error:
-        if ragged:
-            raise InputError(
-                "ragged_row",
-                f"The line {quoted(ragged[0].text)} has {counted(ragged[0].actual_columns, 'cell')}, and the "
-                f"table {counted(layout.width, 'column')}. Mend or remove it, or pass `delimiter`.",
-            ) from error
-        if "Could not skip" in str(error) or "Empty CSV" in str(error):
-            raise InputError("empty_data", "The table has no rows of data.") from error
-        raise InputError("unreadable_file", f"The file cannot be read as a table: {error}") from error
-    if has_quotes:
-        _refuse_swallowed_rows(table, delimiter)
-    return table
-
-
-def _refuse_swallowed_rows(table: pa.Table, delimiter: str) -> None:
-    """A quote that is never closed turns the rows below it into one cell."""
-    whole_row = rf"[\r\n](?:[^\r\n]*{re.escape(delimiter)}){{{min(table.num_columns - 1, 50)}}}"
-    for cells in table.columns:
-        texts = (chunk.buffers()[2] for chunk in cells.chunks)
-        if any(text and b"\n" in text.to_pybytes() for text in texts):
-            row = pc.index(pc.match_substring_regex(cells, whole_row), True).as_py()
-            if row >= 0:
-                message = f"A quote in row {row} takes in the rows below it: {quoted(cells[row].as_py())}."
-                raise InputError("unclosed_quote", f"{message} Close or remove it.")
-
-
-def _without_empty_rows(table: pa.Table) -> pa.Table:
-    is_empty = None
-    for cells in table.columns:
-        is_blank = pc.or_kleene(cells.is_null(), pc.utf8_is_space(cells))
-        is_empty = is_blank if is_empty is None else pc.and_(is_empty, is_blank)
-        if not pc.any(is_empty).as_py():
-            return table
-    return table.filter(pc.invert(is_empty))

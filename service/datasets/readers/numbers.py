@@ -1,6 +1,7 @@
 """Deciding which columns of text are numbers, and reading them."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -61,6 +62,13 @@ def plain_numbers(cells: pa.ChunkedArray) -> Array | None:
     if _cast(head) is not None and (numbers := _cast(cells)) is not None:
         return numbers
     return None if _cast(_without_gaps(head)) is None else _cast(_without_gaps(cells))
+
+
+def proven_decimal(cells: Iterable[str]) -> str | None:
+    """The decimal mark that some of these cells need, if none needs the other."""
+    readable = {tuple(mark for mark in ".," if _NUMBER[mark].match(cell)) for cell in cells}
+    needed = [marks[0] for marks in readable if len(marks) == 1]
+    return needed[0] if len(needed) == 1 else None
 
 
 def choose_decimal(

@@ -85,12 +85,13 @@ def _distinct_names(header: list[str] | None, width: int) -> tuple[list[str], li
 
 def _parse(cells: dict[str, Cells], reading: Reading) -> tuple[dict[str, Parsed], str]:
     texts = {name: column.text for name, column in cells.items() if column.text is not None}
+    known = reading.options.decimal or str(reading.choices.get("decimal", ""))
     # Arrow's casts release the GIL, but a short column takes less time than handing it to a thread.
     is_tall = len(next(iter(cells.values()))) >= _MIN_ROWS_FOR_THREADS
     with ThreadPoolExecutor(pa.cpu_count()) as threads:
         for_each: Callable[..., Iterator[Any]] = threads.map if is_tall else map
         plain = dict(zip(texts, for_each(plain_numbers, texts.values()), strict=True))
-        mark = reading.options.decimal or choose_decimal(
+        mark = known or choose_decimal(
             {name: texts[name] for name in texts if plain[name] is None},
             {name: texts[name] for name in texts if plain[name] is not None},
             has_semicolons=reading.choices.get("delimiter") == ";",
