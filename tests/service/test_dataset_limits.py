@@ -42,7 +42,7 @@ def test_a_cell_far_from_the_table(server):
     assert server.upload(with_far_cell(' s="0"/>'), "a.xlsx")["n_rows"] == 10
 
 
-def test_a_far_cell_in_an_ods_file(strict):
+def test_a_far_cell_in_an_ods_file(server):
     far = (
         b'<table:table-row table:number-rows-repeated="1048000"><table:table-cell/></table:table-row>'
         b'<table:table-row><table:table-cell table:number-columns-repeated="16000"/>'
@@ -51,8 +51,7 @@ def test_a_far_cell_in_an_ods_file(strict):
     content = with_member(
         workbook("ods", a=ROWS), "content.xml", lambda xml: xml.replace(b"</table:table>", far)
     )
-    assert strict.try_upload(content, "a.ods").status_code == 422
-    assert strict.upload("x\n1\n2\n")["n_rows"] == 2
+    assert "WQK1048012" in refusal(server.try_upload(content, "a.ods"), "too_many_cells")
 
 
 def test_files_that_inflate_past_the_limit(strict):

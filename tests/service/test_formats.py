@@ -68,6 +68,14 @@ def test_a_sheets_text_and_dates_stay_text(server):
     assert "'oops'" in notes(dataset)["stray_text"]
 
 
+def test_numbers_jotted_around_a_table_are_not_data(server):
+    rows = [HEADER, [*ROWS[0], None, 0.5], *ROWS[1:], [], [], [None] * 7 + [42]]
+    dataset = server.upload(workbook("xlsx", a=rows), "a.xlsx")
+    assert dataset["n_rows"] == len(ROWS)
+    assert [name for name, role in roles(dataset).items() if role == "feature"] == HEADER[1:]
+    assert {"footnotes", "sparse_column"} <= notes(dataset).keys()
+
+
 def test_the_sheet_is_chosen_and_named(server):
     book = workbook("xlsx", About=[["Read me"], ["Thanks"]], Data=[HEADER, *ROWS], Old=[HEADER, *ROWS[:3]])
     assert "'Data' was read, and not 'About', 'Old'" in notes(server.upload(book, "a.xlsx"))["chosen_sheet"]

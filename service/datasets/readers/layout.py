@@ -171,9 +171,10 @@ def _footnotes(tail: list[Line], body: Body) -> list[Line]:
     for place in range(len(tail) - 1, 0, -1):
         line = tail[place]
         is_marked = is_remark(line.cells) and (not body.is_wide(line) or not body.is_data(line))
+        is_apart = line.number > tail[place - 1].end and not is_double_spaced
+        is_marked |= is_apart and line.n_filled == 1 < len(body.used)  # A stray cell, even if it is a number.
         if not is_marked and (body.n_numbers(line) or (line.n_filled > 1 and not body.numeric)):
             break
-        is_apart = line.number > tail[place - 1].end and not is_double_spaced
         is_prose = bool(_PROSE.match(line.text)) and (line.n_filled == 1 or body.n_words(line) > 0)
         if (len(body.used) == 1 and not body.numeric) or (
             line.n_filled > 1 and len(line.cells) == body.width and not body.n_words(line)

@@ -51,7 +51,9 @@ def assign_roles(
         ids = []  # The user said so, or there is nothing else in the table.
     chosen = _find_names(columns, headings, ids) if name_column is None else name_column
 
-    set_aside = {*ids, *empty}
+    unheaded = (name for name in numeric if headings.get(name) == "" and name not in (*empty, first))
+    jottings = [name for name in unheaded if 2 * np.isnan(numeric[name]).sum() > len(numeric[name])]
+    set_aside = {*ids, *empty, *jottings}
     roles: dict[str, Role] = {
         name: "feature" if name in numeric and name not in set_aside else "annotation" for name in columns
     }
@@ -66,6 +68,9 @@ def assign_roles(
     if other_ids := [name for name in ids if name != chosen]:
         message = f"Column {listed(other_ids)} holds identifiers, and is clustered only if a job names it."
         notes.append(Note(code="id_column", message=message))
+    if jottings:
+        message = f"Column {listed(jottings)} has no heading and few values, so it is not a feature."
+        notes.append(Note(code="sparse_column", message=message))
     if empty:
         notes.append(Note(code="empty_column", message=f"Column {listed(empty)} has no values."))
     if roles[first] == "feature" and len(numeric) > 1 and len(numeric[first]) > 4 and _counts(numeric[first]):

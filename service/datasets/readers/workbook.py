@@ -1,9 +1,7 @@
 """Excel and OpenDocument workbooks, which calamine reads."""
 
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
-from xml.etree import ElementTree
 from zipfile import ZipFile, is_zipfile
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -13,14 +11,9 @@ from service.datasets.readers.common import Lines, Reading, Table, parsing
 from service.datasets.readers.layout import SAMPLE_LINES, Line, find_layout, without_margins
 from service.datasets.readers.numbers import is_number
 from service.datasets.readers.packed import require_inflatable
+from service.datasets.readers.sheet_extent import ods_extents, xlsx_extent
 from service.datasets.readers.values import as_cells, as_text
 from service.problems import listed, quoted
-
-_SCAN_BYTES = 1 << 22
-_CELL_COLUMN = re.compile(rb"""\sr=["']([A-Z]{1,3})[0-9]""")
-_CELL_ROW = re.compile(rb"""\sr=["'][A-Z]{1,3}([0-9]{1,9})""")
-# A cell with no value, which is there only for its formatting.
-_STYLED_CELL = re.compile(rb"<c [^>]*/>")
 
 
 class Row(NamedTuple):
@@ -52,6 +45,8 @@ def _chosen_rows(reading: Reading) -> list[Row]:
     if is_zipfile(reading.path):
         with ZipFile(reading.path) as archive:
             require_inflatable(reading, archive.infolist())
+            for name, extent in ods_extents(archive).items():
+                _require_extent(reading, name, *extent)
     with CalamineWorkbook.from_path(reading.path) as book:  # It tells the formats apart by their content.
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         names = [sheet.name for sheet in sheets]
@@ -91,7 +86,7 @@ def _has_table(rows: list[Row]) -> bool:
 def _rows(reading: Reading, book: CalamineWorkbook, name: str) -> Iterator[Row]:
     """The rows that hold anything."""
     if is_zipfile(reading.path):
-        _require_extent(reading, name, *_xlsx_extent(reading, name))
+        _require_extent(reading, name, *xlsx_extent(reading.path, name))
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     if sheet.start is None or sheet.end is None:
         return
@@ -115,34 +110,3 @@ def _require_extent(reading: Reading, name: str, n_rows: int, n_columns: int) ->
             f"limit is {limit:,} (JULEI_MAX_SHEET_CELLS). Delete any stray cell far from the table, or save "
             "the sheet as CSV.",
         )
-
-
-def _xlsx_extent(reading: Reading, name: str) -> tuple[int, int]:
-    """Calamine allocates the whole rectangle at once, and the size that a sheet states may be wrong."""
-    n_rows, columns, carried = 0, set[bytes](), b""
-    with ZipFile(reading.path) as archive:
-        if not (member := _xlsx_member(archive, name)):
-            return 0, 0
-        with archive.open(member) as file:
-            while block := file.read(_SCAN_BYTES):
-                whole, _, carried = (carried[-_SCAN_BYTES:] + block).rpartition(b">")
-                cells = _STYLED_CELL.sub(b"", whole + b">")
-                columns.update(_CELL_COLUMN.findall(cells))
-                n_rows = max(n_rows, *map(int, set(_CELL_ROW.findall(cells))), 0)
-    numbers = (
-        sum((code - 64) * 26**place for place, code in enumerate(letters[::-1])) for letters in columns
-    )
-    return n_rows, max(numbers, default=0)
-
-
-def _xlsx_member(archive: ZipFile, name: str) -> str | None:
-    index, links = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
-    if not {index, links} <= set(archive.namelist()):
-        return None
-    targets = {link.get("Id"): link.get("Target", "") for link in ElementTree.fromstring(archive.read(links))}
-    for sheet in ElementTree.fromstring(archive.read(index)).iterfind(".//{*}sheet"):
-        if sheet.get("name") == name:
-            target = next(targets[value] for key, value in sheet.items() if key.endswith("}id"))
-            member = "xl/" + target.removeprefix("/").removeprefix("xl/")
-            return member if member in archive.namelist() else None
-    return None
