@@ -84,6 +84,12 @@ class EvaluateSpec(JobSpec):
         outcome.result |= {"n_clusters": len(sizes), "sizes": sizes.tolist()}
         if self.label_column is not None:
             outcome.result["label_values"] = self._label_values(selection)
+        fitted_on = (run.sources.parent and run.sources.parent.spec.columns) or []
+        if clustered := [name for name in self.reserved_columns if name in fitted_on]:
+            message = (
+                f"The job clustered {listed(clustered)} too. It holds the classes, so no index measures it."
+            )
+            outcome.notes.append(Note(code="class_was_a_feature", message=message))
         for name, reason in scored.reasons.items():
             labels.add_no_score(outcome, name, reason)
         if len(unlabelled := np.flatnonzero(found == LEFT_OUT)):

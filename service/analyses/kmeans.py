@@ -47,10 +47,9 @@ class KMeansSpec(ModelSpec):
         return "euclidean" if self.metric == "sqeuclidean" else self.metric
 
     def complete(self, selection: Selection, sources: Sources) -> Self:
-        if nominal := [name for name in selection.columns if self.kind_of(name) == "nominal"]:
-            message = (
-                f"Column {listed(nominal)} is nominal, so it has no centre. Make it binary, or use kmedoids."
-            )
+        nominal = [name for name in selection.columns if self.kind_of(name) == "nominal"]
+        if nominal := [name for name in nominal if len(selection.levels_of(name).values) > 2]:
+            message = f"Column {listed(nominal)} has more than two levels, so it has no centre. Use kmedoids."
             raise InputError("not_numeric", message)
         labels.require_clusterable(self.k, selection)
         if isinstance(self.init, str):

@@ -6,6 +6,7 @@ from sqlalchemy.orm import Session
 
 from gpu_kernels import InputError
 from gpu_kernels.common import no_progress
+from gpu_kernels.embeddings import embed
 from service.analyses import load_spec
 from service.analyses.base import Cost, JobSpec
 from service.analyses.sources import Parent, Sources
@@ -66,14 +67,7 @@ def find_sources(session: Session, owner_id: str, spec: JobSpec, directory: Data
 def admit(spec: JobSpec, sources: Sources, capacity: Capacity) -> Admitted:
     """Reads files, so call it on a thread."""
     spec = spec.inherit(sources)
-    selection = spec.select(sources)
-    if selection.n_cells <= _TRIAL_CELLS and sources.dataset.kind == "table":
-        selection = spec.prepare(selection, sources, no_progress).selection
-    if spec.metric == "mahalanobis" and selection.n_rows <= selection.n_columns and not spec.places_new_rows:
-        message = (
-            f"mahalanobis needs more rows than columns, not {selection.n_rows} by {selection.n_columns}."
-        )
-        raise InputError("singular_covariance", f"{message} Use seuclidean.")
+    selection = _try_preparing(spec, sources)
     spec = spec.complete(selection, sources)
     row_numbers = 12 * selection.n_entries
     cost = spec.cost(selection, sources) + Cost(
@@ -91,6 +85,21 @@ def admit(spec: JobSpec, sources: Sources, capacity: Capacity) -> Admitted:
     is_small = all(size <= getattr(_SMALL_JOB, name) for name, size in vars(cost).items())
     estimate = Estimate(memory_bytes=cost.memory, disk_bytes=cost.disk, device=device, is_small=is_small)
     return Admitted(Plan(spec, sources), selection, estimate)
+
+
+def _try_preparing(spec: JobSpec, sources: Sources) -> Selection:
+    selection = spec.select(sources)
+    inverts_covariance = spec.metric == "mahalanobis" and not spec.places_new_rows
+    if inverts_covariance and selection.n_rows <= selection.n_columns:
+        shape = f"{selection.n_rows:,} by {selection.n_columns:,}"
+        message = f"mahalanobis needs more rows than columns, not {shape}. Use seuclidean."
+        raise InputError("singular_covariance", message)
+    if selection.n_cells > _TRIAL_CELLS or sources.dataset.kind == "distances":
+        return selection
+    prepared = spec.prepare(selection, sources, no_progress)
+    if inverts_covariance:
+        embed(prepared.values, spec.distance.embedding, float)
+    return prepared.selection
 
 
 def _choose_device(spec: JobSpec, cost: Cost, capacity: Capacity) -> DeviceKind:

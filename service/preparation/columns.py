@@ -13,6 +13,7 @@ from service.problems import Note, listed, quoted
 UNORDERED_KINDS = ("nominal", "binary", "asymmetric")
 # A text column with more levels is most likely a name or a comment.
 FEW_LEVELS = 30
+MAX_LEVELS = 1_000_000
 _FLAGS = dict.fromkeys(("0", "no", "n", "false", "f", "absent", "negative", "否", "无"), 0.0)
 _FLAGS |= dict.fromkeys(("1", "yes", "y", "true", "t", "present", "positive", "p", "是", "有"), 1.0)
 
@@ -38,10 +39,12 @@ def read_levels(dataset: StoredDataset, name: str) -> Levels:
     if dataset.by_name[name]["type"] == "interval":
         numbers = NumericColumns(dataset, [name]).take(slice(None))[:, 0]
         distinct = np.unique(numbers[np.isfinite(numbers)])
+        _require_few_enough(len(distinct), name)
         codes = np.where(np.isfinite(numbers), np.searchsorted(distinct, numbers), -1)
         # Through its shortest text, float32's 0.1 becomes the 0.1 that a request would name.
         return Levels([_plain(float(str(number))) for number in distinct], codes.astype(np.int32))
     encoded = dataset.others()[name].combine_chunks().dictionary_encode()
+    _require_few_enough(len(encoded.dictionary), name)
     texts = encoded.dictionary.to_pylist()
     order = [code for code in sorted(range(len(texts)), key=texts.__getitem__) if texts[code]]
     ranks = np.full(len(texts) + 1, -1, np.int32)
@@ -185,6 +188,12 @@ class TypedColumns:
             message = f"Column {quoted(self.names[place])} holds {listed(new)}, which the fit did not see."
             self.notes.append(Note(code="new_levels", message=message))
         return self.levels[place] + new
+
+
+def _require_few_enough(n_levels: int, name: str) -> None:
+    if n_levels > MAX_LEVELS:
+        message = f"Column {quoted(name)} has {n_levels:,} different values."
+        raise InputError("too_many_levels", f"{message} Levels and classes are limited to {MAX_LEVELS:,}.")
 
 
 def _plain(level: str | int | float) -> str | int | float:

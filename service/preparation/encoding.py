@@ -6,7 +6,9 @@ import numpy as np
 
 from gpu_kernels import InputError, Metric, Progress
 from gpu_kernels.common import Array
+from gpu_kernels.metrics import MISSING
 from gpu_kernels.mixed import GowerEncoding, NoSharedColumnError, VdmEncoding
+from service.preparation.columns import cell_name
 from service.preparation.recipe import Recipe, Statistics
 from service.preparation.selection import Selection
 
@@ -19,6 +21,9 @@ def encode_gower(
     against: Array | None,
     progress: Progress,
 ) -> tuple[Array, Metric]:
+    if len(faults := np.argwhere((table >= MISSING) | (table <= -MISSING))):
+        cell = cell_name(selection.row_numbers()[faults[0, 0]], selection.columns[faults[0, 1]])
+        raise InputError("out_of_range", f"{cell} is past the limit of {MISSING:g}. Rescale the column.")
     kinds = [recipe.kind_of(name) for name in selection.columns]
     encoding = GowerEncoding.fit(table, kinds, recipe.column_weights())
     encoding = replace(encoding, ranges=np.array(statistics.setdefault("ranges", encoding.ranges.tolist())))

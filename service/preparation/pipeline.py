@@ -51,7 +51,7 @@ def prepare(
     if isinstance(source, Centers):
         return _without_undefined_rows(Prepared(selection, source.values, statistics), recipe)
 
-    if any(source.source.levels):
+    if np.isin(source.source.kinds, UNORDERED_KINDS).any():
         statistics["levels"] = source.source.levels
     with np.errstate(over="raise", invalid="raise"):
         try:

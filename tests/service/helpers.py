@@ -56,3 +56,10 @@ def cancel(server, job):
 
 def wait_until_idle(server):
     eventually(lambda: all(worker["state"] == "idle" for worker in server.workers()), "idle workers")
+
+
+def same_partition(found, expected):
+    """Equal up to renaming, with the same noise."""
+    pairs = set(zip(found, expected, strict=True))
+    is_one_to_one = len(pairs) == len(set(found)) == len(set(expected))
+    return is_one_to_one and all((a < 0) == (b < 0) for a, b in pairs)

@@ -94,6 +94,14 @@ def test_a_lost_device_restarts_its_worker(lab):
     assert lab.workers()[1]["pid"] != pid
 
 
+def test_a_card_that_fails_a_later_stage_leaves_service(lab, tmp_path):
+    with Server(tmp_path, env={"PYTHONPATH": lab.env["PYTHONPATH"], "STAND_IN_FAILS_LATE": "1"}) as server:
+        eventually(lambda: server.workers()[1]["state"] == "broken")
+        assert "Worker cuda:0 is ready" in server.log
+        assert "a later kernel is wrong" in server.get("/v1/system").json()["gpu_problem"]
+        assert server.run(server.upload(blobs()), "kmeans", k=3)["device"] == "cpu"
+
+
 @pytest.mark.skipif(find_spec("cupy") is None, reason="needs CuPy and a GPU")
 def test_a_real_gpu_agrees_with_the_cpu(tmp_path):
     with Server(tmp_path) as server:

@@ -7,6 +7,7 @@ import ctypes
 import os
 import signal
 import sys
+import threading
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
@@ -27,6 +28,8 @@ def open_cuda(index):
         name = f"cuda:{index}"
 
         def load(self, rows):
+            if "STAND_IN_FAILS_LATE" in os.environ and threading.current_thread().name == "julei-warming":
+                raise RuntimeError("a later kernel is wrong")
             if rows[0, 0] == HANGS:
                 Path(os.environ["STAND_IN_HANGING"]).touch()
                 ctypes.PyDLL(None).sleep(3600)  # Native code that even holds the GIL.
