@@ -1,4 +1,4 @@
-"""Trees, medoids, density, classifiers and indices through HTTP, with rows left out to check the numbering."""
+"""The rest of the toolbox through HTTP, with rows left out so that the numbering is checked too."""
 
 import numpy as np
 import pytest
