@@ -1,10 +1,11 @@
 import math
+from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
 
-from gpu_kernels import GmmModel, GmmOptions, GmmStart, gmm, predict_gmm
+from gpu_kernels import GmmFit, GmmModel, GmmOptions, GmmStart, gmm, predict_gmm
 from gpu_kernels.algorithms.covariances import CovarianceType, covariance_shape, is_diagonal
 from gpu_kernels.algorithms.gmm import checked_start
 from gpu_kernels.algorithms.starts import StartMethod, default_n_init
@@ -87,6 +88,8 @@ class GmmSpec(ModelSpec):
             seed=self.seed,
         )
         fit = gmm(run.data, options, run.progress)
+        if run.selection.unit == "centre" and isinstance(self.init, str):
+            fit = self._reordered(fit, *labels.renumbering(run, fit.labels, self.k))
         outcome = self._labelled(run, fit.labels, fit.probabilities)
         outcome.result |= {"log_likelihood": fit.log_likelihood, "bic": fit.bic, "aic": fit.aic}
         outcome.result |= {"n_iter": fit.n_iter, "converged": fit.converged}
@@ -109,6 +112,17 @@ class GmmSpec(ModelSpec):
         model = GmmModel(self.covariance, *map(fitted.array, ("weights", "centers", "covariances")))
         posteriors = predict_gmm(run.data, model, probabilities=probabilities)
         return self._labelled(run, posteriors.labels, posteriors.probabilities)
+
+    def _reordered(self, fit: GmmFit, order: Array, numbers: Array) -> GmmFit:
+        old = fit.model
+        covariances = old.covariances if self.covariance == "tied" else old.covariances[order]
+        return replace(
+            fit,
+            model=GmmModel(self.covariance, old.weights[order], old.means[order], covariances),
+            labels=numbers[fit.labels],
+            probabilities=None if fit.probabilities is None else fit.probabilities[:, order],
+            collapsed=sorted(int(numbers[component]) for component in fit.collapsed),
+        )
 
     def _labelled(self, run: Run, found: Array, probabilities: Array | None) -> Outcome:
         outcome = labels.labelled(run, found, np.bincount(found, minlength=self.k))

@@ -72,10 +72,12 @@ class KMeansSpec(ModelSpec):
         init = self.init if isinstance(self.init, str) else self.init.centers_in(run.prepared)
         options = KMeansOptions(self.k, self._metric, init, self.n_init, self.max_iter, self.tol, self.seed)
         fit = kmeans(run.data, options, run.progress)
-        outcome = labels.labelled(run, fit.labels, fit.sizes)
+        given_start = not isinstance(init, str)
+        order, numbers = labels.renumbering(run, fit.labels, self.k, given_start=given_start)
+        outcome = labels.labelled_by_size(run, fit.labels, fit.sizes, given_start=given_start)
         outcome.result |= {"objective": fit.objective, "n_iter": fit.n_iter, "converged": fit.converged}
-        outcome.arrays["centers"] = fit.model.centers
-        outcome.model["tie_order"] = fit.model.tie_order.tolist()
+        outcome.arrays["centers"] = fit.model.centers[order]
+        outcome.model["tie_order"] = numbers[fit.model.tie_order].tolist()
         outcome.notes += labels.notes_on_convergence(fit.converged, self.max_iter)
         outcome.notes += labels.notes_on_dominance(self, run)
         labels.add_silhouette(outcome, self, run)

@@ -51,12 +51,15 @@ class KMedoidsSpec(ModelSpec):
         init = self.init if isinstance(self.init, str) else self.init.positions(self.k, run.selection)
         options = KMedoidsOptions(self.k, init, self.n_init, self.seed)
         fit = kmedoids(run.data, run.metric, options, run.progress)
-        outcome = labels.labelled(run, fit.labels, fit.sizes)
+        given_start = not isinstance(init, str)
+        order, numbers = labels.renumbering(run, fit.labels, self.k, given_start=given_start)
+        model = KMedoidsModel(fit.model.medoids[order], numbers[fit.model.tie_order], fit.model.basis)
+        outcome = labels.labelled_by_size(run, fit.labels, fit.sizes, given_start=given_start)
         outcome.result["objective"] = fit.objective
-        outcome.arrays["medoid_rows"] = run.selection.row_numbers()[fit.medoid_rows]
+        outcome.arrays["medoid_rows"] = run.selection.row_numbers()[fit.medoid_rows[order]]
         if self.metric not in (None, *MIXED_METRICS):
-            outcome.arrays["centers"] = fit.model.medoids.astype(np.float64)
-        outcome.model_arrays = {name: array for name, array in vars(fit.model).items() if array is not None}
+            outcome.arrays["centers"] = model.medoids.astype(np.float64)
+        outcome.model_arrays = {name: array for name, array in vars(model).items() if array is not None}
         outcome.notes += labels.notes_on_dominance(self, run)
         labels.add_silhouette(outcome, self, run)
         return outcome

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpu_kernels import InputError, Metric, silhouette_score
-from gpu_kernels.algorithms.numbering import NOISE
+from gpu_kernels.algorithms.numbering import NOISE, cluster_order
 from gpu_kernels.algorithms.silhouette import SAMPLE_ROWS
 from gpu_kernels.common import Array
 from gpu_kernels.embeddings import Embedding
@@ -25,12 +25,24 @@ def labelled(run: Run, labels: Array, sizes: Array) -> Outcome:
     return Outcome({"n_clusters": len(sizes), "sizes": sizes.tolist()}, arrays)
 
 
-def labelled_by_size(run: Run, labels: Array, sizes: Array) -> Outcome:
-    """For clusters whose numbers index nothing else: with `centers_of`, their rows then set the order."""
-    if run.selection.unit != "centre":
-        return labelled(run, labels, sizes)
-    order = np.argsort(-np.array(labelled(run, labels, sizes).result["sizes"], np.int64), kind="stable")
-    return labelled(run, np.append(np.argsort(order), NOISE).astype(np.int32)[labels], sizes)
+def renumbering(run: Run, labels: Array, k: int, *, given_start: bool = False) -> tuple[Array, Array]:
+    """The clusters in their final order, and each one's final number.
+
+    A fit orders its clusters by the rows that it saw. With `centers_of`, the rows behind those must decide.
+    """
+    order = np.arange(k)
+    if run.selection.unit == "centre":
+        rows = run.selection.spread(labels, LEFT_OUT)
+        order = cluster_order(np.bincount(rows[rows >= 0], minlength=k), given_start=given_start)
+    return order, np.argsort(order).astype(np.int32)
+
+
+def labelled_by_size(run: Run, labels: Array, sizes: Array, *, given_start: bool = False) -> Outcome:
+    """`labelled`, after `renumbering`."""
+    if run.selection.unit == "centre":
+        _, numbers = renumbering(run, labels, len(sizes), given_start=given_start)
+        labels = np.append(numbers, np.int32(NOISE))[labels]
+    return labelled(run, labels, sizes)
 
 
 def add_noise(outcome: Outcome) -> None:

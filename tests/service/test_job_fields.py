@@ -166,6 +166,16 @@ def test_a_tree_on_centres_labels_the_rows(server):
     assert scored["result"]["silhouette"] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("algorithm", ["kmeans", "kmedoids", "gmm"])
+def test_clusters_of_centres_are_numbered_by_their_rows(server, algorithm):
+    dataset = server.upload(np.repeat([0.0, 1, 2, 100, 101], [1, 1, 1, 9, 9]))
+    job = server.run(None, algorithm, k=2, centers_of=server.run(dataset, "kmeans", k=5)["id"])
+    assert job["result"]["sizes"] == [18, 3]
+    assert server.array(job, "centers")[:, 0] == pytest.approx([100.5, 1], abs=0.6)
+    for labelled in (job, server.run(None, "predict", job=job["id"])):
+        assert server.array(labelled, "labels").tolist() == [1] * 3 + [0] * 18
+
+
 @pytest.fixture(scope="module")
 def given(server):
     return server.upload(X), server.upload(squareform(pdist(X, "cityblock")), kind="distances")
