@@ -41,7 +41,7 @@ def on_the_cpu(method, n=10_000, d=10):
     if n <= _MAX_MATRIX_ROWS and method != "diana":
         contenders["SciPy"] = peer(module="scipy.cluster.hierarchy", call="linkage")
         contenders["fastcluster"] = peer(module="fastcluster", call="linkage")
-    if method in ("ward", "centroid"):
+    if method in ("ward", "centroid", "median"):
         contenders["fastcluster, no matrix"] = peer(module="fastcluster", call="linkage_vector")
     if method == "single":
         contenders["quitefastmst"] = on_host(quitefastmst)
@@ -58,7 +58,7 @@ def on_the_gpu(method, n):
 
 
 CPU = [
-    *map(on_the_cpu, ["ward", "average", "complete", "centroid", "diana"]),
+    *map(on_the_cpu, ["ward", "average", "complete", "weighted", "centroid", "median", "diana"]),
     on_the_cpu("single", 100_000, 3),
 ]
 GPU = [on_the_gpu("ward", 100_000), on_the_gpu("average", 20_000)]
