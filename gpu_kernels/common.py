@@ -11,9 +11,17 @@ Array: TypeAlias = NDArray[Any]
 # Called with a stage's name and the fraction of it that is done. It may raise to cancel the work.
 Progress: TypeAlias = Callable[[str, float], None]
 
+_CENTRAL_SAMPLE_ROWS = 64
+_PADDING_BYTES_PER_COLUMN = 1024
+
 
 def no_progress(stage: str, fraction: float) -> None:
     """The default `Progress`: nobody is listening."""
+
+
+def progress_of_part(progress: Progress, start: int, total: int, count: int = 1) -> Progress:
+    """For the parts `start` to `start + count` of `total` equal ones."""
+    return lambda stage, fraction: progress(stage, (start + fraction * count) / total)
 
 
 class InputError(ValueError):
@@ -32,6 +40,24 @@ def row_blocks(rows: Array, cells: int = 1 << 17) -> list[slice]:
     """Cut `rows` into slices of about `cells` values, so that NumPy's temporaries stay in cache."""
     height = max(1, cells // max(1, rows.shape[1]))
     return [slice(start, start + height) for start in range(0, len(rows), height)]
+
+
+def central_row(rows: Array) -> Array:
+    """Each column's median over a sample, as float64. Unlike a mean, it stays among the bulk of the rows."""
+    sample = np.sort(rows[:: max(1, len(rows) // _CENTRAL_SAMPLE_ROWS)], axis=0)
+    return np.asarray(sample[len(sample) // 2], np.float64)
+
+
+def first_copies(rows: Array) -> Array:
+    """For each row, the lowest row that equals it."""
+    keys = (rows + 0).view(f"V{rows[0].nbytes}").ravel()  # Adding 0 turns −0 into 0.
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    return np.asarray(firsts[groups])
+
+
+def padding_bytes(n_features: int) -> int:
+    """Backends pad their copies of the rows to whole tiles. With a few very wide rows, that is the most."""
+    return _PADDING_BYTES_PER_COLUMN * n_features
 
 
 def require_finite(rows: Array) -> None:

@@ -3,13 +3,14 @@
 They cost one pass over the rows and run on the host, in float64, for every backend.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpu_kernels.common import Array, InputError, require_finite, row_blocks
+from gpu_kernels.blas import repeatable_blas
+from gpu_kernels.common import Array, InputError, central_row, require_finite, row_blocks
 
 # A correlation matrix worse conditioned than this leaves its inverse fewer than four good digits.
 _MAX_CONDITION = 1e12
@@ -34,7 +35,7 @@ def undefined_rows(rows: Array, embedding: Embedding) -> Array:
 
 
 def embed(rows: Array, embedding: Embedding, dtype: DTypeLike, basis: Array | None = None) -> Array:
-    """Return the transformed rows. Column means and covariances come from `basis` (default: `rows`)."""
+    """Return the transformed rows. Column deviations and covariances come from `basis` (default: `rows`)."""
     if embedding is Embedding.NONE:
         return rows.astype(dtype, copy=False)
     require_finite(rows)
@@ -42,14 +43,12 @@ def embed(rows: Array, embedding: Embedding, dtype: DTypeLike, basis: Array | No
         fault = "is all zeros" if embedding is Embedding.UNIT else "has one value throughout"
         raise InputError("undefined_row", f"Row {undefined[0]} {fault}, so this metric is undefined for it.")
     if embedding in (Embedding.ZSCORE, Embedding.WHITE):
-        basis = rows if basis is None else basis
-        scores = _zscores(rows, basis)
-        if embedding is Embedding.WHITE:
-            scores = _whiten(scores, _zscores(basis, basis))
-        return scores.astype(dtype, copy=False)
+        transform = _scaling(rows if basis is None else basis, whitens=embedding is Embedding.WHITE)
+    else:
+        transform = _ROW_BY_ROW[embedding]
     embedded = np.empty(rows.shape, dtype)
     for block in row_blocks(rows):
-        embedded[block] = _ROW_BY_ROW[embedding](rows[block].astype(np.float64))
+        embedded[block] = transform(rows[block].astype(np.float64))
     return embedded
 
 
@@ -77,27 +76,44 @@ _ROW_BY_ROW: dict[Embedding, Callable[[Array], Array]] = {
 }
 
 
-def _zscores(rows: Array, basis: Array) -> Array:
-    """Standardise with n − 1. A column that is constant in `basis` becomes zeros."""
-    origin = basis[0].astype(np.float64)
-    offsets = basis - origin
-    reach = np.abs(offsets).max(axis=0)
-    varies = reach > 0
-    offsets /= np.where(varies, reach, 1.0)  # Keeps the squares in range.
-    deviation = reach * offsets.std(axis=0, ddof=min(1, len(basis) - 1))
-    centered = rows - origin - reach * offsets.mean(axis=0)
-    return np.asarray(centered / np.where(varies, deviation, np.inf))
+def _scaling(basis: Array, *, whitens: bool) -> Callable[[Array], Array]:
+    """Divide by the deviations (with n − 1), and perhaps decorrelate. A constant column becomes zeros."""
+    n_rows, n_features = basis.shape
+    if whitens and n_rows <= n_features:
+        raise _singular_covariance()
+    # Distances do not depend on the origin. An outlier would drag a mean away, and the others' digits too.
+    origin = central_row(basis)
+    reach = np.maximum(basis.max(axis=0) - origin, origin - basis.min(axis=0))
+    reach[reach == 0] = np.inf  # In units of the reach, squares stay in range.
+
+    def offsets() -> Iterator[Array]:
+        return ((basis[block] - origin) / reach for block in row_blocks(basis))
+
+    mean = sum(block.sum(axis=0) for block in offsets()) / n_rows
+    spread = np.sqrt(sum(np.square(block - mean).sum(axis=0) for block in offsets()) / max(1, n_rows - 1))
+    spread[spread == 0] = 1
+    deviation = reach * spread
+    if not whitens:
+        return lambda rows: (rows - origin) / deviation
+
+    from gpu_kernels.host.products import multiply_rows
+
+    whitener = _whitener(((block - mean) / spread for block in offsets()), n_rows, n_features)
+    return lambda rows: multiply_rows((rows - origin) / deviation, whitener)
 
 
-def _whiten(scores: Array, basis_scores: Array) -> Array:
-    n_rows, n_features = basis_scores.shape
-    spread, axes = np.linalg.eigh(basis_scores.T @ basis_scores / max(1, n_rows - 1))
-    if n_rows <= n_features or spread[0] * _MAX_CONDITION <= spread[-1]:
-        raise InputError(
-            "singular_covariance",
-            "mahalanobis needs an invertible covariance: more rows than columns, and no column that is "
-            "constant or a combination of others. Leave such columns out, or use seuclidean.",
-        )
-    # BLAS may round a row differently by its position, and copies must stay at distance 0.
-    distinct, copies = np.unique(scores, axis=0, return_inverse=True)
-    return np.asarray((distinct @ (axes / np.sqrt(spread)))[copies.ravel()])
+def _whitener(scores: Iterator[Array], n_rows: int, n_features: int) -> Array:
+    """The matrix that decorrelates z-scores, which come in blocks of rows."""
+    with repeatable_blas(n_features):
+        variances, axes = np.linalg.eigh(sum(block.T @ block for block in scores) / np.float64(n_rows - 1))
+    if variances[0] * _MAX_CONDITION <= variances[-1]:
+        raise _singular_covariance()
+    return np.ascontiguousarray(axes / np.sqrt(variances))
+
+
+def _singular_covariance() -> InputError:
+    return InputError(
+        "singular_covariance",
+        "mahalanobis needs an invertible covariance: more rows than columns, and no column that is "
+        "constant or a combination of others. Leave such columns out, or use seuclidean.",
+    )

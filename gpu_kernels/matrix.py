@@ -48,6 +48,11 @@ class Matrix:
             for points in self._loaded.values()
         )
 
+    def require_model_width(self, n_features: int) -> None:
+        if self.n_features != n_features:
+            message = f"The model has {n_features} columns and the data {self.n_features}."
+            raise InputError("width_mismatch", message)
+
     def points(self, embedding: Embedding = Embedding.NONE) -> Points:
         """The rows for fitting centres, as narrow as their range allows."""
         if embedding is not Embedding.NONE:
@@ -68,6 +73,15 @@ class Matrix:
         if points.summary.smallest.min() < _FLOAT32_MIN_MAGNITUDE or has_wide_range(metric):
             return self.points_as(Embedding.NONE, np.float64)
         return points
+
+    def points_against(self, others: ArrayLike, metric: Metric) -> tuple[Points, Points]:
+        """These rows and `others`, in one dtype and under these rows' column statistics."""
+        second = Matrix(others, self.backend, self.rows if self._basis is None else self._basis)
+        if second.n_features != self.n_features:
+            message = f"The two tables have {self.n_features} and {second.n_features} columns."
+            raise InputError("width_mismatch", message)
+        common = np.promote_types(*(side.points_for_pairs(metric).rows.dtype for side in (self, second)))
+        return self.points_as(metric.embedding, common), second.points_as(metric.embedding, common)
 
     def points_as(self, embedding: Embedding, dtype: DTypeLike) -> Points:
         key = (embedding, np.dtype(dtype))

@@ -23,7 +23,7 @@ MetricName: TypeAlias = Literal[
     "hamming",
     "jaccard",
 ]
-# These need more than a name to be computed: `mixed.py` and `precomputed.py` build them.
+# These need more than a name to be computed: `mixed/` and `precomputed.py` build them.
 FittedMetricName: TypeAlias = Literal["gower", "precomputed"]
 _NAMES = (*get_args(MetricName), *get_args(FittedMetricName))
 

@@ -8,12 +8,12 @@ import numpy as np
 from gpu_kernels.algorithms.cuts import cut_bytes
 from gpu_kernels.algorithms.tree import as_tree, node_starts
 from gpu_kernels.backends.interface.hierarchy import LeafLinks
-from gpu_kernels.common import Array, InputError, Progress, no_progress
+from gpu_kernels.common import Array, InputError, Progress, no_progress, padding_bytes
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
 SAMPLE_ROWS = 10_000
-_BYTES_PER_CELL = 24
+_BYTES_PER_CELL = 32  # transformed; in leaf order; as strips and as tiles
 # A deviation within this many roundings of the mean is rounding.
 _ROUNDINGS = 16
 
@@ -25,7 +25,7 @@ class CopheneticScore(NamedTuple):
 
 def cophenetic_bytes(n_rows: int, n_features: int) -> int:
     """The peak host memory of `cophenetic`, beyond the data."""
-    return cut_bytes(n_rows) + _BYTES_PER_CELL * n_rows * n_features
+    return cut_bytes(n_rows) + _BYTES_PER_CELL * n_rows * n_features + padding_bytes(n_features)
 
 
 def cophenetic(

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from gpu_kernels.backends.interface.mixtures import Gaussians
+from gpu_kernels.blas import repeatable_blas
 from gpu_kernels.common import Array
 
 CovarianceType: TypeAlias = Literal["full", "tied", "diag", "spherical"]
@@ -60,7 +61,8 @@ def to_gaussians(kind: CovarianceType, weights: Array, means: Array, covariances
             raise np.linalg.LinAlgError("a variance is not positive")
         whiteners = covariances**-0.5
     else:
-        whiteners = _invert_lower(np.linalg.cholesky(covariances))
+        with repeatable_blas(d):
+            whiteners = _invert_lower(np.linalg.cholesky(covariances))
     whiteners = np.ascontiguousarray(per_component(kind, whiteners, k, d))
     log_scales = np.log(weights) + np.log(variances_of(whiteners)).sum(axis=1) - d / 2 * math.log(2 * math.pi)
     return Gaussians(log_scales, np.ascontiguousarray(means), whiteners)

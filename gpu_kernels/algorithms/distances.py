@@ -32,12 +32,8 @@ def distances(
     """
     points, other, dtype, n_against = data.points_for_pairs(metric), None, data.rows.dtype, None
     if against is not None:
-        second = Matrix(against, data.backend, basis=data.rows)
-        if second.n_features != data.n_features:
-            message = f"The two tables have {data.n_features} and {second.n_features} columns."
-            raise InputError("width_mismatch", message)
-        common = np.promote_types(points.rows.dtype, second.points_for_pairs(metric).rows.dtype)
-        points, other = (side.points_as(metric.embedding, common) for side in (data, second))
+        second = Matrix(against, data.backend)
+        points, other = data.points_against(second.rows, metric)
         dtype, n_against = np.promote_types(dtype, second.rows.dtype), second.n_rows
 
     shape, out_dtype = distances_layout(data.n_rows, n_against, dtype, metric)

@@ -13,7 +13,7 @@ from gpu_kernels.algorithms.kmeans import KMeansOptions, kmeans_runs
 from gpu_kernels.algorithms.numbering import cluster_order
 from gpu_kernels.algorithms.starts import StartMethod, checked_centers, default_n_init, require_enough_rows
 from gpu_kernels.backends.interface.mixtures import Gaussians, Moments, Posteriors
-from gpu_kernels.common import Array, InputError, Progress, no_progress
+from gpu_kernels.common import Array, InputError, Progress, no_progress, progress_of_part
 from gpu_kernels.matrix import Matrix
 
 _RIDGE_SHARE = 1e-6  # of a column's variance
@@ -85,12 +85,8 @@ def gmm(data: Matrix, options: GmmOptions, progress: Progress = no_progress) -> 
     fitter = _Fitter(data, options)
     best: _Run | None = None
     for index, start in enumerate(fitter.starts(progress)):
-
-        def report(stage: str, fraction: float, index: int = index) -> None:
-            progress(stage, (index + fraction) / fitter.n_init)
-
         try:
-            run = fitter.run(start, report)
+            run = fitter.run(start, progress_of_part(progress, index, fitter.n_init))
         except np.linalg.LinAlgError:
             continue  # Another start may stay clear of the singularity.
         if best is None or run.posteriors.log_likelihood > best.posteriors.log_likelihood:
@@ -106,9 +102,7 @@ def gmm(data: Matrix, options: GmmOptions, progress: Progress = no_progress) -> 
 
 def predict_gmm(data: Matrix, model: GmmModel, *, probabilities: bool = False) -> Posteriors:
     """Label each row with its likeliest component."""
-    if data.n_features != model.means.shape[1]:
-        message = f"The model has {model.means.shape[1]} columns and the data {data.n_features}."
-        raise InputError("width_mismatch", message)
+    data.require_model_width(model.means.shape[1])
     return data.points().em().posteriors(model.gaussians(), probabilities=probabilities)
 
 

@@ -1,7 +1,8 @@
 """k-means by Lloyd's algorithm, under MATLAB's five metrics."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,13 +16,23 @@ from gpu_kernels.algorithms.starts import (
     require_enough_rows,
 )
 from gpu_kernels.backends.interface import Points
-from gpu_kernels.backends.interface.kmeans import Assignment, CenterRule, Lloyd
-from gpu_kernels.common import Array, InputError, Progress, no_progress, row_blocks
+from gpu_kernels.backends.interface.kmeans import CenterRule, Lloyd
+from gpu_kernels.common import (
+    Array,
+    InputError,
+    Progress,
+    first_copies,
+    no_progress,
+    progress_of_part,
+    row_blocks,
+)
 from gpu_kernels.embeddings import embed
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
 KMeansMetric: TypeAlias = Literal["sqeuclidean", "cityblock", "cosine", "correlation", "hamming"]
+
+_SEED_BLOCK_CELLS = 1 << 14  # The search for distinct rows takes this many at a time.
 
 _RULES = {
     "sqeuclidean": CenterRule.MEAN,
@@ -91,9 +102,7 @@ def kmeans(data: Matrix, options: KMeansOptions, progress: Progress = no_progres
 
 def predict_kmeans(data: Matrix, model: KMeansModel) -> Array:
     """Label each row with its nearest centre."""
-    if data.n_features != model.centers.shape[1]:
-        message = f"The model has {model.centers.shape[1]} columns and the data {data.n_features}."
-        raise InputError("width_mismatch", message)
+    data.require_model_width(model.centers.shape[1])
     lloyd = _points(data, model.metric).lloyd(_RULES[model.metric], [model.centers[model.tie_order]])
     lloyd.assign([0])
     return lloyd.labels(0, model.tie_order.astype(np.int32))
@@ -111,10 +120,7 @@ def kmeans_runs(data: Matrix, options: KMeansOptions, progress: Progress) -> Ite
 
     for done in range(0, n_init, data.backend.runs_per_pass):
         n_runs = min(data.backend.runs_per_pass, n_init - done)
-
-        def report(stage: str, fraction: float, done: int = done, n_runs: int = n_runs) -> None:
-            progress(stage, (done + fraction * n_runs) / n_init)
-
+        report = progress_of_part(progress, done, n_init, n_runs)
         if isinstance(options.init, str):
             starts = draw_starts(points, options.init, options.k, n_runs, rule.fold, rng, report)
         else:
@@ -133,12 +139,13 @@ def _iterate(
     outcomes = []
     running = list(range(n_runs))
     for n_iter in range(options.max_iter + 1):
-        progress("iterate", n_iter / (options.max_iter + 1))
+        report = partial(progress, "iterate", n_iter / (options.max_iter + 1))
+        report()
         if n_iter:
             lloyd.update(running)
         for run, step in zip(list(running), lloyd.assign(running), strict=True):
             if step.n_empty:
-                _reseed_empty_clusters(lloyd, run, points, step)
+                _reseed_empty_clusters(lloyd, run, points, step.n_empty, report)
             is_still = step.n_moved == 0 or (options.tol > 0 and step.shift <= negligible_shift)
             converged = n_iter > 0 and is_still and not step.n_empty
             if converged or n_iter == options.max_iter:
@@ -149,11 +156,13 @@ def _iterate(
     return sorted(outcomes, key=lambda outcome: outcome.run)
 
 
-def _reseed_empty_clusters(lloyd: Lloyd, run: int, points: Points, step: Assignment) -> None:
+def _reseed_empty_clusters(
+    lloyd: Lloyd, run: int, points: Points, n_empty: int, report: Callable[[], None]
+) -> None:
     """Move each empty centre onto one of the rows farthest from their own centres."""
-    n_empty = step.n_empty
     rounds_left = len(lloyd.sizes(run))  # Each round pins at least one more centre to a row of its own.
     while n_empty:
+        report()
         centers, sizes, costs = lloyd.centers(run), lloyd.sizes(run), lloyd.costs(run)
         seeds = _farthest_distinct_rows(points.rows, costs, n_empty)
         if not len(seeds) or not rounds_left:
@@ -169,9 +178,15 @@ def _reseed_empty_clusters(lloyd: Lloyd, run: int, points: Points, step: Assignm
 
 
 def _farthest_distinct_rows(rows: Array, costs: Array, count: int) -> Array:
-    """Up to `count` rows of positive cost, farthest first. Copies share a cost, so take one row per cost."""
-    values, firsts = np.unique(costs, return_index=True)
-    return rows[firsts[values > 0][::-1][:count]]
+    """Up to `count` rows of positive cost, farthest first."""
+    farthest_first = np.argsort(-costs, kind="stable")[: np.count_nonzero(costs)]
+    chosen = farthest_first[:0]
+    for block in row_blocks(rows[: len(farthest_first)], max(_SEED_BLOCK_CELLS, count * rows.shape[1])):
+        chosen = np.concatenate([chosen, farthest_first[block]])
+        chosen = chosen[np.unique(first_copies(rows[chosen]))]
+        if len(chosen) >= count:
+            break
+    return rows[chosen[:count]]
 
 
 def _points(data: Matrix, metric: KMeansMetric) -> Points:

@@ -14,7 +14,7 @@ from gpu_kernels.backends.interface.hierarchy import (
     Clusters,
     Linkage,
 )
-from gpu_kernels.common import Array, InputError, Progress, no_progress
+from gpu_kernels.common import Array, InputError, Progress, first_copies, no_progress, padding_bytes
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
@@ -43,7 +43,7 @@ def linkage_bytes(n_rows: int, n_features: int, method: Linkage) -> int:
     """The peak host memory of `linkage`, beyond the data."""
     if method == "single":
         return spanning_tree_bytes(n_rows, n_features) + n_rows * _TREE_BYTES_PER_ROW
-    linear = n_rows * (_BYTES_PER_ROW + _BYTES_PER_CELL * n_features)
+    linear = n_rows * (_BYTES_PER_ROW + _BYTES_PER_CELL * n_features) + padding_bytes(n_features)
     return linear if method in CENTER_LINKAGES else linear + 8 * n_rows**2
 
 
@@ -55,7 +55,7 @@ def linkage(data: Matrix, metric: Metric, method: Linkage, *, progress: Progress
 
     # Copies join at 0 under every linkage. Settling them here spares the rounds their worst ties.
     points = data.points_for_pairs(metric)
-    originals = _first_copies(points.rows)
+    originals = first_copies(points.rows)
     is_copy = originals < np.arange(data.n_rows)
     second = np.flatnonzero(is_copy)[np.argsort(originals[is_copy], kind="stable")]
     first, heights = originals[second], np.zeros(len(second))
@@ -69,10 +69,21 @@ def linkage(data: Matrix, metric: Metric, method: Linkage, *, progress: Progress
         first = np.concatenate([first, distinct[merges[:, KEPT]]])
         second = np.concatenate([second, distinct[merges[:, ABSORBED]]])
         heights = np.concatenate([heights, merge_heights])
-    if method in INVERTING_LINKAGES:
-        return linkage_from_edges(first, second, heights)
-    order = np.lexsort((second, first, heights))  # as if the closest pair had merged each time
-    return linkage_from_edges(first[order], second[order], heights[order])
+    tree = linkage_from_edges(first, second, heights)
+    return tree if method in INVERTING_LINKAGES else _ascending(tree, first, second)
+
+
+def _ascending(tree: Array, first: Array, second: Array) -> Array:
+    """Put the links in order, as if the closest pair had merged each time, and among ties the lowest rows.
+
+    Ties and rounding can rank a link before one under it. It must wait, or the tree would change its shape.
+    """
+    from gpu_kernels.host.trees import greatest_beneath
+
+    heights, ranks = tree[:, 2].copy(), np.empty(len(tree))
+    ranks[np.lexsort((second, first, heights))] = np.arange(len(tree))
+    order = np.argsort(greatest_beneath(tree, ranks), kind="stable")
+    return linkage_from_edges(first[order], second[order], greatest_beneath(tree, heights)[order])
 
 
 def _agglomerate(
@@ -95,10 +106,3 @@ def _agglomerate(
         merges, queries = plan(ledger, queries, *clusters.advance(merges, queries, report))
         n_merged += len(merges)
     return ledger.merges, ledger.heights
-
-
-def _first_copies(rows: Array) -> Array:
-    """For each row, the lowest row that equals it."""
-    keys = (rows + 0).view(f"V{rows[0].nbytes}").ravel()  # Adding 0 turns −0 into 0.
-    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-    return np.asarray(firsts[groups])

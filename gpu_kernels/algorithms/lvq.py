@@ -10,7 +10,7 @@ from gpu_kernels.algorithms.classes import checked_classes
 from gpu_kernels.algorithms.kmeans import KMeansModel, predict_kmeans
 from gpu_kernels.algorithms.numbering import cluster_order
 from gpu_kernels.algorithms.starts import require_enough_rows
-from gpu_kernels.common import Array, InputError, Progress, no_progress
+from gpu_kernels.common import Array, InputError, Progress, no_progress, padding_bytes
 from gpu_kernels.matrix import MAX_MAGNITUDE, Matrix
 from gpu_kernels.metrics import Metric
 
@@ -71,7 +71,8 @@ def check_lvq(options: LvqOptions, metric: Metric | None = None) -> None:
 
 def lvq_peak_bytes(n_rows: int, n_features: int, k: int) -> int:
     """Host memory beyond the rows. Most of it is the labelling's, which is one step of k-means."""
-    return 8 * (n_rows * (n_features + 12) + 6 * k * n_features + 2 * _BATCH_CELLS)
+    n_values = n_rows * (n_features + 12) + 6 * k * n_features + 2 * _BATCH_CELLS
+    return 8 * n_values + padding_bytes(n_features)
 
 
 def lvq(data: Matrix, classes: Array, options: LvqOptions, progress: Progress = no_progress) -> LvqFit:

@@ -15,7 +15,15 @@ from gpu_kernels.algorithms.classes import checked_classes
 from gpu_kernels.algorithms.svm_dual import MAX_BLOCK_ROWS, DualSolver, Solution, collapse
 from gpu_kernels.backends.interface import Points
 from gpu_kernels.backends.interface.svm import CACHE_BYTES, CACHED_WIDTH, KernelName, SvmKernel
-from gpu_kernels.common import Array, InputError, Progress, no_progress
+from gpu_kernels.common import (
+    Array,
+    InputError,
+    Progress,
+    central_row,
+    no_progress,
+    padding_bytes,
+    progress_of_part,
+)
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
@@ -93,7 +101,8 @@ def svm_peak_bytes(n_rows: int, n_features: int, n_classes: int = 2) -> int:
     n_pairs = n_classes * (n_classes - 1) // 2
     per_row = 6 * n_features + n_pairs + 5 * n_classes + 24
     cache = min(8 * n_rows**2, CACHE_BYTES) if n_features >= CACHED_WIDTH else 0
-    return cache + 8 * (n_rows * per_row + 2 * min(n_rows, MAX_BLOCK_ROWS) ** 2 + n_pairs * n_features)
+    n_values = n_rows * per_row + 2 * min(n_rows, MAX_BLOCK_ROWS) ** 2 + n_pairs * n_features
+    return cache + 8 * n_values + padding_bytes(n_features)
 
 
 def svm(data: Matrix, classes: Array, options: SvmOptions, progress: Progress = no_progress) -> SvmFit:
@@ -112,10 +121,7 @@ def svm(data: Matrix, classes: Array, options: SvmOptions, progress: Progress = 
     weights, biases, normals = np.zeros((data.n_rows, len(codes) - 1)), [], []
     n_iter, converged = 0, True
     for done, (first, second) in enumerate(pairs):
-
-        def report(stage: str, fraction: float, done: int = done) -> None:
-            progress(stage, (done + fraction) / len(pairs))
-
+        report = progress_of_part(progress, done, len(pairs))
         rows = np.concatenate([members[first], members[second]])
         signs = np.where(class_of_row[rows] == (first if len(codes) > 2 else second), 1.0, -1.0)
         solution, normal = _fit_pair(data, rows, signs, kernel, options, report)
@@ -143,9 +149,7 @@ def svm(data: Matrix, classes: Array, options: SvmOptions, progress: Progress = 
 
 
 def predict_svm(data: Matrix, model: SvmModel, progress: Progress = no_progress) -> SvmPrediction:
-    if data.n_features != model.vectors.shape[1]:
-        message = f"The model has {model.vectors.shape[1]} columns and the data {data.n_features}."
-        raise InputError("width_mismatch", message)
+    data.require_model_width(model.vectors.shape[1])
     _require_kernel_range(SvmKernel(model.kernel, model.gamma, model.degree), data.points())
     return _vote(_decision_values(data.points(), model, progress), model.classes)
 
@@ -180,8 +184,8 @@ def _fit_pair(
     if kernel.name != "linear":
         return solver.solve(data.rows[rows], signs, options.C), np.empty((0, data.n_features))
     # A shift of the rows changes only the bias, and centred rows' dot products keep their digits.
-    origin = data.points().summary.mean
-    centered = data.rows[rows] - origin
+    centered = data.rows[rows].astype(np.float64, copy=False)
+    centered -= (origin := central_row(centered))
     solution = solver.solve(centered, signs, options.C)
     normal, _ = collapse(kernel, centered, solution.weights[:, None])
     return solution._replace(bias=solution.bias - float((normal * origin).sum())), normal
@@ -196,19 +200,14 @@ def _decision_values(points: Points, model: SvmModel, progress: Progress) -> Arr
     pair_of += pair_of.T
     values = np.tile(model.b, (len(points.rows), 1))
     for code in range(n_classes):
-
-        def report(_: str, fraction: float, code: int = code) -> None:
-            progress("predict", (code + fraction) / n_classes)
-
+        report = progress_of_part(lambda _, done: progress("predict", done), code, n_classes)
         if kernel.name == "linear":
             pairs = pair_of[code, code + 1 :]
             vectors, weights = model.w[pairs], np.eye(len(pairs))
         else:
             # One pass over a class's vectors serves all of its pairs.
-            pairs, own = (
-                np.delete(pair_of[code], code),
-                slice(stops[code] - model.n_support[code], stops[code]),
-            )
+            pairs = np.delete(pair_of[code], code)
+            own = slice(stops[code] - model.n_support[code], stops[code])
             vectors, weights = model.vectors[own], model.weights[own]
         if len(vectors):
             values[:, pairs] += machine.weighted_sums(kernel, vectors, weights, report)

@@ -81,10 +81,8 @@ class DualSolver:
         self._max_steps, self._progress = max_steps, progress
         self._block_rows, self._patience = _FIRST_BLOCK_ROWS, _SMO_STEPS_PER_ROW
         self._n_steps, self._fraction = 0, 0.0
-        self._travel, self._largest_value = (
-            0.0,
-            0.0,
-        )  # Σ |moves| and the largest K so far, which bound rounding
+        # Σ |moves| and the largest K so far, which bound rounding.
+        self._travel = self._largest_value = 0.0
 
     def solve(self, rows: Array, signs: Array, penalty: float) -> Solution:
         """Both signs must occur."""

@@ -12,7 +12,7 @@ from gpu_kernels.algorithms.agreement import Agreement
 from gpu_kernels.algorithms.clusters import Clusters, UndefinedIndexError
 from gpu_kernels.algorithms.separation import Separation
 from gpu_kernels.algorithms.silhouette import silhouette_widths
-from gpu_kernels.common import Array, InputError, Progress, no_progress
+from gpu_kernels.common import Array, InputError, Progress, no_progress, padding_bytes
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
@@ -76,8 +76,9 @@ def chosen_indices(indices: Sequence[str] | None, *, has_classes: bool) -> list[
 
 def evaluate_bytes(n_rows: int, n_features: int) -> int:
     """Peak host bytes beyond the rows, for any labels, indices and metric."""
-    n_copies = 6  # sorted; transformed; as strips and as tiles; the means, which may be as many, twice
-    return n_rows * (n_copies * n_features * 8 + _BYTES_PER_ROW) + min(_BLOCK_BYTES, 40 * n_rows**2)
+    n_copies = 8  # sorted; transformed; as strips and as tiles; four of the means, which may be as many
+    per_row = n_copies * n_features * 8 + _BYTES_PER_ROW
+    return n_rows * per_row + min(_BLOCK_BYTES, 40 * n_rows**2) + padding_bytes(n_features)
 
 
 class _Partition:

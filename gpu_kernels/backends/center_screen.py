@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.backends.interface.hierarchy import Linkage
-from gpu_kernels.common import Array
+from gpu_kernels.common import Array, central_row
 
 _EPSILON = 2.0**-23
 # Scaled coordinates stay below this, where sums of squares times sizes still fit float32.
@@ -25,7 +25,6 @@ _EXTENT = 2.0**30
 _FLOOR = _EXTENT * 2.0**-50
 # Any positive value makes (gap + error)² ≤ gap² (1 + _MARGIN) + error² (1 + 1 / _MARGIN).
 _MARGIN = 2.0**-10
-_ORIGIN_ROWS = 1000
 
 
 class CenterScreen(NamedTuple):
@@ -37,9 +36,9 @@ class CenterScreen(NamedTuple):
 
 
 def center_screen(rows: Array) -> CenterScreen:
-    """For float64 rows that are not all equal. Outliers cannot drag a median away from the bulk."""
+    """For float64 rows that are not all equal."""
     n_features = rows.shape[1]
-    origin = np.median(rows[:: len(rows) // _ORIGIN_ROWS + 1], axis=0)
+    origin = central_row(rows)
     scale = _EXTENT / float(np.maximum(rows.max(axis=0) - origin, origin - rows.min(axis=0)).max())
     widening = (1 + _MARGIN) * math.exp((n_features + 16) * _EPSILON)
     # The error in the gap is at most _EPSILON × |s_u| + _FLOOR × √d, beyond a share of the gap itself.

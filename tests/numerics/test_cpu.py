@@ -8,8 +8,10 @@ import sys
 import numba
 import numpy as np
 import pytest
+import scipy.linalg  # noqa: F401  Its own BLAS must be loaded before it can be limited.
+from threadpoolctl import threadpool_limits
 
-from gpu_kernels import GmmOptions, KMeansOptions, Matrix, gmm, kmeans, open_cpu
+from gpu_kernels import GmmOptions, KMeansOptions, Matrix, Metric, distances, gmm, kmeans, open_cpu
 from gpu_kernels.backends.cpu import elementary, simd
 from gpu_kernels.backends.cpu.kmeans import lloyd, search
 from gpu_kernels.backends.cpu.pairs import condensed_index
@@ -117,3 +119,13 @@ def test_narrower_vectors_pass_the_self_test(name, features, register_bytes):
     environment = os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
     done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
     assert done.stdout.strip() == str(register_bytes), done.stderr
+
+
+def test_the_threads_of_blas_change_no_bit():
+    rows, answers = blobs(900, 300, 2), []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            data = Matrix(rows, open_cpu())
+            fit = gmm(data, GmmOptions(2, n_init=1, max_iter=2))
+            answers.append([fit.model.gaussians().whiteners, distances(data, Metric("mahalanobis"))])
+    np.testing.assert_equal(*answers)

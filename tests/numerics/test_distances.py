@@ -97,3 +97,25 @@ def test_fills_a_memory_mapped_file(backend, tmp_path):
 def test_bad_input_names_its_cause(backend, rows, name, against, message):
     with pytest.raises(InputError, match=message):
         distances(Matrix(rows, backend), Metric(name), against=against)
+
+
+@pytest.mark.parametrize("name", ["seuclidean", "mahalanobis"])
+@pytest.mark.parametrize("outlier", [0, 17])
+def test_a_fill_value_costs_the_other_rows_no_digits(backend, name, outlier):
+    rows = blobs(40, 1, 2)
+    rows[outlier] = 1e20
+    expected = distances_between(rows, rows, name)[np.triu_indices(len(rows), 1)]
+    np.testing.assert_allclose(distances(Matrix(rows, backend), Metric(name)), expected, rtol=1e-10)
+
+
+def test_mahalanobis_finds_a_copy_in_another_table_at_zero(backend):
+    rows = blobs(150, 67, 3)
+    data = Matrix(rows, backend)
+    for copied in ([7], [149, 3, 80]):
+        found = distances(data, Metric("mahalanobis"), against=rows[copied])
+        assert not found[copied, range(len(copied))].any()
+
+
+def test_mahalanobis_refuses_wide_rows_before_forming_their_covariance(backend):
+    with pytest.raises(InputError, match="more rows than columns"):
+        distances(Matrix(blobs(3, 1_000_000, 1), backend), Metric("mahalanobis"))

@@ -71,6 +71,13 @@ class TestNumerics:
         np.testing.assert_allclose(fit.model.centers[fit.labels[-1]], small.mean(), rtol=1e-13)
         assert_nearest(rows, fit)
 
+    @pytest.mark.parametrize("dtype", ["float64", "float32"])
+    def test_a_fill_value_does_not_blind_the_seeding(self, backend, dtype):
+        truth = np.repeat(np.arange(5), [150, 40, 40, 40, 1])
+        rows = blobs(len(truth), 2, 1) + column([0, 1e3, 2e3, 3e3, 9.97e36], float)[truth]
+        fit = fit_kmeans(backend, rows.astype(dtype), 5, n_init=1)
+        assert same_partition(fit.labels, truth)
+
     def test_an_offset_variance_survives(self, backend):
         fit = fit_gmm(backend, column(30000 + np.tile([0, 1], 500)), 1, covariance="diag", n_init=1)
         np.testing.assert_allclose(fit.model.covariances, 0.25 * (1 + 1e-6), rtol=1e-7)
@@ -125,6 +132,13 @@ class TestDegenerateData:
         assert fit.sizes.tolist() == [7] * 4
         with pytest.raises(InputError, match="only 4 distinct rows"):
             fit_kmeans(backend, rows, 5, metric=metric)
+
+    def test_equally_far_rows_refill_every_empty_cluster_at_once(self, backend):
+        rows, reports = np.repeat(np.eye(30), 2, axis=0), []
+        options = KMeansOptions(30, init=np.zeros((30, 30)), max_iter=0)
+        fit = kmeans(Matrix(rows, backend), options, lambda *report: reports.append(report))
+        assert fit.sizes.tolist() == [2] * 30
+        assert len(reports) == 2  # the first pass, and one round of repair
 
     @pytest.mark.parametrize("far", [None, 1e9, 1e100])
     @pytest.mark.parametrize("tenth", [100, pytest.param(1_000, marks=pytest.mark.large)])

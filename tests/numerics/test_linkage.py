@@ -8,7 +8,7 @@ import pytest
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
 
-from gpu_kernels import InputError, Matrix, Metric, open_cpu
+from gpu_kernels import InputError, Matrix, Metric, distances, open_cpu
 from gpu_kernels.algorithms.cophenetic import cophenetic
 from gpu_kernels.algorithms.cuts import CountCut, cut_tree
 from gpu_kernels.algorithms.dendrogram import dendrogram
@@ -17,6 +17,7 @@ from gpu_kernels.algorithms.linkage import check_linkage, default_linkage, linka
 from gpu_kernels.algorithms.tree import linkage_from_edges
 from gpu_kernels.backends.cpu.hierarchy import centers, matrix
 from gpu_kernels.backends.interface.hierarchy import CENTER_LINKAGES, Linkage
+from gpu_kernels.mixed import GowerEncoding
 from gpu_kernels.selftest.hierarchy import CHECKS
 from tests.numerics.mixed_data import gower_case, precomputed_case
 from tests.numerics.reference import blobs, distances_between, tolerance
@@ -144,6 +145,22 @@ def test_ties_go_to_the_lowest_rows(backend, method, combine):
         between[b] = between[:, b] = np.inf
     tree = linkage(Matrix(rows, backend), Metric("cityblock"), method)
     np.testing.assert_array_equal(tree, linkage_from_edges(*zip(*merges, strict=True)))
+
+
+@pytest.mark.parametrize(("seed", "name"), [(413, "chebychev"), (508, "cityblock")])
+def test_heights_tied_by_rounding_belong_to_the_tree_returned(backend, seed, name):
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(0, 6, (rng.integers(4, 30), 3)) * 0.1
+    tree = linkage(Matrix(rows, backend), Metric(name), "weighted")
+    assert_greedy(tree, distances_between(rows, rows, name), "weighted")
+
+
+def test_copies_at_zero_from_another_row_keep_their_place_in_the_tree(backend):
+    table = [[0, np.nan], [0, 0], [0, 0], [1, 2], [4, 4]]
+    encoding = GowerEncoding.fit(table, ["interval", "interval"])
+    data = Matrix(encoding.encode(table), backend)
+    tree = linkage(data, encoding.metric, "weighted")
+    assert_greedy(tree, squareform(distances(data, encoding.metric)), "weighted")
 
 
 @pytest.mark.parametrize("method", ["average", "ward", "centroid"])

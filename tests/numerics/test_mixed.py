@@ -67,7 +67,7 @@ def test_silhouette_under_gower(backend):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_the_first_pair_with_no_shared_column_is_reported(seed, monkeypatch):
-    monkeypatch.setattr("gpu_kernels.mixed._PATTERNS_PER_BLOCK", 7)
+    monkeypatch.setattr("gpu_kernels.mixed.gower._PATTERNS_PER_BLOCK", 7)
     is_known = np.random.default_rng(seed).random((60, 11)) < 0.55 + seed / 40
     table = np.where(is_known, 1.0, NAN)
     encoding = GowerEncoding.fit(table, ["nominal"] * 11)

@@ -208,3 +208,13 @@ def test_bad_input_names_its_cause(rows, classes, changes, message):
 def test_another_metric_is_refused_without_data():
     with pytest.raises(InputError, match="not by gower"):
         check_svm(SvmOptions(), Metric("gower"))
+
+
+@pytest.mark.parametrize("far", [1e10, 1e20])
+def test_a_far_row_on_its_own_side_leaves_the_linear_fit_alone(backend, far):
+    rows, classes = labelled(120, 2)
+    peer = SVC(kernel="linear").fit(rows, classes)
+    data = Matrix(np.vstack([rows, far * peer.coef_]), backend)
+    fit = svm(data, np.append(classes, 1), SvmOptions("linear"))
+    assert fit.converged
+    np.testing.assert_allclose(fit.decision_values[:-1], peer.decision_function(rows), atol=0.02)

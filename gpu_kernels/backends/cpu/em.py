@@ -62,7 +62,7 @@ class _Scratch(NamedTuple):
     centered: Array  # (d, _TILE)
     shares: Array  # log densities, then responsibilities: (k, batch)
     members: Array  # the batch's rows that matter to one component
-    offsets: Array  # those rows minus its origin: (batch, padded d)
+    offsets: Array  # those rows minus its origin: (batch, padded d); only for full second moments
     weighted: Array  # the offsets times their responsibilities
 
 
@@ -81,7 +81,8 @@ class CpuEm:
         sums = _Sums(*(aligned_zeros((n_blocks, *shape), np.float64) for shape in shapes))
 
         def task(start: int, stop: int) -> None:
-            _sum_moments(start, stop, self._rows, mixture, padded_origins, hard, self._scratch(k), sums)
+            scratch = self._scratch(k, with_offsets=not mixture.is_diagonal)
+            _sum_moments(start, stop, self._rows, mixture, padded_origins, hard, scratch, sums)
 
         self._threads.run(task, n_blocks, self._block_ns(mixture, n_blocks))
         log_likelihood, mass, first, second = (part.sum(axis=0) for part in sums)
@@ -103,7 +104,7 @@ class CpuEm:
         tables = [table if table.dtype == dtype else np.empty((0, k), dtype) for dtype in ("f8", "f4")]
 
         def task(start: int, stop: int) -> None:
-            scratch = self._scratch(k)
+            scratch = self._scratch(k, with_offsets=False)
             _label(start, stop, self._rows, mixture, scratch, log_likelihoods, labels, tables[0], tables[1])
 
         self._threads.run(task, n_blocks, self._block_ns(mixture, n_blocks))
@@ -116,12 +117,12 @@ class CpuEm:
     def _block_ns(self, mixture: _Mixture, n_blocks: int) -> float:
         return float(self._rows.n_rows / n_blocks * (len(mixture.means) + 0.03 * mixture.whiteners.size))
 
-    def _scratch(self, k: int) -> _Scratch:
+    def _scratch(self, k: int, *, with_offsets: bool) -> _Scratch:
         d = self._rows.n_features
         # Wide rows need long batches to pay for a trip over a component's d × d sums.
         batch = min(128 if d <= 32 else 1024, round_up(self._rows.n_rows, _TILE))
         tile, centered = aligned_zeros((2, d, _TILE), np.float64)
-        offsets, weighted = aligned_zeros((2, batch, self._width), np.float64)
+        offsets, weighted = aligned_zeros((2, batch if with_offsets else 0, self._width), np.float64)
         shares = aligned_empty((k, batch), np.float64)
         return _Scratch(
             np.empty(self._width), tile, centered, shares, np.empty(batch, np.int64), offsets, weighted

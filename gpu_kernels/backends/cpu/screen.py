@@ -33,7 +33,7 @@ from gpu_kernels.backends.cpu.simd import (
 from gpu_kernels.backends.cpu.strip import STRIP, Four, strip_sums
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.backends.interface import Summary
-from gpu_kernels.common import Array
+from gpu_kernels.common import Array, central_row
 from gpu_kernels.metrics import Fold
 
 TILE = WIDE_BYTES // 4  # Rows in a transposed tile.
@@ -43,7 +43,6 @@ _ROW_REACH_EXPONENT = 20  # Scaled rows lie within 2²⁰ of the origin.
 _UNDERFLOW_SLACK = 2.0**-100
 _MAX_CENTER_NORM = 2.0**110
 _MAX_GAMMA = 0.05
-_ORIGIN_SAMPLE_ROWS = 64
 
 
 class Frame(NamedTuple):
@@ -71,10 +70,8 @@ class Screen:
     def __init__(self, array: Array, rows: Rows, summary: Summary, fold: Fold, threads: Threads) -> None:
         self.array, self.rows, self.summary, self.threads = array, rows, summary, threads
         self.width = round_up(rows.n_features, CHUNK)
-        # A median, unlike the mean, stays among the rows when a few lie very far away.
-        sample = np.sort(array[:: max(1, len(array) // _ORIGIN_SAMPLE_ROWS)], axis=0)
         origin = aligned_zeros((self.width,), np.float64)
-        origin[: rows.n_features] = sample[len(sample) // 2]
+        origin[: rows.n_features] = central_row(array)
         reach = float((summary.high - summary.low).max())
         scale = 2.0 ** (_ROW_REACH_EXPONENT - math.frexp(reach)[1])
         self.frame = Frame(origin, scale, (rows.n_features + 10) * 2.0**-24, fold is Fold.SQUARES)

@@ -18,6 +18,7 @@ from gpu_kernels.backends.cpu.screen import (
 from gpu_kernels.backends.cpu.simd import (
     Vec,
     bits,
+    convert,
     first_lane,
     lane_numbers,
     load,
@@ -30,6 +31,9 @@ from gpu_kernels.backends.cpu.strip import STRIP, four_from
 from gpu_kernels.common import Array
 
 _TRUSTED_MARGIN = 100  # A screened cost counts if it is this many times its error.
+# Beside a fill value such as 1e37, the other rows' costs would all be 0 in float32. They are float64 if any
+# magnitude is below this, in the screen's units.
+_LEAST_FLOAT32_MAGNITUDE = 2.0**-40
 
 
 class CpuSeeder:
@@ -51,7 +55,8 @@ class _Run:
 
     def __init__(self, screen: Screen, tiles: Tiles, first_row: int) -> None:
         self._screen, self._tiles, self.chosen = screen, tiles, [first_row]
-        self._costs = aligned_empty(tiles.norms.shape, np.float32)
+        is_wide = screen.summary.smallest.min() * screen.frame.scale < _LEAST_FLOAT32_MAGNITUDE
+        self._costs = aligned_empty(tiles.norms.shape, np.float64 if is_wide else np.float32)
         self._costs.fill(np.inf)
         self._costs.reshape(-1)[screen.rows.n_rows :] = 0
         self._buffers: dict[int, CenterBuffer] = {}
@@ -103,8 +108,7 @@ def _weigh(
         for first in range(0, len(totals), STRIP):
             a, b, c, d = strip_costs(frame, candidates, four_from(first), tiles, tile)
             for candidate in range(first, min(first + STRIP, len(totals))):
-                screened = a
-                doubtful = bits(screened < untrusted)
+                screened, doubtful = convert(a, costs), bits(a < untrusted)
                 if doubtful:
                     screened = _recompute(
                         rows, frame, tiles.row_numbers[tile], candidates, candidate, screened, doubtful

@@ -1,25 +1,16 @@
-"""Tables with mixed kinds of columns: Gower's dissimilarity, and the value difference metric (VDM).
-
-    encoding = GowerEncoding.fit(table, ["interval", "nominal", "asymmetric"])
-    found = distances(Matrix(encoding.encode(table), backend), encoding.metric)
-
-A table is floats: NaN for a missing cell, levels as integer codes, a ratio column already logged, and
-level r of an ordinal column's M as (r − 1) / (M − 1). An encoding's fields are plain arrays:
-`np.savez(file, **vars(encoding))` stores it, and `GowerEncoding(**np.load(file))` brings it back.
-"""
+"""Gower's dissimilarity, over any kinds of columns and with missing cells."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Self, TypeAlias, get_args
+from typing import Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpu_kernels.common import Array, InputError, Progress, no_progress, require_finite
+from gpu_kernels.common import Array, InputError, Progress, no_progress
 from gpu_kernels.matrix import MIN_SPREAD
 from gpu_kernels.metrics import MISSING, GowerColumns, Metric
-
-ColumnKind: TypeAlias = Literal["interval", "ratio", "ordinal", "nominal", "binary", "asymmetric"]
+from gpu_kernels.mixed.tables import ColumnKind, as_table
 
 _PATTERNS_PER_BLOCK = 2048
 
@@ -52,7 +43,7 @@ class GowerEncoding:
 
     @classmethod
     def fit(cls, table: ArrayLike, kinds: Sequence[ColumnKind], weights: ArrayLike | None = None) -> Self:
-        table = _as_table(table, len(kinds))
+        table = as_table(table, len(kinds))
         _require_values_or_gaps(table)
         if unknown := sorted(set(kinds) - set(get_args(ColumnKind))):
             raise InputError("unknown_type", f"{unknown[0]!r} is not one of {get_args(ColumnKind)}.")
@@ -81,7 +72,7 @@ class GowerEncoding:
 
         A new value beyond a column's fitted range contributes more than 1, so that nearer stays nearer.
         """
-        table = _as_table(table, len(self.ranges))
+        table = as_table(table, len(self.ranges))
         _require_values_or_gaps(table)
         flags = table[:, self.is_asymmetric]
         if len(faults := np.argwhere((flags != 0) & (flags != 1) & ~np.isnan(flags))):
@@ -96,73 +87,6 @@ class GowerEncoding:
                 # An empty first row is disjoint from itself, but also from the second.
                 raise NoSharedColumnError(*((0, 1) if against is None and pair == (0, 0) else pair))
         return rows
-
-
-@dataclass(frozen=True, eq=False)
-class VdmEncoding:
-    """Stanfill and Waltz (1986): each level of a nominal column becomes its class probabilities.
-
-    Minkowski distance between the encoded rows is then MinkovDM. A level that the fit did not see
-    says nothing about the class, so it gets the classes' overall shares.
-    """
-
-    n_levels: Array  # (d,) 0 for a numeric column
-    levels: Array  # each nominal column's codes in turn, ascending
-    probabilities: Array  # (len(levels), classes)
-    priors: Array  # (classes,)
-
-    @classmethod
-    def fit(cls, table: ArrayLike, kinds: Sequence[ColumnKind], classes: ArrayLike) -> Self:
-        """`classes` holds one code for each row. Nominal, binary and asymmetric columns are levels."""
-        table = _as_table(table, len(kinds))
-        require_finite(table)
-        _, classes, sizes = np.unique(classes, return_inverse=True, return_counts=True)
-        if classes.shape != (len(table),):
-            raise InputError("invalid_classes", f"Need one class for each of the {len(table)} rows.")
-        n_levels, levels = np.zeros(len(kinds), np.int64), [np.empty(0)]
-        tallies: list[Array] = [np.empty((0, len(sizes)))]
-        for column in np.flatnonzero(np.isin(kinds, ("nominal", "binary", "asymmetric"))):
-            codes, level_of_row = np.unique(table[:, column], return_inverse=True)
-            tally = np.bincount(level_of_row * len(sizes) + classes, minlength=len(codes) * len(sizes))
-            n_levels[column] = len(codes)
-            levels.append(codes)
-            tallies.append(tally.reshape(len(codes), len(sizes)))
-        counts = np.concatenate(tallies)
-        return cls(n_levels, np.concatenate(levels), counts / counts.sum(axis=1)[:, None], sizes / len(table))
-
-    @staticmethod
-    def metric(p: float = 2.0) -> Metric:
-        return Metric("minkowski", p)
-
-    @property
-    def widths(self) -> Array:
-        """How many encoded columns each column becomes."""
-        return np.where(self.n_levels > 0, len(self.priors), 1)
-
-    def encode(self, table: ArrayLike) -> Array:
-        table = _as_table(table, len(self.n_levels))
-        require_finite(table)
-        rows = np.empty((len(table), self.widths.sum()))
-        parts = np.split(rows, np.cumsum(self.widths)[:-1], axis=1)
-        for values, part, count, stop in zip(
-            table.T, parts, self.n_levels, np.cumsum(self.n_levels), strict=True
-        ):
-            if not count:
-                part[:, 0] = values
-                continue
-            found = stop - count + np.searchsorted(self.levels[stop - count : stop - 1], values)
-            part[:] = self.probabilities[found]
-            part[self.levels[found] != values] = self.priors
-        return rows
-
-
-def _as_table(table: ArrayLike, n_columns: int) -> Array:
-    table = np.asarray(table, np.float64)
-    if table.ndim != 2 or table.size == 0:
-        raise InputError("empty_data", f"Need a table with rows and columns, not shape {table.shape}.")
-    if table.shape[1] != n_columns:
-        raise InputError("width_mismatch", f"The table has {table.shape[1]} columns, not {n_columns}.")
-    return table
 
 
 def _require_values_or_gaps(table: Array) -> None:

@@ -1,0 +1,137 @@
+"""The local searches of k-medoids: FasterPAM's swaps weighed in batches, and PAM."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_kernels.backends.interface.medoids import Medoids, Nearest, Swaps
+from gpu_kernels.common import Array, InputError, Progress
+
+# A change below this share of the objective is rounding.
+_NEGLIGIBLE = 1e-13
+# Relabelling the rows costs as much as weighing k candidates, so a batch holds several times k.
+_CANDIDATES_PER_MEDOID = 4
+_SHORTLIST_SHARE = 1 / 16
+
+
+class Solution(NamedTuple):
+    medoids: Array
+    nearest: Nearest
+    objective: float
+
+
+def stalled(progress: Progress, fraction: float) -> Progress:
+    """For a backend's call, whose own fractions say little about the whole: it can still be cancelled."""
+    return lambda *_: progress("iterate", fraction)
+
+
+def assign_rows(space: Medoids, medoids: Array, progress: Progress) -> Solution:
+    nearest = space.nearest(medoids, progress)
+    nearest.labels[medoids] = np.arange(len(medoids))  # Two may be 0 apart, and each needs a cluster.
+    return Solution(medoids, nearest, float(nearest.first.sum()))
+
+
+def grow(
+    space: Medoids, n_rows: int, k: int, pick: Callable[[int, Array], int], progress: Progress
+) -> Solution:
+    """Choose medoids one by one. `pick` gets the count so far and each row's distance to them."""
+    medoids, gaps = np.empty(k, np.int64), np.ones(n_rows)
+    for count in range(k):
+        if not gaps.any():
+            message = f"k is {k}, but the data has only {count} distinct rows under this metric."
+            raise InputError("too_few_distinct_rows", f"{message} Ask for fewer clusters.")
+        medoids[count] = pick(count, gaps)
+        to_newest = space.nearest(medoids[count : count + 1], progress).first
+        gaps = np.minimum(gaps, to_newest) if count else to_newest
+    return assign_rows(space, medoids, progress)
+
+
+def faster_pam(space: Medoids, solution: Solution, rng: np.random.Generator, progress: Progress) -> Solution:
+    """Swap until every row has been weighed against the final medoids, and none helps.
+
+    A sweep takes the rows that came closest to helping first. Between sweeps of all rows, sweeps of a
+    shortlist settle the small moves, so that the next full one is likely to be the last.
+    """
+    n_rows, k = len(solution.nearest.labels), len(solution.medoids)
+    batch_size = max(space.batch_size, _CANDIDATES_PER_MEDOID * k)
+    shortlist_size = max(batch_size, int(_SHORTLIST_SHARE * n_rows))
+    last_changes = np.zeros(n_rows)
+    is_stale = np.ones(n_rows, bool)  # not weighed since the medoids last changed
+    queue, n_weighed = rng.permutation(n_rows), 0
+    while len(queue) and solution.objective > 0:
+        for begin in range(0, len(queue), batch_size):
+            report = stalled(progress, n_weighed / (n_weighed + n_rows))
+            candidates = queue[begin : begin + batch_size]
+            swaps = space.best_swaps(solution.nearest, candidates, report)
+            last_changes[candidates], is_stale[candidates] = swaps.changes, False
+            n_weighed += len(candidates)
+            if better := _swap(space, solution, candidates, swaps, k, report):
+                solution, is_stale[:] = better, True
+        by_promise = np.argsort(last_changes, kind="stable")
+        if is_stale[by_promise[:shortlist_size]].any():
+            by_promise = by_promise[:shortlist_size]
+        queue = by_promise[is_stale[by_promise]]
+    return solution
+
+
+def _swap(
+    space: Medoids, solution: Solution, candidates: Array, swaps: Swaps, limit: int, progress: Progress
+) -> Solution | None:
+    """Make up to `limit` of the helpful swaps at once. None means that not one helps."""
+    helpful = np.flatnonzero(swaps.changes < -_NEGLIGIBLE * solution.objective)
+    if not len(helpful):
+        return None
+    helpful = helpful[np.argsort(swaps.changes[helpful], kind="stable")]
+    homes = solution.nearest.labels[candidates[helpful]]
+    # Swaps in different clusters seldom interfere, so keep the best from each.
+    helpful = helpful[_is_first(homes)][:limit]
+    leavers = _distinct_leavers(solution.nearest, homes, swaps.changes[helpful], swaps.leavers[helpful])
+    joiners, leavers = candidates[helpful][leavers >= 0], leavers[leavers >= 0]
+    count = len(leavers)
+    while count:
+        medoids = solution.medoids.copy()
+        medoids[leavers[:count]] = joiners[:count]
+        trial = assign_rows(space, medoids, progress)
+        # Several must beat the best one alone. The objective always falls, so the search cannot cycle.
+        if trial.objective < solution.objective + (swaps.changes[helpful[0]] if count > 1 else 0):
+            return trial
+        count //= 2
+    return None
+
+
+def _distinct_leavers(nearest: Nearest, homes: Array, changes: Array, leavers: Array) -> Array:
+    """Many candidates name the medoid that is least missed. Offer them the next ones; -1 if none pays."""
+    if not len(late := np.flatnonzero(~_is_first(leavers))):
+        return leavers
+    removal_costs = np.bincount(nearest.labels, nearest.second - nearest.first)
+    spare_costs = removal_costs.copy()
+    spare_costs[leavers] = spare_costs[homes] = np.inf
+    spares = np.argsort(spare_costs, kind="stable")[: len(late)]
+    pays = changes[late] + np.maximum(spare_costs[spares] - removal_costs[leavers[late]], 0) < 0
+    leavers[late] = np.where(pays, spares, -1)
+    return leavers
+
+
+def _is_first(values: Array) -> Array:
+    is_first = np.zeros(len(values), bool)
+    is_first[np.unique(values, return_index=True)[1]] = True
+    return is_first
+
+
+def pam(space: Medoids, n_rows: int, k: int, progress: Progress) -> Solution:
+    """PAM (Kaufman and Rousseeuw, 1990): add medoids greedily, then make the best swap while one helps."""
+    rows, one_cluster = np.arange(n_rows), np.zeros(n_rows, np.int32)
+
+    def build(count: int, gaps: Array) -> int:
+        # With a second medoid as near as the first, a swap loses nothing, and so weighs an addition.
+        # From distance 0 with no second medoid, it weighs the sum of all distances.
+        first, second = (gaps, gaps) if count else (np.zeros(n_rows), np.full(n_rows, np.inf))
+        return int(space.best_swaps(Nearest(1, one_cluster, first, second), rows, progress).changes.argmin())
+
+    solution = grow(space, n_rows, k, build, progress)
+    while better := _swap(
+        space, solution, rows, space.best_swaps(solution.nearest, rows, progress), 1, progress
+    ):
+        solution = better
+    return solution
