@@ -80,7 +80,7 @@ def predict_dbscan(
     if not core.any():
         return predicted
     core_rows, core_labels = Matrix(data.rows[core], data.backend, basis=data.rows), labels[core]
-    for found in nearest_batches(core_rows, others, metric, 1, progress, basis=data.rows):
+    for found in nearest_batches(core_rows, others, metric, 1, progress):
         is_near = found.distances[:, 0] <= eps
         predicted[found.queries[is_near]] = core_labels[found.rows[is_near, 0]]
     return predicted

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.backends.interface.neighbors import BATCH_CELLS, Found, Neighbors
-from gpu_kernels.common import Array, InputError, Progress, no_progress
+from gpu_kernels.common import Array, InputError, Progress, no_progress, padding_bytes
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
-# A transformed copy of the rows and two for an index, all float64; then orders, labels and boxes.
-_SEARCH_BYTES_PER_VALUE, _SEARCH_BYTES_PER_ROW = 26, 64
+# A transformed copy of the rows, three for an index and the threads' queries; then orders, labels and boxes.
+_SEARCH_BYTES_PER_VALUE, _SEARCH_BYTES_PER_ROW = 34, 64
 _BYTES_PER_LIST_ENTRY = 48  # with the sorting or voting that follows
 
 
@@ -40,21 +40,13 @@ def nearest_rows(
 
 
 def nearest_batches(
-    data: Matrix, others: Array | None, metric: Metric, k: int, progress: Progress, basis: Array | None = None
+    data: Matrix, others: Array | None, metric: Metric, k: int, progress: Progress
 ) -> Iterator[Found]:
-    """`nearest_rows` in unsorted batches, whose size does not grow with k.
-
-    `basis` is the one that `data` was made with, if any.
-    """
+    """`nearest_rows` in unsorted batches, whose size does not grow with k."""
     check_neighbor_count("k", k, data.n_rows)
     if others is None:
         return neighbors_of(data, metric).nearest(k, None, progress)
-    second = Matrix(others, data.backend, basis=data.rows if basis is None else basis)
-    if second.n_features != data.n_features:
-        message = f"The two tables have {data.n_features} and {second.n_features} columns."
-        raise InputError("width_mismatch", message)
-    common = np.promote_types(*(side.points_for_pairs(metric).rows.dtype for side in (data, second)))
-    points, queries = (side.points_as(metric.embedding, common) for side in (data, second))
+    points, queries = data.points_against(others, metric)
     return points.neighbors(metric.core(data.n_features)).nearest(k, queries, progress)
 
 
@@ -78,4 +70,5 @@ def check_neighbor_count(name: str, count: int, n_rows: int) -> None:
 def search_bytes(n_rows: int, n_features: int, n_queries: int, k: int) -> int:
     """Peak host bytes of a search, beyond the rows themselves and what is kept of its answer."""
     per_row = n_features * _SEARCH_BYTES_PER_VALUE + _SEARCH_BYTES_PER_ROW
-    return max(n_rows, n_queries) * per_row + min(n_queries * k, BATCH_CELLS + k) * _BYTES_PER_LIST_ENTRY
+    lists = min(n_queries * k, BATCH_CELLS + k) * _BYTES_PER_LIST_ENTRY
+    return max(n_rows, n_queries) * per_row + lists + padding_bytes(n_features)

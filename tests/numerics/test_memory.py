@@ -16,6 +16,7 @@ from gpu_kernels import (
     evaluate,
     gmm,
     kmedoids,
+    knn,
     linkage,
     lvq,
     open_cpu,
@@ -24,6 +25,7 @@ from gpu_kernels import (
 )
 from gpu_kernels.algorithms.cophenetic import cophenetic_bytes
 from gpu_kernels.algorithms.kmedoids import kmedoids_bytes
+from gpu_kernels.algorithms.knn import knn_bytes
 from gpu_kernels.algorithms.linkage import linkage_bytes
 from gpu_kernels.algorithms.lvq import lvq_peak_bytes
 from gpu_kernels.algorithms.svm import svm_peak_bytes
@@ -38,6 +40,7 @@ def halves(data):
 
 
 RUNS_AND_ESTIMATES = {
+    "single": (lambda data: linkage(data, SCALED, "single"), lambda n, d: linkage_bytes(n, d, "single")),
     "ward": (lambda data: linkage(data, SCALED, "ward"), lambda n, d: linkage_bytes(n, d, "ward")),
     "cophenetic": (
         lambda data: cophenetic(
@@ -83,3 +86,9 @@ def test_a_sampled_silhouette_copies_only_its_sample():
 def test_a_diagonal_mixture_keeps_no_batch_of_wide_rows():
     rows, options = blobs(1_000, 2_000, 2), GmmOptions(2, "diag", n_init=1, max_iter=1)
     assert peak_bytes(lambda data: gmm(data, options), rows) < rows.nbytes
+
+
+def test_the_estimate_of_knn_counts_both_tables():
+    rows = blobs(20_000, 12, 6)
+    peak = peak_bytes(lambda data: knn(data, halves(data), SCALED, others=data.rows), rows)
+    assert peak <= knn_bytes(*rows.shape, 5, n_others=len(rows))

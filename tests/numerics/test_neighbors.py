@@ -277,6 +277,7 @@ def test_the_smallest_tables(backend, n, d):
     [
         (lambda data: knn(data, np.arange(3), EUCLIDEAN, 0), "invalid_k"),
         (lambda data: knn(data, np.arange(3), EUCLIDEAN, 4), "invalid_k"),
+        (lambda data: knn(data, np.arange(2), EUCLIDEAN, 1), "invalid_classes"),
         (lambda data: nearest_rows(data, np.ones((2, 2)), EUCLIDEAN), "width_mismatch"),
         (lambda data: nearest_rows(data, np.ones((0, 3)), EUCLIDEAN), "empty_data"),
         (lambda data: dbscan(data, EUCLIDEAN, np.nan), "invalid_eps"),
