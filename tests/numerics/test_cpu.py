@@ -4,6 +4,9 @@ import os
 import platform
 import subprocess
 import sys
+import threading
+import weakref
+from functools import partial
 
 import numba
 import numpy as np
@@ -129,3 +132,14 @@ def test_the_threads_of_blas_change_no_bit():
             fit = gmm(data, GmmOptions(2, n_init=1, max_iter=2))
             answers.append([fit.model.gaussians().whiteners, distances(data, Metric("mahalanobis"))])
     np.testing.assert_equal(*answers)
+
+
+def test_a_helper_that_never_started_holds_no_array():
+    threads, release, array = Threads(2), threading.Event(), np.zeros(4)
+    threads._helpers.submit(release.wait)
+    threads.run(partial(lambda array, start, stop: array[start:stop].fill(1), array), 4, 1e9)
+    reference = weakref.ref(array)
+    del array
+    is_freed = reference() is None
+    release.set()
+    assert is_freed

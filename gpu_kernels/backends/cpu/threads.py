@@ -31,17 +31,18 @@ class Threads:
         """
         task_ns = n_items * item_ns / (self.count * _TASKS_PER_THREAD)
         step = int(min(max(task_ns, _SHORTEST_TASK_NS), _LONGEST_TASK_NS) / item_ns) + 1
-        pending = deque(range(0, n_items, step))
+        # Only this queue holds the task, or a helper that never started would keep its arrays alive.
+        pending = deque((task, start) for start in range(0, n_items, step))
 
         def work(report: Callable[[float], None] | None = None) -> None:
             while True:
                 try:
-                    start = pending.popleft()
+                    run_items, start = pending.popleft()
                 except IndexError:
                     return
                 if report:
                     report(start / n_items)
-                task(start, min(start + step, n_items))
+                run_items(start, min(start + step, n_items))
 
         helpers = [self._helpers.submit(work) for _ in range(min(self.count, len(pending)) - 1)]
         try:
