@@ -173,6 +173,11 @@ def test_dbscan_follows_a_shuffled_line(backend, n, d):
     assert (fit.sizes.tolist(), fit.core.sum()) == ([n], n - 2)
 
 
+# In a tiny budget, every batch of these queries would rebuild hundreds of trees.
+unchunked = pytest.mark.parametrize("backend", ["cpu", "cuda"], indirect=True)
+
+
+@unchunked
 @pytest.mark.large
 def test_memory_does_not_grow_with_eps_or_min_samples(backend):
     data = Matrix(np.random.default_rng(0).random((200_000, 2)), backend)
@@ -188,6 +193,7 @@ def test_memory_does_not_grow_with_eps_or_min_samples(backend):
     assert hdbscan_peak < hdbscan_bytes(200_000, 2, 30, None)
 
 
+@unchunked
 @pytest.mark.large
 def test_many_copies_of_few_rows(backend):
     rows = np.random.default_rng(0).integers(2, size=(200_000, 2)).astype(float)

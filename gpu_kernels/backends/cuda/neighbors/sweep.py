@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpu_kernels.backends.cuda.distances.panels import LOOP_VARIANTS, TILE, Panels
+from gpu_kernels.backends.cuda.distances.pacing import band_rows, right_parts
+from gpu_kernels.backends.cuda.distances.panels import LOOP_VARIANTS, Panels
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.neighbors.search import Search, batch_size, query_numbers
 from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
@@ -10,8 +11,6 @@ from gpu_kernels.backends.searches import Report, Request, tile_stride
 from gpu_kernels.metrics import Core
 
 _SWEEP = Source(__file__, "sweep.cu").kernel("sweep", LOOP_VARIANTS)
-_TILES_PER_MULTIPROCESSOR = 16
-_VALUES_PER_LAUNCH = 1 << 41  # pairs × columns between progress calls
 
 
 class TileSweep:
@@ -21,17 +20,13 @@ class TileSweep:
     def run(self, request: Request, search: Search, report: Report) -> Iterator[Search]:
         points, panels, gpu = self._points, self._panels, self._points.gpu
         source, numbers = query_numbers(request, points.rows)
-        height = batch_size(gpu, request, 2 * panels.bytes_per_row)
-        height = min(height, TILE * _TILES_PER_MULTIPROCESSOR * gpu.hardware.n_multiprocessors)
+        height = min(batch_size(gpu, request, 2 * panels.bytes_per_row), band_rows(gpu))
         for start in range(0, len(numbers), height):
             queries = numbers[start : start + height]
             left = panels.pack(Chunk(0, len(queries), gpu.upload(source.take(queries, axis=0))))
             batch = search.for_batch(gpu, gpu.upload(queries))
-            part_rows = _VALUES_PER_LAUNCH // (len(queries) * points.n_features)
-            for part in points.chunks(TILE, scratch_per_row=panels.bytes_per_row, max_rows=part_rows):
-                gpu.synchronize()  # Otherwise the reports would run ahead, and a cancel would come too late.
+            for part, right in right_parts(points, panels, left):
                 report((start + len(queries) * part.start / points.n_rows) / len(numbers))
-                right = panels.pack(part)
                 gpu.launch(
                     _SWEEP[panels.variant],
                     len(left),
