@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
+from gpu_kernels.algorithms.numbering import NOISE
 from gpu_kernels.common import Array
 from service.exports import profiles
 from service.exports.arrays import pair_distances
 from service.exports.finished import FinishedJob
 from service.exports.profiles import Grouping, Moments, Numbers
 from service.exports.schemas import ClustersQuery
-from service.exports.variables import nominal_names, read_nominal, read_numbers
+from service.exports.variables import nominal_names, read_numbers
+from service.preparation.columns import read_levels
 from service.preparation.selection import LEFT_OUT
 
-NOISE = -1
 _N_DISTINCTIVE = 5
 _N_LEVELS = 10
 _PAGE_VALUES = 1 << 20  # profile values and shares, roughly
@@ -107,9 +108,9 @@ def _add_numeric_contrasts(items: list[Json], numbers: Numbers, moments: Moments
 
 def _add_levels(items: list[Json], overall: Json, job: FinishedJob, name: str, grouping: Grouping) -> Array:
     """Describe one nominal column, and return its part of each entry's remoteness."""
-    column = read_nominal(job, name)
+    column = read_levels(job.dataset, name)
     found = profiles.shares(column.codes, grouping)
-    levels, bounds = column.levels.to_pylist(), found.bounds.tolist()
+    levels, bounds = [str(level) for level in column.values], found.bounds.tolist()
     # A level counts as a column of zeros and ones.
     with np.errstate(invalid="ignore"):
         effects = np.nan_to_num((found.shares - found.overall) / np.sqrt(found.overall * (1 - found.overall)))

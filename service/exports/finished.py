@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from gpu_kernels.common import Array
 from service import npy
+from service.analyses.sources import MODEL_PREFIX
 from service.datasets.stored import StoredDataset
 
 
@@ -43,6 +44,9 @@ class FinishedJob:
 
     def array(self, name: str) -> Array:
         return npy.mapped(self.folder / f"{name}.npy")
+
+    def model_array(self, name: str) -> Array:
+        return self.array(MODEL_PREFIX + name)
 
 
 def whole_if_possible(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -58,15 +58,19 @@ def moments(numbers: Numbers, grouping: Grouping, *, is_scaled: bool) -> Moments
         means, variances = origin + sums / counts, np.nan_to_num(squares[-1] / counts[-1])
 
         weights = np.where(variances > 0, 1 / variances if is_scaled else 1.0, 0)
-        remoteness = np.zeros(len(grouping.entries))
+        remoteness, errors = np.zeros(len(grouping.entries)), np.zeros(shape)
         for block, groups, firsts, values in _blocks(numbers, grouping):
             values -= means[groups]
-            values *= values
             is_gap = ~np.isfinite(values)
             np.copyto(values, 0, where=is_gap)
+            errors[groups[firsts]] += np.add.reduceat(values, firsts)
+            values *= values
             squares[groups[firsts]] += np.add.reduceat(values, firsts)
             np.copyto(values, variances, where=is_gap)  # A gap must not make a row look typical.
             remoteness[block] = np.einsum("ij,j->i", values, weights)
+        # A group far from the origin lost digits in the first pass, and its deviations restore them.
+        means += errors / counts
+        squares = np.maximum(squares - errors**2 / counts, 0)
         return Moments(means, np.sqrt(squares / np.where(counts > 1, counts - 1, np.nan)), remoteness)
 
 

@@ -28,8 +28,6 @@ from service.problems import ServiceError, listed, quoted
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["results"])
 
-_NEEDS_A_TREE = {"x-precondition": "The job built or cut a tree."}
-
 
 def _download(*extensions: str) -> dict[str, Any]:
     content: dict[str, Any] = {MEDIA_TYPES[extension]: {} for extension in extensions}
@@ -97,7 +95,7 @@ async def read_clusters(
     return Response(content, media_type="application/json")
 
 
-@router.get("/dendrogram", response_model=Dendrogram, openapi_extra=_NEEDS_A_TREE)
+@router.get("/dendrogram", response_model=Dendrogram)
 async def read_dendrogram(
     job: OwnJob, query: Annotated[DendrogramQuery, Query()], services: Services, request: Request
 ) -> Response:
@@ -106,7 +104,7 @@ async def read_dendrogram(
     return await through_file(services, request, write, "dendrogram.json")
 
 
-@router.get("/tree.newick", openapi_extra=_NEEDS_A_TREE, **_download("newick"))
+@router.get("/tree.newick", **_download("newick"))
 async def download_tree(
     job: OwnJob, _query: Annotated[NoQuery, Query()], services: Services, request: Request
 ) -> Response:
@@ -132,23 +130,7 @@ async def _finished(job: JobRecord, services: Parts) -> FinishedJob:
 
 async def _tree(job: JobRecord, services: Parts) -> TreeExport:
     job.require_success()
-    builder = job
-    while "linkage" not in builder.arrays:
-        if builder.spec["algorithm"] != "cut":
-            detail = f"A {job.spec['algorithm']} job has no tree. Run hierarchical, diana or clusterdata."
-            raise ServiceError(404, "no_tree", detail)
-        builder = await _named_job(builder, "job", services)
-    merged = await _named_job(builder, "centers_of", services) if builder.spec.get("centers_of") else None
-    return TreeExport(
-        await _finished(job, services),
-        await _finished(builder, services),
-        await _finished(merged, services) if merged else None,
-    )
-
-
-async def _named_job(job: JobRecord, field: str, services: Parts) -> JobRecord:
-    named = await services.database.read(JobRecord.find, job.owner_id, job.spec[field])
-    if named is None:
-        detail = f"This tree needs job {job.spec[field]}, which was deleted. This job's arrays remain."
-        raise ServiceError(410, "job_deleted", detail)
-    return named
+    if "linkage" not in job.arrays:
+        detail = f"This {job.spec['algorithm']} job has no tree. Run hierarchical, diana or clusterdata."
+        raise ServiceError(404, "no_tree", detail)
+    return TreeExport(await _finished(job, services))

@@ -44,7 +44,7 @@ class ClustersQuery(NoQuery):
 
 class Contrast(BaseModel):
     column: str
-    level: Name = Field(description="For a nominal column, whose `value` and `overall` are then shares.")
+    level: str | None = Field(description="Of a nominal column; `value` and `overall` are then shares.")
     value: float
     overall: float
     effect: float = Field(description="The gap between the two, in overall standard deviations.")

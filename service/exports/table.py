@@ -78,16 +78,22 @@ class ResultTable:
         return max(1, cells // (len(self.header) + text_bytes // (_BYTES_PER_CELL * self.n_rows)))
 
     def blocks(self, cells: int) -> Iterator[Block]:
+        """In these, each column keeps one type throughout."""
         height = self.block_height(cells)
-        return (
-            self.block(start, min(start + height, self.n_rows)) for start in range(0, self.n_rows, height)
-        )
+        columns = {name: whole_if_possible(column) for name, column in self._own_others().items()}
+        for start in range(0, self.n_rows, height):
+            stop = min(start + height, self.n_rows)
+            yield self._block(start, stop, {name: column[start:stop] for name, column in columns.items()})
 
     def block(self, start: int, stop: int) -> Block:
+        columns = {name: whole_if_possible(column[start:stop]) for name, column in self._own_others().items()}
+        return self._block(start, stop, columns)
+
+    def _block(self, start: int, stop: int, own_others: dict[str, pa.ChunkedArray]) -> Block:
         job, places = self.job, {name: place for place, name in enumerate(self._own_names)}
         names = [] if job.is_transposed else job.dataset.feature_names
         features = job.dataset.features()[start:stop] if names else np.empty((stop - start, 0))
-        others = {places[name]: column[start:stop].combine_chunks() for name, column in self._whole.items()}
+        others = {places[name]: column.combine_chunks() for name, column in own_others.items()}
         answers = [self._answer(name, start, stop) for name in ANSWERS if name in job.array_names]
         return Block(
             features, [places[name] for name in names], others | dict(enumerate(answers, len(places)))
@@ -96,10 +102,6 @@ class ResultTable:
     @cached_property
     def _own_names(self) -> list[str]:
         return ["column"] if self.job.is_transposed else list(self.job.dataset.by_name) or ["row"]
-
-    @cached_property
-    def _whole(self) -> dict[str, pa.ChunkedArray]:
-        return {name: whole_if_possible(column) for name, column in self._own_others().items()}
 
     def _own_others(self) -> dict[str, pa.ChunkedArray]:
         if self.job.is_transposed or not self.job.dataset.columns:

@@ -18,7 +18,8 @@ from service.exports.text import BLOCK_CELLS, concatenated, lines, replaced_wher
 from service.problems import quoted
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_CELL_LENGTH = 1_048_576, 16_384, 32_767
-_MAX_MARKUP_BYTES, _MAX_ESCAPE_BYTES = 80, 7  # around one cell; for one character
+# The most XML for a number cell, around a cell of text, and for one byte of that text.
+_NUMBER_BYTES, _TEXT_MARKUP_BYTES, _ESCAPED_BYTES = 42, 64, 7
 
 _SCHEMAS = "http://schemas.openxmlformats.org"
 _MAIN = f"{_SCHEMAS}/spreadsheetml/2006/main"
@@ -64,12 +65,12 @@ def require_sheet_shape(table: ResultTable) -> None:
 def write_xlsx(job: FinishedJob, file: BinaryIO) -> None:
     table = ResultTable(job)
     header, width = pa.array(table.header), len(table.header)
-    longest = _require_short(header, "a heading")
-    row_bytes = _MAX_MARKUP_BYTES * width
+    size = width * (_TEXT_MARKUP_BYTES + _ESCAPED_BYTES * _require_short(header, "a heading"))
+    size += table.n_rows * (width + 1) * _NUMBER_BYTES
     for name, column in table.text_columns():
-        row_bytes += _MAX_ESCAPE_BYTES * _require_short(column, f"a cell of column {quoted(name)}")
-    # Some spreadsheets refuse Zip64, so it is only for a sheet that may need it.
-    may_be_huge = row_bytes * (table.n_rows + 1) + _MAX_ESCAPE_BYTES * longest * width > zipfile.ZIP64_LIMIT
+        longest = _require_short(column, f"a cell of column {quoted(name)}")
+        size += table.n_rows * (_TEXT_MARKUP_BYTES + _ESCAPED_BYTES * longest)
+    may_be_huge = size > zipfile.ZIP64_LIMIT  # Some spreadsheets refuse Zip64, so it is a last resort.
 
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, xml in _FIXED_PARTS.items():

@@ -12,7 +12,7 @@ from gpu_kernels.algorithms.dendrogram import dendrogram
 from gpu_kernels.algorithms.tree import node_starts
 from gpu_kernels.common import Array
 from service.exports.finished import FinishedJob
-from service.exports.text import concatenated, joined, number_text
+from service.exports.text import concatenated, joined, lines, number_text
 
 _BLOCK_NODES = 1 << 16
 
@@ -22,13 +22,12 @@ class TreeExport:
     """The *tips* are the nodes at the bottom of the whole tree: the entries used, or the merged clusters."""
 
     job: FinishedJob
-    builder: FinishedJob  # the job that holds the tree: the same one, unless that is a `cut`
-    merged: FinishedJob | None  # the job whose centres are the tips
 
     def write_dendrogram(self, leaves: int, file: BinaryIO) -> None:
-        tree = self.builder.array("linkage")
+        tree = self.job.array("linkage")
         drawing = dendrogram(tree, leaves)
-        entries, tips = self._entries_and_tips()
+        entries = self.job.array("rows")
+        tips = self.job.array("center_of_row")[entries] if self.job.spec["centers_of"] else slice(None)
         leaf_of_row, n_leaves = drawing.leaf_of_row[tips], len(drawing.leaf_nodes)
         is_branch = drawing.leaf_nodes > len(tree)
         fields = {
@@ -45,14 +44,13 @@ class TreeExport:
         for index, (name, values) in enumerate(fields.items()):
             file.write(f'{"," if index else "{"}"{name}":['.encode())
             for start in range(0, len(values), _BLOCK_NODES):
-                items = to_json(values[start : start + _BLOCK_NODES].tolist(), inf_nan_mode="null")
-                file.write((b"," if start else b"") + items[1:-1])
+                file.write((b"," if start else b"") + _json_items(values[start : start + _BLOCK_NODES]))
             file.write(b"]")
         file.write(b"}")
 
     def write_newick(self, file: BinaryIO) -> None:
         """Each node is one token, and the text is the tokens in post-order, so nothing recurses."""
-        tree = self.builder.array("linkage")
+        tree = self.job.array("linkage")
         n_tips, starts = len(tree) + 1, node_starts(tree)
         ends = starts + np.concatenate([np.ones(n_tips, np.int64), tree[:, 3].astype(np.int64)])
         post_order = np.argsort(ends, kind="stable")  # A link's number is above its children's.
@@ -77,17 +75,9 @@ class TreeExport:
             file.write(joined(concatenated(pc.if_else(is_link, ")", tips), tails)))
 
     def _tip_names(self) -> pa.Array:
-        if self.merged:
-            return pa.array([f"cluster {number}" for number in range(self.merged.result["n_clusters"])])
-        return self.builder.names_or_numbers(self.builder.array("rows"))
-
-    def _entries_and_tips(self) -> tuple[Array, Array]:
-        """The entries that the tree covers, ascending, and the tip of each."""
-        if self.merged:
-            labels = self.merged.array("labels")
-            return np.flatnonzero(labels >= 0), labels[labels >= 0]
-        entries = self.builder.array("rows")
-        return entries, np.arange(len(entries))
+        if self.job.spec["centers_of"]:
+            return pa.array([f"cluster {number}" for number in range(len(self.job.array("linkage")) + 1)])
+        return self.job.names_or_numbers(self.job.array("rows"))
 
     def _leaf_clusters(self, entries: Array, leaf_of_row: Array, n_leaves: int) -> pa.Array:
         if "labels" not in self.job.array_names:
@@ -96,6 +86,12 @@ class TreeExport:
         clusters[leaf_of_row] = labels
         clusters[leaf_of_row[clusters[leaf_of_row] != labels]] = -1
         return pa.array(clusters, mask=clusters < 0)
+
+
+def _json_items(values: Array | pa.Array) -> bytes:
+    if isinstance(values, np.ndarray) and values.ndim == 2:  # A Python list for each row would be slow.
+        return lines(number_text(values), values.shape[1], before="[", after="],")[:-1]
+    return to_json(values.tolist())[1:-1]
 
 
 def _newick_labels(names: pa.Array) -> pa.Array:

@@ -1,61 +1,47 @@
 """What a job's clusters are described by: its columns or, if it is transposed, its rows."""
 
-from dataclasses import dataclass
-
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from gpu_kernels.common import Array
 from service.datasets.stored import NumericColumns
-from service.exports.finished import FinishedJob, whole_if_possible
+from service.exports.finished import FinishedJob
 from service.exports.profiles import Numbers
 
 
-@dataclass(frozen=True)
-class Nominal:
-    levels: pa.Array  # as text
-    codes: Array  # of each entry; −1 for a gap
-
-
 def nominal_names(job: FinishedJob) -> list[str]:
-    types = job.spec.get("types") or {}
-    return [
-        name
-        for name in job.spec["columns"] or ()
-        if job.dataset.by_name[name]["type"] != "interval" or types.get(name) == "nominal"
-    ]
-
-
-def read_nominal(job: FinishedJob, name: str) -> Nominal:
-    if job.dataset.by_name[name]["type"] == "interval":
-        values = NumericColumns(job.dataset, [name]).take(slice(None))[:, 0]
-        column = whole_if_possible(pa.chunked_array([values.astype(np.float64) + 0.0]))  # −0 becomes 0.
-    else:
-        column = job.dataset.others()[name]
-    encoded = pc.dictionary_encode(column.combine_chunks())
-    return Nominal(encoded.dictionary.cast(pa.string()), encoded.indices.fill_null(-1).to_numpy())
+    if job.is_transposed:
+        return []
+    types = job.spec["types"] or {}
+    return [name for name in job.spec["columns"] or () if _is_text(job, name) or types.get(name) == "nominal"]
 
 
 def read_numbers(job: FinishedJob) -> Numbers:
+    if job.is_transposed:
+        return _read_transposed(job)
     nominal = set(nominal_names(job))
-    names = [name for name in job.spec["columns"] or () if name not in nominal]
-    if not names:
+    if not (names := [name for name in job.spec["columns"] or () if name not in nominal]):
         return Numbers([], lambda entries: np.empty((len(entries), 0)), 0)
-    source = NumericColumns(job.dataset, names)
-    if not job.is_transposed:
-        return Numbers(names, source.take, max(len(names), len(job.dataset.feature_names)))
-    rows = _rows_before_transposing(job)
+    width = max(len(names), len(job.dataset.feature_names))
+    return Numbers(names, NumericColumns(job.dataset, names).take, width)
+
+
+def _read_transposed(job: FinishedJob) -> Numbers:
+    """A column of ordered text has no units to average in, so it counts as missing."""
+    rows = job.model_array("table_rows")
 
     def take(entries: Array) -> Array:
-        return NumericColumns(job.dataset, [names[entry] for entry in entries]).take(slice(None))[rows].T
+        names = [job.spec["columns"][entry] for entry in entries]
+        values = np.full((len(names), len(rows)), np.nan)
+        if places := [place for place, name in enumerate(names) if not _is_text(job, name)]:
+            source = NumericColumns(job.dataset, [names[place] for place in places])
+            values[places] = source.take(slice(None))[rows].T
+        return values
 
     return Numbers(_distinct_row_names(job, rows), take, job.dataset.n_rows)
 
 
-def _rows_before_transposing(job: FinishedJob) -> Array:
-    rows = job.spec["rows"]
-    return np.unique(rows) if isinstance(rows, list) else np.arange(job.dataset.n_rows)
+def _is_text(job: FinishedJob, name: str) -> bool:
+    return job.dataset.by_name[name]["type"] != "interval"
 
 
 def _distinct_row_names(job: FinishedJob, rows: Array) -> list[str]:
