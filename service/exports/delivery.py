@@ -2,15 +2,17 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable
+import shutil
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
-from typing import BinaryIO
+from typing import Annotated, BinaryIO
 
-from fastapi import Request, Response
+from fastapi import Depends, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
+from service.api.dependencies import Services
 from service.parts import Parts
 from service.storage import remove
 
@@ -24,6 +26,29 @@ MEDIA_TYPES = {
     "parquet": "application/vnd.apache.parquet",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
+
+Keep = Callable[[Path], Awaitable[Path]]
+
+
+async def _keeping(services: Services) -> AsyncIterator[Keep]:
+    """Gives a folder's files second names until the response ends, so that a delete cannot cut it short."""
+    copies = []
+
+    async def keep(folder: Path) -> Path:
+        copies.append(copy := services.directory.new_staging_path())
+        try:
+            return await asyncio.to_thread(shutil.copytree, folder, copy, copy_function=os.link)
+        except OSError:  # It is gone already, or the file system has no hard links.
+            return folder
+
+    try:
+        yield keep
+    finally:
+        for copy in copies:
+            await asyncio.to_thread(remove, copy)
+
+
+Keeping = Annotated[Keep, Depends(_keeping)]
 
 
 async def in_blocks(

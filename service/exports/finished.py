@@ -40,7 +40,11 @@ class FinishedJob:
         return None if names is None else names.combine_chunks()
 
     def names_or_numbers(self, entries: Array) -> pa.Array:
-        return pa.array(entries) if self.names is None else self.names.take(entries)
+        numbers = pa.array(entries)
+        if self.names is None:
+            return numbers
+        names = self.names.take(numbers)
+        return names.fill_null(numbers.cast(pa.string())) if names.null_count else names
 
     def array(self, name: str) -> Array:
         return npy.mapped(self.folder / f"{name}.npy")

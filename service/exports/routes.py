@@ -1,5 +1,6 @@
 """A finished job's downloads. Large ones are rendered a block at a time, so memory stays flat."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -12,7 +13,7 @@ from service.datasets.tables import DatasetRecord
 from service.exports import matlab
 from service.exports.arrays import ArrayExport, ArrayFormat
 from service.exports.clusters import clusters_as_json
-from service.exports.delivery import CHUNK_BYTES, MEDIA_TYPES, in_blocks, through_file
+from service.exports.delivery import CHUNK_BYTES, MEDIA_TYPES, Keep, Keeping, in_blocks, through_file
 from service.exports.finished import FinishedJob
 from service.exports.schemas import ArrayQuery, Clusters, ClustersQuery, Dendrogram, DendrogramQuery, NoQuery
 from service.exports.table import ANSWERS, ResultTable
@@ -41,6 +42,7 @@ async def download_array(
     extension: Annotated[ArrayFormat, Path(examples=["json"])],
     query: Annotated[ArrayQuery, Query()],
     services: Services,
+    keep: Keeping,
 ) -> Response:
     """One of the job's `arrays`. JSON is a bare nested list, and CSV has no header."""
     job.require_success()
@@ -60,7 +62,7 @@ async def download_array(
         return download
     if extension == "mat":
         matlab.require_fit(shape, job.arrays[name]["dtype"])
-    export = ArrayExport(path, shape, extension, is_square=side is not None)
+    export = ArrayExport(await keep(path.parent) / path.name, shape, extension, is_square=side is not None)
     height = max(1, BLOCK_CELLS // export.row_cells)
     return await in_blocks(services, export.render, export.n_rows, height, f"{name}.{extension}")
 
@@ -72,10 +74,11 @@ async def download_table(
     _query: Annotated[NoQuery, Query()],
     services: Services,
     request: Request,
+    keep: Keeping,
 ) -> Response:
     """The dataset's rows, in order, with their `cluster`, `predicted` class or `silhouette`."""
     _require_any(job, *ANSWERS)
-    finished, filename = await _finished(job, services), f"table.{extension}"
+    finished, filename = await _kept(job, services, keep), f"table.{extension}"
     if extension == "csv":
         height = await services.pool.run(csv_block_height, finished)
         return await in_blocks(services, partial(render_csv, finished), finished.n_entries, height, filename)
@@ -126,6 +129,14 @@ async def _finished(job: JobRecord, services: Parts) -> FinishedJob:
         raise ServiceError(410, "dataset_deleted", "The job's dataset was deleted. Its arrays remain.")
     dataset, folder = record.stored(services.directory), services.directory.jobs / job.id
     return FinishedJob(dataset, folder, job.spec, job.result or {}, frozenset(job.arrays))
+
+
+async def _kept(job: JobRecord, services: Parts, keep: Keep) -> FinishedJob:
+    """A delete removes the record first, so files that were kept before it was found are whole."""
+    folder = await keep(services.directory.datasets / job.spec["dataset"])
+    finished = await _finished(job, services)
+    dataset = replace(finished.dataset, folder=folder)
+    return replace(finished, dataset=dataset, folder=await keep(finished.folder))
 
 
 async def _tree(job: JobRecord, services: Parts) -> TreeExport:

@@ -13,7 +13,7 @@ from alembic.migration import MigrationContext
 
 from service import host, npy
 from service.database import Database, Table
-from service.exports.arrays import square_rows
+from service.exports.arrays import pair_distances
 from service.parts import DatasetRecord, JobRecord
 from service.problems import StartError, problem_from
 from service.settings import Settings
@@ -74,7 +74,7 @@ def test_the_square_form_indexes_past_32_bits():
             return index
 
     n = 100_000
-    last_row = square_rows(Positions(), n, n - 1, n)[0]
+    last_row = pair_distances(Positions(), n, np.array([n - 1]), np.arange(n))[0]
     assert last_row[[0, 1, -2, -1]].tolist() == [n - 2, 2 * n - 4, n * (n - 1) // 2 - 1, 0]
 
 

@@ -197,3 +197,14 @@ def target(link):
 def test_an_uncut_tree_has_no_table(server, points):
     job = server.run(points, "hierarchical")
     assert "`cut`" in refusal(server.http.get(f"/v1/jobs/{job['id']}/table.csv"), "no_clusters", 404)
+
+
+def test_a_download_outlives_its_dataset_and_job(server):
+    dataset = server.upload(blobs(400_000, 4))
+    job = server.run(dataset, "kmeans", k=2, scores=False)
+    staged = set((server.data_dir / "staging").iterdir())
+    with server.http.stream("GET", f"/v1/jobs/{job['id']}/table.csv") as reply:
+        assert server.http.delete(f"/v1/datasets/{dataset['id']}").status_code == 204
+        assert server.http.delete(f"/v1/jobs/{job['id']}").status_code == 204
+        assert reply.read().count(b"\n") == 400_001
+    eventually(lambda: set((server.data_dir / "staging").iterdir()) <= staged)
