@@ -62,6 +62,21 @@ def test_a_triangle_as_r_prints_it(server):
     assert row_names(server, dataset) == NAMES
 
 
+def test_what_rounding_leaves_is_still_distances(server):
+    square = np.array(SQUARE)
+    square[0, 4] = square[4, 0] = -2e-16
+    square[2, 2] = 2e-16
+    square[3, 1] *= 1.0005
+    assert refusal(server.try_upload(square), "ambiguous_kind")
+    expected = np.where(np.arange(10) == 3, 0, CONDENSED)
+    np.testing.assert_array_equal(stored(server, server.upload(square, kind="distances")), expected)
+
+
+def test_a_square_of_counts_is_a_table(server):
+    for counts in ([[0, 3, 1], [2, 0, 5], [4, 1, 0]], [[5, 3, 1], [3, 7, 5], [1, 5, 2]]):
+        assert server.upload(as_csv(["a", "b", "c"], counts))["kind"] == "table"
+
+
 def test_condensed_text(server):
     for text in (as_csv(None, [CONDENSED]), as_csv(["d"], CONDENSED[:, None])):
         np.testing.assert_array_equal(stored(server, server.upload(text, kind="distances")), CONDENSED)

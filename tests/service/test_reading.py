@@ -41,12 +41,14 @@ def table(server, dataset):
         pytest.param(
             "Swiss towns\nIn 2020, by area, and more\n\n" + CLEAN, {"header_row": 3}, id="wordy title"
         ),
+        pytest.param(CLEAN.encode("cp1252"), {}, id="cp1252"),
         pytest.param("Swiss towns\nTable 3\n\n" + CLEAN, {}, id="titles"),
         pytest.param("Swiss towns,,\nYear: 2020,,\n" + CLEAN, {}, id="padded titles"),
         pytest.param("sep=;\n" + as_csv(HEADER, ROWS, ";"), {}, id="excel's hint"),
         pytest.param(CLEAN + "Source: a census, 2020, table 3\n* estimated\n", {}, id="footnotes"),
         pytest.param(CLEAN + ",,\nAll figures are rounded,,\n", {}, id="padded footnote"),
         pytest.param(CLEAN + "Total,-43.57,662070\n", {}, id="totals"),
+        pytest.param(CLEAN + "\nMean,-14.523,220690\nSD,63.5,193321\n", {}, id="statistics"),
         pytest.param(CLEAN.replace("people\n", "people\n,(km²),(n)\n"), {}, id="units"),
         pytest.param(as_csv(["", *HEADER], [["", *row] for row in ROWS]), {}, id="margin"),
         pytest.param(as_csv(HEADER, [[a, f"{b}%", f"${c:,}"] for a, b, c in ROWS]), {}, id="signs"),
@@ -179,6 +181,50 @@ def test_names_win_over_a_serial_number(server):
     assert roles(dataset) == {"序号": "annotation", "国家": "name", "x": "feature"}
 
 
+@pytest.mark.parametrize("flaw", ["", "Chad"])
+def test_names_with_a_blank_or_a_repeat_still_name_the_rows(server, flaw):
+    dataset = server.upload(f"country,x\nChad,1\nPeru,2\n{flaw},3\nMali,11\nFiji,12\n")
+    job = server.run(dataset, "kmeans", k=2, init={"rows": ["Peru", "Mali"]})
+    clusters = server.get(f"/v1/jobs/{job['id']}/clusters").json()["items"]
+    assert [item["members"] for item in clusters] == [["Chad", "Peru", flaw or "2"], ["Mali", "Fiji"]]
+    assert roles(server.upload("group,x\na,1\na,2\nb,3\nb,4\n"))["group"] == "annotation"
+
+
+@pytest.mark.parametrize("n_plain", [1, 40_000])
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        *((name, "cp1252") for name in ("São Paulo", "Zürich", "Temperature (°C)", "5 µg", "Größe")),
+        *((name, "gb18030") for name in ("中国", "北京", "劉堃")),
+        *(("−中", encoding) for encoding in ("utf-8", "utf-16", "utf-32")),
+    ],
+)
+def test_one_name_tells_the_encoding(server, name, encoding, n_plain):
+    plain = "abc,1.5\n" * n_plain
+    dataset = server.upload(f"tag,x\n{plain}{name},2.5\n{plain}".encode(encoding))
+    assert server.get(f"/v1/datasets/{dataset['id']}/rows", offset=n_plain).json()["rows"][0] == [name, 2.5]
+
+
+def test_a_late_change_of_encoding_is_refused(server):
+    content = ("tag,x\n" + "Zürich,1.5\n" * 60_000).encode() + "Genève,2\n".encode("cp1252")
+    assert refusal(server.try_upload(content), "wrong_encoding")
+
+
+def test_a_matrix_as_octave_saves_it(server):
+    text = "# Created by Octave\n# name: X\n# type: matrix\n# rows: 3\n# columns: 2\n 1 2\n 3 4\n 5 6\n\n\n"
+    assert table(server, server.upload(text, "x.txt"))["rows"] == [[1, 2], [3, 4], [5, 6]]
+
+
+def test_a_header_of_rising_numbers_under_any_heading(server):
+    spectra = pd.DataFrame(blobs(6), pd.Index(list("abcdef"), name="Variety"), [400, 410, 425])
+    assert list(roles(server.upload(spectra.to_csv()))) == ["Variety", "400", "410", "425"]
+    counts = pd.DataFrame(np.random.default_rng(0).integers(0, 50, (8, 5)))
+    for header in (True, False):
+        dataset = server.upload(counts.to_csv(index=False, header=header))
+        assert table(server, dataset)["rows"] == counts.to_numpy().tolist()
+    assert server.upload(as_csv(None, np.arange(1, 41).reshape(8, 5)))["n_rows"] == 8
+
+
 def test_no_header(server):
     dataset = server.upload("1.5,2\n3,NA\n5,6\n")
     assert table(server, dataset) == {"columns": ["x0", "x1"], "rows": [[1.5, 2], [3, None], [5, 6]]}
@@ -191,7 +237,9 @@ def test_a_header_of_numbers(server, header):
     assert (dataset["n_rows"], list(roles(dataset))[1:]) == (2, header.split(",")[1:])
 
 
-@pytest.mark.parametrize(("heading", "first"), [("id", 1), ("", 0), ("Unnamed: 0", 0), ("sample_id", 500)])
+@pytest.mark.parametrize(
+    ("heading", "first"), [("id", 1), ("", 0), ("Unnamed: 0", 0), ("sample_id", 500), ("Geneid", 70)]
+)
 def test_an_id_column_names_the_rows_and_is_not_clustered(server, heading, first):
     dataset = server.upload(
         as_csv([heading, "a", "b", "c"], [[first + i, *row] for i, row in enumerate(blobs())])

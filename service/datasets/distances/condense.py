@@ -16,6 +16,8 @@ from service.problems import counted, quoted
 
 # Of the largest value: how far rounding may have moved the diagonal from 0, or the two triangles apart.
 _ROUNDING = 1e-5
+# Of a distance itself: how far its two cells may also differ, as in float16 or at four printed digits.
+_LAST_DIGIT = 1e-3
 _BAND_CELLS = 1 << 22
 
 
@@ -40,15 +42,11 @@ class Matrix:
 def refuse_unstated_distances(square: Array) -> None:
     """Refuse a table that is symmetric or triangular, is not negative, and has nothing on its diagonal."""
     corner = square[:200, :200].astype(np.float64)
-    if (
-        len(corner) < 3
-        or np.nan_to_num(corner.diagonal()).any()
-        or (corner < 0).any()
-        or not (corner > 0).any()
-    ):
+    slack = _ROUNDING * corner.max(initial=0, where=np.isfinite(corner))
+    if len(corner) < 3 or not slack or (np.abs(corner.diagonal()) > slack).any() or (corner < -slack).any():
         return
     is_triangle = _is_blank_below(corner) or _is_blank_below(corner.T)
-    if is_triangle or np.allclose(corner, corner.T, rtol=1e-3, atol=0, equal_nan=True):
+    if is_triangle or np.allclose(corner, corner.T, rtol=_LAST_DIGIT, atol=slack, equal_nan=True):
         raise InputError(
             "ambiguous_kind",
             "This looks like a matrix of distances: symmetric or triangular, with nothing on its diagonal. "
@@ -91,9 +89,13 @@ def write_condensed(matrix: Matrix, path: Path) -> None:
     with path.open("wb") as file:
         file.write(npy.header((n_rows * (n_rows - 1) // 2,), dtype))
         for row, (values, mirrored) in enumerate(_runs(matrix, dtype)):
-            largest = max(largest, _require_distances(matrix, values, row))
+            largest = max(largest, float(values.max()))
+            if 0 > values.min() >= -_ROUNDING * largest:  # As 1 − r leaves it for r = 1.
+                np.maximum(values, 0, out=values)
+            _require_distances(matrix, values, row)
             if mirrored is not None:
-                gaps = np.nan_to_num(np.abs(values - mirrored), nan=np.inf, posinf=np.inf)
+                gaps = np.abs(values - mirrored) - _LAST_DIGIT * values
+                gaps = np.nan_to_num(gaps, nan=np.inf, posinf=np.inf)
                 if gaps.max() > worst_gap:
                     worst_gap, worst_pair = float(gaps.max()), (row, row + 1 + int(gaps.argmax()))
             file.write(np.ascontiguousarray(values).data)
@@ -210,10 +212,9 @@ def _runs(matrix: Matrix, dtype: np.dtype) -> Iterator[tuple[Array, Array | None
             yield values[start:], None if columns is None else columns[row, start:]
 
 
-def _require_distances(matrix: Matrix, values: Array, row: int) -> float:
-    """Return the largest."""
-    if values.min() >= 0 and (largest := float(values.max())) <= MAX_MAGNITUDE:
-        return largest
+def _require_distances(matrix: Matrix, values: Array, row: int) -> None:
+    if values.min() >= 0 and float(values.max()) <= MAX_MAGNITUDE:
+        return
     at = int(np.argmin((values >= 0) & (values.astype(np.float64) <= MAX_MAGNITUDE)))
     raise _invalid(
         f"The distance in {matrix.cell(row, row + 1 + at)} is {_shown(values[at])}. "

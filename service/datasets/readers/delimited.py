@@ -1,23 +1,19 @@
-"""CSV and its relatives: decoding the text, and finding the lines that hold the table."""
+"""CSV and its relatives: finding the lines that hold the table."""
 
-import codecs
 import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-
 from gpu_kernels import InputError
 from service.datasets.readers.common import Lines, Reading, Table
 from service.datasets.readers.delimiters import find_delimiter, is_spaces, sample, split, with_tabs
+from service.datasets.readers.encoding import to_utf8
 from service.datasets.readers.layout import SAMPLE_LINES, Layout, Line, find_layout, without_margins
 from service.datasets.readers.numbers import is_number
 from service.datasets.readers.text_columns import read_columns
 from service.problems import quoted
 
-# Unrestricted, the detector takes GB18030 for Korean.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
 _SAMPLE_BYTES = 1 << 16
 _MIN_SAMPLE_LINES = 20
 _MAX_LINE_BYTES = 1 << 22
@@ -53,39 +49,6 @@ def read_delimited(reading: Reading) -> Table | Lines:
     rows = [line.cells for line in lines if line.number >= layout.first_data_line]
     block_bytes = max(_BLOCK_BYTES, 4 * len(head))
     return without_margins(layout.header, read_columns(reading, delimiter, layout, rows, block_bytes))
-
-
-def to_utf8(reading: Reading) -> None:
-    """Rewrite a text file as UTF-8 with no byte order mark, unless it is that already."""
-    content, encoding = reading.path.read_bytes(), reading.options.encoding
-    if not encoding:
-        matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
-        # The ranking is made for prose: it may put cp1252 first for a UTF-8 table with a few − signs.
-        best = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
-        if best is None:
-            raise _not_text()
-        encoding = best.encoding.replace("_", "-")
-        if not encoding.startswith("utf"):
-            message = f"The text was read as {encoding}. If names look garbled, pass `encoding`, such as "
-            reading.note("guessed_encoding", message + "cp1252, gb18030 or shift_jis.")
-    reading.choices["encoding"] = encoding
-    if encoding != "utf-8" or reading.options.encoding or content.startswith(codecs.BOM_UTF8):
-        try:
-            content = content.decode(encoding).removeprefix("\ufeff").encode()
-        except UnicodeError as error:
-            message = f"The file is not {encoding} throughout. Pass another `encoding`, or none."
-            raise InputError("wrong_encoding", message) from error
-        reading.path.write_bytes(content)
-    if b"\0" in content[:_SAMPLE_BYTES]:
-        raise _not_text()
-
-
-def _not_text() -> InputError:
-    return InputError(
-        "unreadable_file",
-        "The file is not text in an encoding that could be recognised. If it is text, pass `encoding`, "
-        "such as utf-16-le; if it is a workbook or compressed, end its name in .xlsx or .gz.",
-    )
 
 
 def _open_text(path: Path) -> io.TextIOWrapper:

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from gpu_kernels import InputError
 from service.datasets.readers.common import Lines, Reading, Table
-from service.datasets.readers.delimited import to_utf8
+from service.datasets.readers.encoding import to_utf8
 from service.datasets.readers.values import as_cells, as_text
 from service.problems import counted, listed
 from service.validation import describe

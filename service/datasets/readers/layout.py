@@ -16,9 +16,11 @@ from service.problems import counted, quoted
 
 SAMPLE_LINES = 100
 _SAMPLE_COLUMNS = 200
+_ENOUGH_TO_TELL = 5  # rows or columns, for a pattern in them to be no accident
 _YEAR = re.compile("(1[89]|20)[0-9]{2}")
 _REMARK = re.compile(
-    r"(?i)(data )?(sources?|(foot)?notes?|quelle|fuente|(数据|资料)?来源|备?注释?|说明) ?[0-9]?[:：]|[#*†©]+ "
+    r"(?i)(data )?(sources?|(foot)?notes?|quelle|fuente|(数据|资料)?来源|备?注释?|说明) ?[0-9]?[:：]"
+    r"|[#*†©]+( |$)"
 )
 _RULE = re.compile("[-–—=+ ]+")
 _PROSE = re.compile(r"[#*†©(\[]|.*([:：=。]|\S+( \S+){6})")
@@ -293,12 +295,33 @@ def _is_numeric_header(line: Line, below: list[Line], body: Body) -> bool:
         if left not in body.numeric or is_index:
             return True
     labels = [line.cells[place] for place in body.numeric]
+    if _is_axis(labels, [[row[place] for place in body.numeric] for row in rows]):
+        return True
     if len(labels) < 2 or not all(re.fullmatch("[0-9]{1,4}", label) for label in labels):
         return False
     values = [row[place] for row in rows for place in body.numeric]
     if all(map(_YEAR.fullmatch, labels)):
         return labels in (sorted(labels), sorted(labels)[::-1]) and not all(map(_YEAR.fullmatch, values))
     return labels[0] == "0" and _count_up(labels) and not any(map(str.isdigit, values))
+
+
+def _is_axis(labels: list[str], rows: list[list[str]]) -> bool:
+    """Rising whole numbers, such as wavelengths or minutes, above rows that are nothing like them."""
+    is_square = len(rows) + 1 == len(labels)  # It may be the distances among points on a line.
+    if len(labels) < 3 or len(rows) < _ENOUGH_TO_TELL or is_square or not (steps := _rising_steps(labels)):
+        return False
+    values = [cell for row in rows for cell in row if is_number(cell)]
+    are_fractions = 10 * sum(value.lstrip("-").isdigit() for value in values) < len(values)
+    is_even = len(labels) >= _ENOUGH_TO_TELL and len(steps) == 1
+    return are_fractions or (is_even and not any(map(_rising_steps, rows)))
+
+
+def _rising_steps(cells: list[str]) -> set[int]:
+    """The differences between neighbours, if all are whole numbers that rise."""
+    if not all(re.fullmatch("[0-9]{1,6}", cell) for cell in cells):
+        return set()
+    steps = {int(right) - int(left) for left, right in pairwise(cells)}
+    return steps if min(steps) > 0 else set()
 
 
 def _count_up(labels: list[str]) -> bool:

@@ -4,6 +4,7 @@ import re
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpu_kernels import InputError
@@ -15,17 +16,21 @@ from service.problems import Note, listed, quoted
 Role = Literal["name", "feature", "annotation"]
 
 # Whole numbers under these headings are identifiers. The empty one is R's and pandas' row index.
-_ID_HEADING = re.compile(r"(?i:|(.*[ _.-])?id|id[ _.-].*|unnamed: 0|row[ _.]?names?|序号|编号)|.*[a-z]I[dD]")
+_ID_HEADING = re.compile(
+    r"(?i:|(.*[ _.-])?id|id[ _.-].*|unnamed: 0|row[ _.]?names?|序号|编号"
+    r"|(gene|entrez|subject|patient|participant)(id)?|sampleid)|.*[a-z]I[dD]"
+)
 # These might also head a measurement, so numbers under them must count the rows.
 _COUNTER_HEADING = re.compile(
-    r"(?i)#|(.*[ _.-])?(no|nr|num|number)\.?|index|idx|row|obs|case|sample|subject|patient|item|name|gene"
+    r"(?i)#|(.*[ _.-])?(no|nr|num|number)\.?|index|idx|row|obs|case|sample|item|name"
 )
 
 
 # Text under these names the rows better than a serial number does.
 _NAME_HEADING = re.compile(
-    r"(?i)(.*[ _.-])?(name|country|city|province)|国家(/?地区)?|地区|城市|省份?|姓名|.*名称?"
+    r"(?i)(.*[ _.-])?(name|symbol|country|city|province)|国家(/?地区)?|地区|城市|省份?|姓名|.*名称?"
 )
+_MIN_DISTINCT_SHARE = 0.75  # of names, so that a few blank or repeated ones do not matter
 _SERIAL_HEADING = re.compile(r"(?i)|#|no\.?|index|unnamed: 0|序号")
 
 
@@ -100,8 +105,11 @@ def _is_id(heading: str, numbers: Array) -> bool:
 
 
 def _find_names(columns: dict[str, Parsed], headings: dict[str, str], ids: list[str]) -> str | None:
-    """The first column without repeats that is an id, or is text and comes first or is headed as names."""
-    serial = None
+    """The first column without repeats that is an id, or is text and comes first or is headed as names.
+
+    Failing that, the first such text with few repeats or blanks.
+    """
+    serial = flawed = None
     for position, (name, column) in enumerate(columns.items()):
         if column.numbers is not None:
             if name in ids and len(np.unique(column.numbers)) == len(column.numbers):
@@ -112,6 +120,13 @@ def _find_names(columns: dict[str, Parsed], headings: dict[str, str], ids: list[
             return name
         elif position == 0 or (name in headings and is_row_heading(headings[name])):
             cells = shown(column.cells)
-            if all(pc.count_distinct(part).as_py() == len(part) for part in (cells[:1000], cells)):
+            if _distinct_share(cells[:1000]) < _MIN_DISTINCT_SHARE:
+                continue
+            if (share := _distinct_share(cells)) == 1:
                 return name
-    return serial
+            flawed = flawed or (name if share >= _MIN_DISTINCT_SHARE else None)
+    return flawed or serial
+
+
+def _distinct_share(cells: pa.ChunkedArray) -> float:
+    return int(pc.count_distinct(cells).as_py()) / len(cells)

@@ -18,11 +18,16 @@ from service.datasets.readers.roles import assign_roles, is_whole
 from service.datasets.readers.values import shown
 from service.datasets.schemas import Column
 from service.datasets.stored import FEATURES, write_others
-from service.problems import Note, listed, quoted
+from service.problems import Note, listed
 
 _MAX_NOTES_ON_CELLS = 50
 _MIN_ROWS_FOR_THREADS = 5000
-_SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|合计|总计|(?P<mean>mean|average|平均值?)):?")
+_MAX_SUMMARY_ROWS = 8
+_SUMMARY = re.compile(
+    r"(?i)((?P<sum>(grand )?totals?|sum|合计|总计)|(?P<mean>mean|average|平均值?)"
+    r"|s\.?d\.?|sem?|st(an)?d(ard)?\.? ?(dev(iation)?|error)?|stdev|variance|median|(min|max)(imum)?|count|n"
+    r"|标准差|中位数|最[大小]值):?"
+)
 
 
 def store_table(table: Table, reading: Reading) -> list[Column]:
@@ -31,8 +36,8 @@ def store_table(table: Table, reading: Reading) -> list[Column]:
     header = [heading.strip() for heading in table.header] if table.header else None
     names, notes = _distinct_names(header, len(table.columns))
     columns, decimal = _parse(dict(zip(names, table.columns, strict=True)), reading)
-    while _ends_in_summary(columns, reading):
-        columns, decimal = _parse({name: columns[name].cells[:-1] for name in names}, reading)
+    if n_summaries := _count_summary_rows(columns, reading):
+        columns, decimal = _parse({name: columns[name].cells[:-n_summaries] for name in names}, reading)
     n_rows = len(columns[names[0]].cells)
     roles, role_notes = assign_roles(columns, header, options.name_column)
     reading.notes += notes + role_notes
@@ -108,30 +113,40 @@ def _notes_on_cells(columns: list[Parsed]) -> list[Note]:
     return notes
 
 
-def _ends_in_summary(columns: dict[str, Parsed], reading: Reading) -> bool:
-    """A last row of totals or means would become a cluster of its own."""
-    last = len(next(iter(columns.values())).cells) - 1
-    labels = (
-        label
-        for column in columns.values()
-        if (text := column.cells.text) and _SUMMARY.fullmatch(label := str(text[-1].as_py()).strip())
-        if pc.index(text, text[-1]).as_py() == last  # Otherwise it is a level, such as "average" quality.
-    )
-    if not last or not (found := next(labels, None)):
-        return False
-    is_mean = bool((match := _SUMMARY.fullmatch(found)) and match["mean"])
-    agreements = []
-    for column in columns.values():
-        if column.numbers is not None and np.isfinite(column.numbers[-1]):
-            above = column.numbers[:-1].astype(np.float64)
-            summary = np.nansum(above) / (max(1, int(np.isfinite(above).sum())) if is_mean else 1)
-            agreements.append(np.isclose(summary, column.numbers[-1], rtol=1e-3, atol=0))
-    if 2 * sum(agreements) > len(agreements):
-        reading.note("totals_row", f"Skipped the last row, {quoted(found)}, which sums up the others.")
-        return True
-    message = f"Row {last} is labelled {quoted(found)}. If it is no observation, leave it out with `rows`."
+def _count_summary_rows(columns: dict[str, Parsed], reading: Reading) -> int:
+    """Last rows of statistics would become a cluster of their own. A total or a mean must prove them so."""
+    texts = (column.cells.text for column in columns.values() if column.cells.text is not None)
+    labels = max(map(_summary_labels, texts), key=len, default=[])
+    checked = {place: label for place, label in enumerate(labels) if label["sum"] or label["mean"]}
+    if not checked:
+        return 0
+    first = len(next(iter(columns.values())).cells) - len(labels)
+    numeric = [column.numbers for column in columns.values() if column.numbers is not None]
+    named = listed([label[0] for label in labels])
+    for place, label in checked.items():
+        agreements = []
+        for numbers in numeric:
+            if np.isfinite(stated := numbers[first + place]):
+                above = numbers[:first].astype(np.float64)
+                summary = np.nansum(above) / (max(1, int(np.isfinite(above).sum())) if label["mean"] else 1)
+                agreements.append(np.isclose(summary, stated, rtol=1e-3, atol=0))
+        if 2 * sum(agreements) > len(agreements):
+            reading.note("totals_row", f"Skipped {named} at the end, which sums up the rows above.")
+            return len(labels)
+    message = f"From row {first}, the table ends in {named}. If that is no data, leave it out with `rows`."
     reading.note("totals_row", message)
-    return False
+    return 0
+
+
+def _summary_labels(text: pa.ChunkedArray) -> list[re.Match[str]]:
+    """The names of statistics in which a column ends."""
+    labels: list[re.Match[str]] = []
+    for row in range(len(text) - 1, 0, -1)[:_MAX_SUMMARY_ROWS]:
+        label = _SUMMARY.fullmatch(str(text[row].as_py()).strip())
+        if not label or pc.index(text, text[row]).as_py() < row:  # Or a level, such as "average" quality.
+            break
+        labels.insert(0, label)
+    return labels
 
 
 def _write_features(reading: Reading, columns: list[Array], n_rows: int) -> None:

@@ -15,6 +15,7 @@ from gpu_kernels import InputError
 from service.datasets.readers.common import Cells, Reading
 from service.datasets.readers.layout import Layout
 from service.datasets.readers.numbers import GAPS, proven_decimal
+from service.datasets.readers.values import empty_as_null
 from service.problems import counted, quoted
 
 # A smaller file is read in no time either way.
@@ -73,8 +74,7 @@ def _typed_cells(columns: list[pa.ChunkedArray]) -> list[Cells]:
     cells = []
     while columns:  # Letting go of each as it is copied.
         if pa.types.is_string((column := columns.pop()).type):
-            is_empty = pc.equal(column, "")
-            cells.append(Cells(pc.if_else(is_empty, None, column) if pc.any(is_empty).as_py() else column))
+            cells.append(Cells(empty_as_null(column)))
         else:
             cells.append(Cells(numbers=np.asarray(column.to_numpy(), np.float64)))
     return cells[::-1]

@@ -42,12 +42,16 @@ def shown(cells: Cells) -> pa.ChunkedArray:
     """Every cell as trimmed text, or null if it is empty."""
     parts = []
     if cells.text is not None:
-        text = pc.utf8_trim_whitespace(cells.text)
-        parts.append(pc.if_else(pc.equal(text, ""), None, text))
+        parts.append(empty_as_null(pc.utf8_trim_whitespace(cells.text)))
     if cells.numbers is not None:
         texts = [None if value != value else as_text(value) for value in cells.numbers.tolist()]
         parts.append(pa.chunked_array([texts], pa.string()))
     return pc.coalesce(*parts)
+
+
+def empty_as_null(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    is_empty = pc.equal(pc.binary_length(text), 0)
+    return pc.if_else(is_empty, None, text) if pc.any(is_empty).as_py() else text
 
 
 def as_lines(table: Table) -> Lines:
