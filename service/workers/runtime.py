@@ -13,6 +13,7 @@ from service.problems import problem, problem_from
 from service.workers.cache import ResidentCache
 from service.workers.execute import Cancelled, execute
 from service.workers.messages import PROGRESS_TOPIC, Attempt, Ending, Failure, Lost, Report, Stopped
+from service.workers.stages import stages_for
 from service.workers.warming import Warming
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ class _Runtime:
     cache: ResidentCache
     is_device_lost: Callable[[BaseException], bool] = lambda error: False
     warming: Warming = field(default_factory=Warming)
+    is_gpu: bool = False
     cancelled_key: str | None = None
 
 
@@ -43,7 +45,7 @@ def start(gpu_index: int | None, threads: int, cache_capacity: int) -> int:
 
         gpu = cuda.open_cuda(gpu_index)
         cache = ResidentCache(cache_capacity, gpu.release_cached_memory)
-        _runtime = _Runtime(gpu, cache, cuda.is_device_lost, Warming(is_exclusive=True))
+        _runtime = _Runtime(gpu, cache, cuda.is_device_lost, Warming(is_exclusive=True), is_gpu=True)
     self_test(_runtime.backend, stages=STAGES[:_FIRST_STAGES])
     _runtime.warming.start(STAGES[_FIRST_STAGES:], _run_later_stage)
     return os.getpid()
@@ -69,7 +71,7 @@ def run_on_worker(attempt: Attempt) -> Report:
             last_sent = time.monotonic()
             worker.log_event(PROGRESS_TOPIC, (attempt.key, stage, float(fraction)))
 
-    with runtime.warming.paused():
+    with runtime.warming.paused(stages_for(attempt.plan) if runtime.is_gpu else ()):
         return Report(_run(runtime, attempt, progress), runtime.cache.sizes())
 
 

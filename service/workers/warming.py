@@ -1,12 +1,12 @@
 """The later stages of the self-test, run in the gaps between a worker's jobs.
 
 Compiling holds one lock for the whole process, and a GPU backend serves one caller at a time. So no stage
-starts while a job is there, and the most that a job can lose is the stage in hand.
+starts while a job is there, except those that the job asks to have passed first.
 """
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 
@@ -22,20 +22,22 @@ class Warming:
         self._is_exclusive = is_exclusive
         self._turn = threading.Condition()
         self._has_job = self._has_stage = False
+        self._unproven: list[str] = []
+        self._needed: Collection[str] = ()  # by the job
         self._quiet_from = time.monotonic() + _QUIET_SECONDS
 
     def start(self, stages: Sequence[str], run_stage: Callable[[str], None]) -> None:
         self.outcome.set_running_or_notify_cancel()
-        threading.Thread(
-            target=self._run, args=[stages, run_stage], name="julei-warming", daemon=True
-        ).start()
+        self._unproven = list(stages)
+        threading.Thread(target=self._run, args=[run_stage], name="julei-warming", daemon=True).start()
 
     @contextmanager
-    def paused(self) -> Iterator[None]:
-        """Wrap each job in this."""
+    def paused(self, needed: Collection[str] = ()) -> Iterator[None]:
+        """Wrap each job in this. Once a stage has failed, no exclusive job starts: its process is ended."""
         with self._turn:
-            self._has_job = True
-            self._turn.wait_for(lambda: not (self._is_exclusive and self._has_stage))
+            self._has_job, self._needed = True, needed
+            self._turn.notify_all()
+            self._turn.wait_for(lambda: not (self._awaited() or (self._is_exclusive and self._has_stage)))
         try:
             yield
         finally:
@@ -43,25 +45,27 @@ class Warming:
                 self._has_job, self._quiet_from = False, time.monotonic() + _QUIET_SECONDS
                 self._turn.notify_all()
 
-    def _run(self, stages: Sequence[str], run_stage: Callable[[str], None]) -> None:
+    def _awaited(self) -> list[str]:
+        return [stage for stage in self._unproven if stage in self._needed]
+
+    def _run(self, run_stage: Callable[[str], None]) -> None:
         try:
-            for stage in stages:
-                with self._in_a_gap():
-                    run_stage(stage)
+            while self._unproven:
+                stage = self._next_stage()
+                run_stage(stage)
+                with self._turn:
+                    self._unproven.remove(stage)
+                    self._has_stage = False
+                    self._turn.notify_all()
         except Exception as error:
             self.outcome.set_exception(error)
         else:
             self.outcome.set_result(None)
 
-    @contextmanager
-    def _in_a_gap(self) -> Iterator[None]:
+    def _next_stage(self) -> str:
+        """Wait for a job to need a stage, or for a gap."""
         with self._turn:
-            while self._has_job or time.monotonic() < self._quiet_from:
+            while not self._awaited() and (self._has_job or time.monotonic() < self._quiet_from):
                 self._turn.wait(None if self._has_job else self._quiet_from - time.monotonic())
             self._has_stage = True
-        try:
-            yield
-        finally:
-            with self._turn:
-                self._has_stage = False
-                self._turn.notify_all()
+            return (self._awaited() or self._unproven)[0]

@@ -33,3 +33,13 @@ def test_a_job_waits_for_one_stage_at_most(is_exclusive, expected):
         assert "b" not in events
     turns.outcome.result(PATIENCE)
     assert events == expected
+
+
+def test_the_stages_that_a_job_needs_come_first(monkeypatch):
+    monkeypatch.setattr(warming, "_QUIET_SECONDS", PATIENCE)
+    turns, events = warming.Warming(is_exclusive=True), []
+    turns.start("abcd", events.append)
+    for needed in ("bd", "b", "abcd"):
+        with turns.paused(needed):
+            events.append("job")
+    assert events == ["b", "d", "job", "job", "a", "c", "job"]
