@@ -3,8 +3,10 @@
 import asyncio
 import os
 import signal
+import threading
 from collections.abc import Callable
 from contextlib import suppress
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +59,7 @@ class Cluster:
 
     async def __aenter__(self) -> "Cluster":
         os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(self._threads)))  # Children inherit these.
+        _shield_new_processes()
         dask.config.set(_DASK_CONFIG | {"temporary-directory": str(self._scratch)})
         skip_optional_versions()
         self._scheduler = await Scheduler(
@@ -132,6 +135,17 @@ class Cluster:
     def process_left(self, address: str) -> None:
         if process := self._processes.pop(address, None):
             process.is_gone.set()
+
+
+def _shield_new_processes() -> None:
+    """Ctrl-C reaches the whole group, and a process that is still importing has yet to ignore it.
+
+    It inherits the signal mask of the thread that starts it. So this thread blocks the signal, and an idle
+    one is left to receive it. Python runs the handler on the main thread all the same.
+    """
+    resource_tracker.ensure_running()  # Starting it later would unblock the signal.
+    threading.Thread(target=threading.Event().wait, name="julei-signals", daemon=True).start()
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
 
 class _Listener(SchedulerPlugin):

@@ -117,6 +117,24 @@ def test_jobs_survive_every_way_of_stopping_and_nothing_is_left_behind(tmp_path)
         assert not [*temporary.iterdir(), *(server.data_dir / "staging").iterdir()]
 
 
+def test_ctrl_c_while_a_worker_imports_is_quiet(tmp_path):
+    server = Server(tmp_path, "--device", "cpu").start(wait_until_ready=False)
+
+    def is_importing(process):
+        is_spawned = "spawn_main" in " ".join(process.cmdline())
+        return is_spawned and any(
+            "_ssl" in file.path or "numpy" in file.path for file in process.memory_maps()
+        )
+
+    try:
+        eventually(lambda: any(map(is_importing, server.processes())))
+        processes = server.processes()
+    finally:
+        status = server.stop(signal.SIGINT, whole_group=True)
+    eventually(lambda: not any(map(is_running, processes)), "every process to end")
+    assert (status, "Traceback" in server.log) == (0, False), server.log
+
+
 def test_a_killed_helper_is_replaced(server):
     server.upload(blobs())
     worker = server.workers()[0]["pid"]
