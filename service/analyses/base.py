@@ -142,6 +142,9 @@ class JobSpec(Recipe, _Target):
         """Fill in the defaults that depend on the data, and refuse whatever can be known to fail."""
         return self
 
+    def check_values(self, values: Array) -> None:
+        """Refuse the prepared rows of a small job, if fitting them would fail."""
+
     @abstractmethod
     def cost(self, selection: Selection, sources: Sources) -> Cost: ...
 

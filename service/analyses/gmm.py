@@ -64,6 +64,10 @@ class GmmSpec(ModelSpec):
         checked_start(start, self.covariance, self.k, selection.n_columns)
         return self.model_copy(update={"n_init": 1})
 
+    def check_values(self, values: Array) -> None:
+        if isinstance(self.init, str):
+            labels.require_distinct_rows(self.k, values)
+
     def cost(self, selection: Selection, sources: Sources) -> Cost:
         passes = (self.n_init or 1) * (self.max_iter + 1)
         stored = Cost(disk=8 * math.prod(covariance_shape(self.covariance, self.k, selection.n_columns)))

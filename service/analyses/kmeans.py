@@ -6,6 +6,7 @@ from pydantic import Field, field_validator
 from gpu_kernels import InputError, KMeansModel, KMeansOptions, kmeans, predict_kmeans
 from gpu_kernels.algorithms.kmeans import KMeansMetric
 from gpu_kernels.algorithms.starts import StartMethod, default_n_init
+from gpu_kernels.common import Array
 from gpu_kernels.embeddings import Embedding, undefined_rows
 from service.analyses import labels
 from service.analyses.base import Cost, ModelSpec, Outcome, Run
@@ -61,6 +62,12 @@ class KMeansSpec(ModelSpec):
                 "invalid_init", f"{self.metric} is undefined for start centre {undefined.argmax()}."
             )
         return self.model_copy(update={"n_init": 1})
+
+    def check_values(self, values: Array) -> None:
+        if self.metric == "hamming" and len(strays := values[(values != 0) & (values != 1)]):
+            message = f"hamming k-means needs values of 0 and 1, not {strays[0]:g}. Use cityblock."
+            raise InputError("not_binary", message)
+        labels.require_distinct_rows(self.k, values)
 
     def cost(self, selection: Selection, sources: Sources) -> Cost:
         passes = (self.n_init or 1) * (self.max_iter + 1)

@@ -39,6 +39,9 @@ class KMedoidsSpec(ModelSpec):
         self.init.positions(self.k, selection)
         return self.model_copy(update={"n_init": 1})
 
+    def check_values(self, values: Array) -> None:
+        labels.require_distinct_rows(self.k, values)
+
     def cost(self, selection: Selection, sources: Sources) -> Cost:
         n_rows, n_sweeps = selection.n_rows, (self.n_init or 1) * _TYPICAL_SWEEPS
         memory = kmedoids_bytes(n_rows, selection.n_columns, self.k, selection.dtype, self.distance)

@@ -107,6 +107,16 @@ def require_clusterable(k: int, selection: Selection) -> None:
         )
 
 
+def require_distinct_rows(k: int, values: Array) -> None:
+    distinct = set()
+    for row in values:
+        distinct.add((row + 0).tobytes())  # Adding turns -0.0 into 0.0.
+        if len(distinct) == k:
+            return
+    message = f"k is {k}, but the data has only {counted(len(distinct), 'distinct row')}."
+    raise InputError("too_few_distinct_rows", f"{message} Ask for fewer clusters.")
+
+
 def notes_on_convergence(converged: bool, max_iter: int) -> list[Note]:
     message = f"The fit had not converged after max_iter = {max_iter} updates. Raise max_iter or tol."
     return [] if converged else [Note(code="not_converged", message=message)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy.orm import Session
 
 from gpu_kernels import InputError
-from gpu_kernels.common import no_progress
+from gpu_kernels.common import Array, no_progress
 from gpu_kernels.embeddings import embed
 from service.analyses import load_spec
 from service.analyses.base import Cost, JobSpec
@@ -67,7 +67,7 @@ def find_sources(session: Session, owner_id: str, spec: JobSpec, directory: Data
 def admit(spec: JobSpec, sources: Sources, capacity: Capacity) -> Admitted:
     """Reads files, so call it on a thread."""
     spec = spec.inherit(sources)
-    selection = _try_preparing(spec, sources)
+    selection, values = _try_preparing(spec, sources)
     spec = spec.complete(selection, sources)
     row_numbers = 12 * selection.n_entries
     cost = spec.cost(selection, sources) + Cost(
@@ -82,12 +82,15 @@ def admit(spec: JobSpec, sources: Sources, capacity: Capacity) -> Admitted:
             f"{in_bytes(capacity.memory_budget)}. {spec.advice_if_too_large()}",
         )
     capacity.directory.require_room(cost.disk, "This job's result", spec.advice_if_too_large())
+    if values is not None:
+        spec.check_values(values)
     is_small = all(size <= getattr(_SMALL_JOB, name) for name, size in vars(cost).items())
     estimate = Estimate(memory_bytes=cost.memory, disk_bytes=cost.disk, device=device, is_small=is_small)
     return Admitted(Plan(spec, sources), selection, estimate)
 
 
-def _try_preparing(spec: JobSpec, sources: Sources) -> Selection:
+def _try_preparing(spec: JobSpec, sources: Sources) -> tuple[Selection, Array | None]:
+    """What the job would use, and the prepared rows if they are few."""
     selection = spec.select(sources)
     inverts_covariance = spec.metric == "mahalanobis" and not spec.places_new_rows
     if inverts_covariance and selection.n_rows <= selection.n_columns:
@@ -95,11 +98,11 @@ def _try_preparing(spec: JobSpec, sources: Sources) -> Selection:
         message = f"mahalanobis needs more rows than columns, not {shape}. Use seuclidean."
         raise InputError("singular_covariance", message)
     if selection.n_cells > _TRIAL_CELLS or sources.dataset.kind == "distances":
-        return selection
+        return selection, None
     prepared = spec.prepare(selection, sources, no_progress)
     if inverts_covariance:
         embed(prepared.values, spec.distance.embedding, float)
-    return prepared.selection
+    return prepared.selection, prepared.values
 
 
 def _choose_device(spec: JobSpec, cost: Cost, capacity: Capacity) -> DeviceKind:

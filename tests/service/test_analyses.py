@@ -94,8 +94,19 @@ def test_a_collapsed_component_is_named(server):
     assert "Component 0" in notes(job)["collapsed_component"]
 
 
-def test_too_few_distinct_rows_fails_the_job(server):
-    job = server.finish(server.submit(server.upload(np.tile(X[:3], (50, 1))), "kmeans", k=5))
+@pytest.mark.parametrize("algorithm", ["kmeans", "gmm", "kmedoids"])
+def test_a_small_table_with_too_few_distinct_rows_is_refused(server, algorithm):
+    dataset = server.upload(np.tile([0.0, -0.0, 1, 2], 50))
+    assert "3 distinct rows" in refusal(server.try_job(dataset, algorithm, k=4), "too_few_distinct_rows")
+    assert server.run(dataset, algorithm, k=3)["result"]["sizes"] == [100, 50, 50]
+
+
+def test_hamming_kmeans_refuses_other_values_than_0_and_1(server, points):
+    assert "cityblock" in refusal(server.try_job(points, "kmeans", k=2, metric="hamming"), "not_binary")
+
+
+def test_too_few_distinct_rows_fails_a_large_job(server):
+    job = server.finish(server.submit(server.upload(np.tile(X[:3], (30_000, 1))), "kmeans", k=5))
     assert (job["state"], job["attempts"], job["error"]["status"]) == ("failed", 1, 422)
     assert "3 distinct rows" in job["error"]["detail"]
     assert refusal(server.http.get(f"/v1/jobs/{job['id']}/table.csv"), "no_result", 409)
