@@ -2,7 +2,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from gpu_kernels import Matrix
+from gpu_kernels import InputError, Matrix
 from gpu_kernels.algorithms.knn import check_knn, knn, knn_bytes
 from gpu_kernels.common import Array
 from service.analyses import kept_rows, labels
@@ -16,13 +16,17 @@ from service.preparation.selection import Selection
 class KnnSpec(ClassifierSpec):
     """Give each row the commonest class among its k nearest fitted rows. A fitted row votes for itself."""
 
-    needs_coordinates = True  # A dataset of distances has no column for the classes.
-
     algorithm: Literal["knn"]
     k: Count = Field(5, description="The number of neighbours that vote.")
 
     def complete(self, selection: Selection, sources: Sources) -> Self:
-        selection.levels_of(self.class_column)
+        # A table's rows with no class are left out by now, so this is a given matrix.
+        if self.class_column is None or selection.levels_of(self.class_column).codes.min() < 0:
+            raise InputError(
+                "no_class_column",
+                "A matrix of distances has one column, its rows' names. For knn, name every row by its "
+                "class, and give that column in `class_column`.",
+            )
         check_knn(selection.n_rows, self.k)
         return self
 

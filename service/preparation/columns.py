@@ -7,7 +7,7 @@ import numpy as np
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
 from service.datasets.stored import NumericColumns, StoredDataset
-from service.preparation.recipe import MIXED_METRICS, OrdinalSpec, Recipe
+from service.preparation.recipe import MIXED_METRICS, OrdinalSpec, Recipe, plain
 from service.problems import Note, listed, quoted
 
 UNORDERED_KINDS = ("nominal", "binary", "asymmetric")
@@ -42,7 +42,7 @@ def read_levels(dataset: StoredDataset, name: str) -> Levels:
         _require_few_enough(len(distinct), name)
         codes = np.where(np.isfinite(numbers), np.searchsorted(distinct, numbers), -1)
         # Through its shortest text, float32's 0.1 becomes the 0.1 that a request would name.
-        return Levels([_plain(float(str(number))) for number in distinct], codes.astype(np.int32))
+        return Levels([plain(float(str(number))) for number in distinct], codes.astype(np.int32))
     encoded = dataset.others()[name].combine_chunks().dictionary_encode()
     _require_few_enough(len(encoded.dictionary), name)
     texts = encoded.dictionary.to_pylist()
@@ -158,7 +158,7 @@ class TypedColumns:
         levels = read_levels(self._dataset, name)
         held = [str(value) for value in levels.among(self._rows).values]
         if isinstance(stated, OrdinalSpec):
-            ranked = [str(_plain(level)) for level in stated.ordinal]
+            ranked = [str(level) for level in stated.ordinal]
             if len(set(ranked)) < len(ranked):
                 raise InputError("invalid_type", f"The levels of column {quoted(name)} repeat.")
             numbers = {level: rank / (len(ranked) - 1) for rank, level in enumerate(ranked)}
@@ -194,8 +194,3 @@ def _require_few_enough(n_levels: int, name: str) -> None:
     if n_levels > MAX_LEVELS:
         message = f"Column {quoted(name)} has {n_levels:,} different values."
         raise InputError("too_many_levels", f"{message} Levels and classes are limited to {MAX_LEVELS:,}.")
-
-
-def _plain(level: str | int | float) -> str | int | float:
-    """3.0 and 3 are one level."""
-    return int(level) if isinstance(level, float) and level.is_integer() and abs(level) < 2**63 else level

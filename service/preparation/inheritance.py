@@ -2,7 +2,9 @@
 
 from typing import Any, cast
 
-from service.preparation.recipe import Recipe, Statistics
+from gpu_kernels import InputError
+from service.preparation.recipe import ArcsinhSpec, Recipe, Statistics, Transform
+from service.problems import listed
 
 SCALING = ("transform", "standardize", "standardize_axis")
 
@@ -13,6 +15,8 @@ def inherited_fields(
     """`names` maps the parent's columns to the child's, and `metric` is the one that the parent hands on."""
     stated = child.model_fields_set
     fields = {name: getattr(parent, name) for name in ("missing", *SCALING, "transpose")}
+    if "transform" not in stated:
+        fields["transform"] = _transform_for(child, parent, names)
     if "metric" in stated:
         metric = child.metric
     fields |= {"metric": metric, "p": parent.p if metric == parent.metric else 2.0}
@@ -39,10 +43,10 @@ def inherited_statistics(
         return {}
     places = [origin[name] for name in child.columns or ()]
     kept = {"levels", "fill"} if child.missing == parent.missing else {"levels"}
-    if all(getattr(child, name) == getattr(parent, name) for name in SCALING):
-        kept |= {"offset", "scale"}
-    if child.transform == parent.transform:
+    if child.transform == _transform_for(child, parent, names):
         kept.add("ranges")
+        if (child.standardize, child.standardize_axis) == (parent.standardize, parent.standardize_axis):
+            kept |= {"offset", "scale"}
     lists = cast(dict[str, list[Any]], measured)
     known = cast(
         Statistics, {key: [lists[key][place] for place in places] for key in sorted(kept & set(lists))}
@@ -51,3 +55,15 @@ def inherited_statistics(
     if "vdm" in measured and has_same_classes and places == list(range(len(columns))):
         known["vdm"] = measured["vdm"]
     return known
+
+
+def _transform_for(child: Recipe, parent: Recipe, names: dict[str, str]) -> Transform:
+    """The parent's. A cofactor stays with its column, whichever of them the child takes, in any order."""
+    if not isinstance(parent.transform, ArcsinhSpec) or not isinstance(parent.transform.arcsinh, list):
+        return parent.transform
+    pairs = zip(parent.columns or (), parent.transform.arcsinh, strict=True)
+    cofactors = {names[name]: cofactor for name, cofactor in pairs if name in names}
+    if new := [name for name in child.columns or () if name not in cofactors]:
+        message = f"The earlier job has no `arcsinh` cofactor for column {listed(new)}. State a `transform`."
+        raise InputError("invalid_transform", message)
+    return ArcsinhSpec(arcsinh=[cofactors[name] for name in child.columns or ()])

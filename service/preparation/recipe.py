@@ -28,6 +28,11 @@ def respelled(**spellings: str) -> BeforeValidator:
     return BeforeValidator(lambda name: spellings.get(name, name) if isinstance(name, str) else name)
 
 
+def plain(value: Any) -> Any:
+    """3.0 as 3, and anything else as it is."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value
+
+
 OnlyEuclidean = Annotated[Literal["euclidean", "sqeuclidean"], respelled(sqeuclidean="euclidean")]
 
 
@@ -35,6 +40,17 @@ class StrictSpec(BaseModel):
     """Part of a request: nothing unknown, nothing coerced and nothing infinite."""
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _whole_numbers_are_integers(cls, fields: Any) -> Any:
+        """To JSON Schema 3.0 is an integer, and some clients can write no other kind."""
+        if not isinstance(fields, dict):
+            return fields
+        return {
+            name: list(map(plain, value)) if isinstance(value, list) else plain(value)
+            for name, value in fields.items()
+        }
 
 
 class ClusterSpec(StrictSpec):

@@ -6,6 +6,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist, pdist, squareform
 from scipy.stats import zscore
 from sklearn.metrics import silhouette_score
+from sklearn.neighbors import KNeighborsClassifier
 
 from tests.service.helpers import as_csv, blobs, notes, refusal, same_partition
 
@@ -144,6 +145,30 @@ def test_splitting_a_cluster_keeps_the_first_jobs_scales(server):
     assert sum(server.run(None, "cut", job=job["id"], cut={"k": 2})["result"]["sizes"]) == len(members)
 
 
+def test_an_inherited_cofactor_stays_with_its_column(server):
+    dataset, cofactors = server.upload(X), [1, 30, 900]
+    first = server.run(dataset, "kmeans", k=2, transform={"arcsinh": cofactors}, standardize="zscore")
+    rows, members = {"job": first["id"], "cluster": 0}, server.array(first, "labels") == 0
+    prepared = zscore(np.arcsinh(X / cofactors), ddof=1)[members]
+    np.testing.assert_allclose(
+        distances(server, None, rows=rows, columns=["x2", "x0", "x1"]), pdist(prepared)
+    )
+    np.testing.assert_allclose(
+        distances(server, None, rows=rows, columns=["x2", "x1"]), pdist(prepared[:, 1:])
+    )
+    narrow = server.run(dataset, "kmeans", k=2, columns=["x0"], transform={"arcsinh": [5]})
+    reply = server.try_job(None, "evaluate", job=narrow["id"], columns=["x1"])
+    assert "'x1'" in refusal(reply, "invalid_transform")
+
+
+def test_whole_numbers_may_be_written_with_a_point(server, points):
+    job = server.run(points, "kmeans", k=2.0, seed=1.0, rows=[0.0, 1.0, 3], init={"rows": [1.0, 0.0]})
+    assert server.array(job, "labels")[:4].tolist() == [1, 0, -2, 1]
+    assert server.run(points, "hierarchical", cut={"k": 3.0})["result"]["n_clusters"] == 3
+    for k in (2.5, True, "2"):
+        assert server.try_job(points, "kmeans", k=k).status_code == 422
+
+
 def test_a_tree_on_centres_labels_the_rows(server):
     rows = blobs(600)
     rows[4, 0] = np.nan
@@ -206,6 +231,17 @@ def test_a_given_matrix_answers_as_its_table_does(server, given, algorithm, fiel
         placed = [server.run(None, "predict", job=job["id"], rows=[0, 1, 2]) for job in jobs]
         np.testing.assert_array_equal(*(server.array(job, "labels") for job in placed))
         assert refusal(server.try_job(given[0], "predict", job=jobs[1]["id"]), "distances_given")
+
+
+def test_knn_takes_its_classes_from_the_names_of_a_given_matrix(server):
+    classes, matrix = np.random.default_rng(0).choice(["p", "q"], len(X)), squareform(pdist(X))
+    text = as_csv(None, [[name, *row] for name, row in zip(classes, matrix, strict=True)])
+    dataset = server.upload(text, kind="distances")
+    assert "names" in refusal(server.try_job(dataset, "knn"), "no_class_column")
+    fit = server.run(dataset, "knn", class_column=dataset["columns"][0]["name"], rows=list(range(20, 60)))
+    placed = server.array(server.run(None, "predict", job=fit["id"]), "predictions")
+    expected = KNeighborsClassifier().fit(X[20:], classes[20:]).predict(X)
+    assert [fit["result"]["classes"][code] for code in placed] == expected.tolist()
 
 
 def test_what_a_given_matrix_refuses(server, given):
