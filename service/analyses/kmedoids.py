@@ -1,8 +1,9 @@
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
+from gpu_kernels import InputError, distances
 from gpu_kernels.algorithms.kmedoids import (
     KMedoidsModel,
     KMedoidsOptions,
@@ -16,8 +17,8 @@ from gpu_kernels.common import Array
 from service.analyses import kept_rows, labels
 from service.analyses.base import Cost, ModelSpec, Outcome, Run, pairs_work
 from service.analyses.sources import Parent, Sources
-from service.analyses.starts import Count, Restarts, StartRowsSpec
-from service.preparation.recipe import MIXED_METRICS
+from service.analyses.starts import Count, Restarts, StartSpec
+from service.preparation.recipe import MIXED_METRICS, respelled
 from service.preparation.selection import Selection
 
 _TYPICAL_SWEEPS = 5
@@ -28,7 +29,9 @@ class KMedoidsSpec(ModelSpec):
 
     algorithm: Literal["kmedoids"]
     k: Count = Field(description="The number of clusters.")
-    init: MedoidStart | StartRowsSpec = "kmeans++"
+    init: Annotated[Literal[MedoidStart, "uniform"] | StartSpec, respelled(uniform="sample")] = Field(
+        "kmeans++", description="A medoid is a row: `uniform` means `sample`, and a centre its nearest row."
+    )
     n_init: Restarts = None
 
     def complete(self, selection: Selection, sources: Sources) -> Self:
@@ -36,7 +39,10 @@ class KMedoidsSpec(ModelSpec):
         if isinstance(self.init, str):
             n_init = self.n_init or default_n_init(selection.n_rows, given_start=False)
             return self.model_copy(update={"n_init": n_init})
-        self.init.positions(self.k, selection)
+        if self.init.centers and not self._has_coordinates:
+            message = "Under gower, minkovdm or a given matrix there are no centres. Start from `rows`."
+            raise InputError("invalid_init", message)
+        self.init.check(self.k, selection)
         return self.model_copy(update={"n_init": 1})
 
     def check_values(self, values: Array) -> None:
@@ -46,12 +52,14 @@ class KMedoidsSpec(ModelSpec):
         n_rows, n_sweeps = selection.n_rows, (self.n_init or 1) * _TYPICAL_SWEEPS
         memory = kmedoids_bytes(n_rows, selection.n_columns, self.k, selection.dtype, self.distance)
         cost = Cost(memory, 16 * self.k * selection.n_columns, n_sweeps * pairs_work(n_rows, selection))
+        if isinstance(self.init, StartSpec) and self.init.centers:
+            cost += Cost(memory=8 * n_rows * self.k)
         if kept_rows.scales_by_fitted_rows(self):
             cost += kept_rows.cost_of_keeping(selection)
         return cost + Cost(steps=n_sweeps * self.k) + labels.labels_cost(self, selection)
 
     def run(self, run: Run) -> Outcome:
-        init = self.init if isinstance(self.init, str) else self.init.positions(self.k, run.selection)
+        init = self._start(run)
         options = KMedoidsOptions(self.k, init, self.n_init, self.seed)
         fit = kmedoids(run.data, run.metric, options, run.progress)
         given_start = not isinstance(init, str)
@@ -60,7 +68,7 @@ class KMedoidsSpec(ModelSpec):
         outcome = labels.labelled_by_size(run, fit.labels, fit.sizes, given_start=given_start)
         outcome.result["objective"] = fit.objective
         outcome.arrays["medoid_rows"] = run.selection.row_numbers()[fit.medoid_rows[order]]
-        if self.metric not in (None, *MIXED_METRICS):
+        if self._has_coordinates:
             outcome.arrays["centers"] = model.medoids.astype(np.float64)
         outcome.model_arrays = {name: array for name, array in vars(model).items() if array is not None}
         outcome.notes += labels.notes_on_dominance(self, run)
@@ -82,3 +90,22 @@ class KMedoidsSpec(ModelSpec):
 
     def compared_rows(self, fitted: Parent) -> Array:
         return fitted.model_array("medoids")
+
+    @property
+    def _has_coordinates(self) -> bool:
+        return self.metric not in (None, *MIXED_METRICS)
+
+    def _start(self, run: Run) -> MedoidStart | Array:
+        if isinstance(self.init, str):
+            assert self.init != "uniform"
+            return self.init
+        if self.init.rows:
+            return run.selection.positions_of(self.init.rows)
+        gaps = distances(
+            run.data, run.metric, against=self.init.centers_in(run.prepared), progress=run.progress
+        )
+        positions = np.empty(self.k, np.int64)
+        for center in range(self.k):
+            positions[center] = gaps[:, center].argmin()
+            gaps[positions[center]] = np.inf  # Two centres may share their nearest row.
+        return positions

@@ -23,7 +23,7 @@ MIXED_METRICS = ("gower", "minkovdm")
 
 
 def respelled(**spellings: str) -> BeforeValidator:
-    """Store each metric under one name."""
+    """Store each choice under one name."""
     spellings |= {"manhattan": "cityblock", "chebyshev": "chebychev"}
     return BeforeValidator(lambda name: spellings.get(name, name) if isinstance(name, str) else name)
 

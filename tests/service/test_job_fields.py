@@ -161,6 +161,18 @@ def test_an_inherited_cofactor_stays_with_its_column(server):
     assert "'x1'" in refusal(reply, "invalid_transform")
 
 
+def test_kmedoids_takes_every_start(server, points):
+    centers = [[10, 10, 16], [16, 10, 10], [10, 16, 10]]
+    job = server.run(points, "kmedoids", k=3, init={"centers": centers})
+    assert server.array(job, "labels").tolist() == [1, 2, 0] * 30
+    assert (
+        server.run(points, "kmedoids", k=3, init={"centers": centers[:1] * 3})["result"]["sizes"] == [30] * 3
+    )
+    assert server.run(points, "kmedoids", k=3, init="uniform")["spec"]["init"] == "sample"
+    reply = server.try_job(points, "kmedoids", k=3, init={"centers": centers}, metric="gower")
+    assert "`rows`" in refusal(reply, "invalid_init")
+
+
 def test_whole_numbers_may_be_written_with_a_point(server, points):
     job = server.run(points, "kmeans", k=2.0, seed=1.0, rows=[0.0, 1.0, 3], init={"rows": [1.0, 0.0]})
     assert server.array(job, "labels")[:4].tolist() == [1, 0, -2, 1]
