@@ -122,6 +122,9 @@ class LazyStream:
             ctypes.memmove(target, source, nbytes)
             self.n_done += 1
 
+    def synchronize(self):
+        self.run_until(len(self.queue))
+
 
 class LazyEvent:
     def __init__(self, disable_timing):

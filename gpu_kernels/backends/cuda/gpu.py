@@ -5,6 +5,7 @@ One thread uses a `Gpu` at a time.
 """
 
 import math
+import operator
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -130,7 +131,7 @@ class Gpu(ABC):
         """Queue a kernel, with `shared_bytes` of dynamic shared memory. `pack_arguments` has the types."""
         variant = kernel[()] if isinstance(kernel, Kernel) else kernel
         grid, block = (*_as_tuple(grid), 1, 1)[:3], (*_as_tuple(block), 1, 1)[:3]
-        grid_fits = all(1 <= length <= limit for length, limit in zip(grid, _MAX_GRID, strict=True))
+        grid_fits = min(grid) >= 1 and all(map(operator.le, grid, _MAX_GRID))
         if not grid_fits or not 1 <= math.prod(block) <= _MAX_THREADS:
             raise ValueError(f"{variant} cannot run as {grid} blocks of {block} threads")
         if shared_bytes > self.hardware.shared_memory_limit:
@@ -188,7 +189,7 @@ class Gpu(ABC):
 
 
 def _as_tuple(shape: Shape) -> tuple[int, ...]:
-    return tuple(map(int, shape)) if isinstance(shape, Sequence) else (int(shape),)
+    return (int(shape),) if isinstance(shape, (int, np.integer)) else tuple(map(int, shape))
 
 
 def _require_alike(source: Array | DeviceArray, out: Array | DeviceArray) -> None:

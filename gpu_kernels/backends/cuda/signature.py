@@ -10,6 +10,7 @@ parameters as the kernel does.
 import operator
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,23 +80,35 @@ def pack_arguments(parameters: Sequence[Parameter], arguments: Sequence[Any]) ->
     """Turn arguments into NumPy scalars of the exact types that the kernel reads.
 
     A pointer takes a `DeviceArray` of its dtype, or None for null. A number takes any number that it can
-    hold. A struct takes a tuple of its members, and becomes a one-element record array.
+    hold. A struct takes a tuple of its members, and becomes an array of one opaque item: CuPy would spend
+    longer describing a record's fields than launching the kernel.
     """
+    return [
+        np.array([value], dtype).view(_opaque(dtype.itemsize)) if fields else dtype.type(value)
+        for (_, dtype, _, fields), value in zip(parameters, _plain_values(parameters, arguments), strict=True)
+    ]
+
+
+def _plain_values(parameters: Sequence[Parameter], arguments: Sequence[Any]) -> tuple[Any, ...]:
+    """The arguments as Python numbers, on which NumPy checks for overflow, and tuples of those."""
     if len(arguments) != len(parameters):
         expected = ", ".join(parameter.name for parameter in parameters)
         raise TypeError(f"got {len(arguments)} arguments for ({expected})")
-    return [_pack(parameter, argument) for parameter, argument in zip(parameters, arguments, strict=True)]
+    values: list[Any] = []
+    for (name, dtype, points_to, fields), argument in zip(parameters, arguments, strict=True):
+        if fields:
+            values.append(_plain_values(fields, argument))
+        elif points_to is None:
+            values.append(operator.index(argument) if dtype.kind in "iu" else float(argument))
+        elif argument is None:
+            values.append(0)
+        elif isinstance(argument, DeviceArray) and argument.dtype == points_to:
+            values.append(argument.address)
+        else:
+            raise TypeError(f"{name} must be a device array of {points_to}")
+    return tuple(values)
 
 
-def _pack(parameter: Parameter, argument: Any) -> Any:
-    if parameter.points_to is not None:
-        if argument is None:
-            return _ADDRESS.type(0)
-        if not isinstance(argument, DeviceArray) or argument.dtype != parameter.points_to:
-            raise TypeError(f"{parameter.name} must be a device array of {parameter.points_to}")
-        return _ADDRESS.type(argument.address)
-    if parameter.fields:
-        return np.array([tuple(pack_arguments(parameter.fields, argument))], parameter.dtype)
-    if parameter.dtype.kind in "iu":
-        return parameter.dtype.type(operator.index(argument))  # Raises on a float or an overflow.
-    return parameter.dtype.type(float(argument))
+@cache
+def _opaque(nbytes: int) -> np.dtype[Any]:
+    return np.dtype((np.void, nbytes))

@@ -42,6 +42,13 @@ class Staging:
             self._queue(buffer, address + start, buffer.address, len(piece), self._runtime.memcpyHostToDevice)
 
     def download(self, address: int, host: Array) -> None:
+        if host.nbytes < _MIN_THREADED_BYTES:  # Most are a few numbers that a loop waits for.
+            buffer = self._buffers[0]
+            kind = self._runtime.memcpyDeviceToHost
+            self._runtime.memcpyAsync(buffer.address, address, host.nbytes, kind, self._stream.ptr)
+            self._stream.synchronize()
+            host.reshape(-1).view(np.uint8)[:] = buffer.bytes[: host.nbytes]
+            return
         in_flight: tuple[_PinnedBuffer, Array] | None = None
         for start, piece in _pieces(host):
             buffer = self._next_buffer()
