@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from gpu_kernels import InputError, distances, distances_layout
+from gpu_kernels.common import padding_bytes
 from service import npy
 from service.analyses.base import Cost, JobSpec, Outcome, Run
 from service.analyses.labels import notes_on_dominance
@@ -30,7 +31,7 @@ class DistancesSpec(JobSpec):
         return super().references()._replace(against=self.against)
 
     def cost(self, selection: Selection, sources: Sources) -> Cost:
-        memory, other = 3 * 8 * selection.n_cells, None
+        memory, other = 3 * 8 * selection.n_cells + padding_bytes(selection.n_columns), None
         if sources.against:
             # Only its size is wanted, and under minkovdm the first dataset decides its width.
             recipe = self._recipe_for(sources.against, selection).model_copy(update={"metric": "hamming"})

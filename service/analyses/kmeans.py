@@ -6,7 +6,7 @@ from pydantic import Field, field_validator
 from gpu_kernels import InputError, KMeansModel, KMeansOptions, kmeans, predict_kmeans
 from gpu_kernels.algorithms.kmeans import KMeansMetric
 from gpu_kernels.algorithms.starts import StartMethod, default_n_init
-from gpu_kernels.common import Array
+from gpu_kernels.common import Array, padding_bytes
 from gpu_kernels.embeddings import Embedding, undefined_rows
 from service.analyses import labels
 from service.analyses.base import Cost, ModelSpec, Outcome, Run
@@ -107,7 +107,8 @@ class KMeansSpec(ModelSpec):
 def lloyd_cost(selection: Selection, k: int, passes: int, embedding: Embedding = Embedding.NONE) -> Cost:
     """The backend's tiles and bounds, its state per row and per centre, and the normalised rows if any."""
     center_cells = k * selection.n_columns
-    memory = 2 * 4 * selection.n_cells + 40 * selection.n_rows + 200 * center_cells
+    memory = 2 * 4 * selection.n_cells + 64 * selection.n_rows + 200 * center_cells
+    memory += padding_bytes(selection.n_columns)
     if embedding is not Embedding.NONE:
         memory += selection.n_cells * max(4, selection.dtype.itemsize)
     return Cost(memory, disk=8 * center_cells, work=passes * selection.n_cells * k, steps=passes)

@@ -76,16 +76,6 @@ class StoredDataset:
         names = self.row_names() if any(isinstance(row, str) for row in rows) else None
         return [row if isinstance(row, int) else _find_row(names, row) for row in rows]
 
-    def require_numeric(self, names: Sequence[str]) -> None:
-        if unknown := [name for name in names if name not in self.by_name]:
-            message = f"The dataset has no column {listed(unknown)}. It has {listed(list(self.by_name), 30)}."
-            raise InputError("unknown_column", message)
-        if text := [name for name in names if self.by_name[name]["type"] != "interval"]:
-            message = (
-                f"Column {listed(text)} holds text, and this job needs numbers. Leave it out of `columns`."
-            )
-            raise InputError("not_numeric", message)
-
 
 def write_others(folder: Path, bands: Iterable[pa.Table]) -> None:
     first = next(bands := iter(bands))

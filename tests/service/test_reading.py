@@ -276,6 +276,14 @@ def test_codes_stay_as_typed_beside_a_missing_number(server):
     ]
 
 
+def test_one_long_id_late_in_a_file_keeps_its_digits(server):
+    ids = [*range(30_011), 2**53 + 1, *range(40_000, 50_000)]
+    dataset = server.upload("id,x\n" + "".join(f"{number},1.5\n" for number in ids))
+    assert [column["role"] for column in dataset["columns"]] == ["name", "feature"]
+    page = server.get(f"/v1/datasets/{dataset['id']}/rows", offset=30_011, limit=1).json()
+    assert page["rows"] == [["9007199254740993", 1.5]]
+
+
 def test_gap_markers_are_missing_cells(server):
     dataset = server.upload("x,y\n..,1\n-,2\n1.5,3\nn/a,4\n#N/A,5\n2.5,7\n")
     assert dataset["columns"][0] == {"name": "x", "type": "interval", "role": "feature", "missing": 4}

@@ -249,6 +249,8 @@ def _find_code(cells: pa.ChunkedArray, numbers: Array) -> str | None:
     if (np.trunc(numbers[:64]) < numbers[:64]).any():
         return None
     sample = _sample(cells)
+    if (is_long := numbers >= 2**53).any():  # The sample may have missed it.
+        sample.append(cells[int(is_long.argmax())].as_py().strip())
     if not all(cell.isdigit() and cell.isascii() for cell in sample):
         return None
     is_fixed_width = len(set(map(len, sample))) == 1
