@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -87,17 +88,23 @@ def kmeans(data: Matrix, options: KMeansOptions, progress: Progress = no_progres
     """Return the best of `n_init` runs. Clusters follow a given start's order, otherwise falling size."""
     best: KMeansFit | None = None
     divisor = Metric(options.metric).core(data.n_features).divisor
-    for lloyd, run, n_iter, converged in kmeans_runs(data, options, progress):
-        objective = lloyd.objective(run) / divisor
-        if best is not None and objective >= best.objective:
-            continue
-        sizes = lloyd.sizes(run)
-        order = cluster_order(sizes, given_start=not isinstance(options.init, str))
-        numbering = np.argsort(order).astype(np.int32)
-        model = KMeansModel(options.metric, lloyd.centers(run)[order], tie_order=numbering)
-        best = KMeansFit(model, lloyd.labels(run, numbering), sizes[order], objective, n_iter, converged)
+    for outcomes in _batches_of_runs(data, options, progress):
+        objectives = [outcome.lloyd.objective(outcome.run) / divisor for outcome in outcomes]
+        least = min(objectives)
+        if best is None or least < best.objective:
+            best = _read_fit(outcomes[objectives.index(least)], least, options)
     assert best is not None
     return best
+
+
+def _read_fit(outcome: Outcome, objective: float, options: KMeansOptions) -> KMeansFit:
+    lloyd, run, n_iter, converged = outcome
+    given_start = not isinstance(options.init, str)
+    sizes, centers = lloyd.sizes(run), lloyd.centers(run)
+    order = cluster_order(sizes, given_start=given_start)
+    numbering = np.argsort(order).astype(np.int32)
+    model = KMeansModel(options.metric, centers if given_start else centers[order], tie_order=numbering)
+    return KMeansFit(model, lloyd.labels(run, numbering), sizes[order], objective, n_iter, converged)
 
 
 def predict_kmeans(data: Matrix, model: KMeansModel) -> Array:
@@ -109,7 +116,12 @@ def predict_kmeans(data: Matrix, model: KMeansModel) -> Array:
 
 
 def kmeans_runs(data: Matrix, options: KMeansOptions, progress: Progress) -> Iterator[Outcome]:
-    """Run every restart to its end, as many at once as the backend serves with one read of the rows."""
+    """Run every restart to its end."""
+    return chain.from_iterable(_batches_of_runs(data, options, progress))
+
+
+def _batches_of_runs(data: Matrix, options: KMeansOptions, progress: Progress) -> Iterator[list[Outcome]]:
+    """As many restarts at once as the backend serves with one read of the rows."""
     require_enough_rows(options.k, data.n_rows)
     points = _points(data, options.metric)
     rule, embedding = _RULES[options.metric], Metric(options.metric).embedding
@@ -129,7 +141,7 @@ def kmeans_runs(data: Matrix, options: KMeansOptions, progress: Progress) -> Ite
             lloyd = points.lloyd(rule, [embed(start, embedding, np.float64) for start in starts])
         except InputError as error:
             raise InputError("invalid_init", f"In the start centres: {error}") from error
-        yield from _iterate(lloyd, points, n_runs, options, report)
+        yield _iterate(lloyd, points, n_runs, options, report)
 
 
 def _iterate(

@@ -32,8 +32,8 @@ def checked_centers(centers: Array, k: int, n_features: int) -> Array:
     if centers.shape != (k, n_features):
         message = f"The start has shape {centers.shape}; it needs {k} centres of {n_features} columns."
         raise InputError("invalid_init", message)
-    require_finite(centers)
-    if np.abs(centers).max() > MAX_MAGNITUDE:
+    if not -MAX_MAGNITUDE <= centers.min() <= centers.max() <= MAX_MAGNITUDE:  # NaN fails this too.
+        require_finite(centers)
         raise InputError("invalid_init", f"A start centre is past the limit of {MAX_MAGNITUDE:g}.")
     return centers
 

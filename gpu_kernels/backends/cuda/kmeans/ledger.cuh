@@ -50,15 +50,15 @@ struct Ledger {
     if (const u32 high = u32(u64(amount) >> 32) + carries) atomicAdd(halves + 1, high);
   }
 
-  // Moves one value between two centres' sums. A negative `from` stands for no centre.
-  __device__ __forceinline__ void transfer(double value, int column, int from, int to) const {
+  // Moves one value between two centres' sums. `quantum` is quanta[column]. A negative `from` is no centre.
+  __device__ __forceinline__ void transfer(double value, int column, int quantum, int from, int to) const {
     constexpr int FRACTION_BITS = 52, LEAST_EXPONENT = -1074;
     constexpr u64 LEADING_ONE = u64(1) << FRACTION_BITS;
     const i64 bits = __double_as_longlong(value);
     const int biased = int(bits >> FRACTION_BITS) & 0x7FF;
     const u64 significand = (bits & (LEADING_ONE - 1)) | (biased ? LEADING_ONE : 0);
     const u64 limb_mask = (u64(1) << limb_bits) - 1;
-    int shift = max(biased - 1, 0) + LEAST_EXPONENT - quanta[column];
+    int shift = max(biased - 1, 0) + LEAST_EXPONENT - quantum;
     i64 from_cell = sum_cell(from, column), to_cell = sum_cell(to, column);
 #pragma unroll 1
     for (int limb = 0; limb < n_limbs; limb++, shift -= limb_bits, from_cell += d, to_cell += d) {

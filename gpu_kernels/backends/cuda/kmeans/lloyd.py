@@ -23,7 +23,8 @@ class CudaLloyd:
         self._batch = batch
         self._search = open_search(batch, route)
         self._proposals = batch.gpu.empty(batch.centers.shape, np.float64)
-        self._place(range(len(starts)), np.concatenate(starts), slice(None))
+        centers = np.concatenate(starts) if len(starts) > 1 else starts[0]
+        self._place(range(len(starts)), centers, slice(None))
 
     def assign(self, runs: Sequence[int]) -> list[Assignment]:
         selected = self._batch.select(runs)

@@ -81,16 +81,29 @@ struct MoveQueue {
 
   // Lanes spread over columns, and over several moves at once if the rows are narrow.
   __device__ __forceinline__ void transfer_values(const Books& books, Run run) const {
-    const int bits = team_bits(books.rows.d);
-    for (int i = lane_index() >> bits; i < count; i += WARP >> bits) {
-      const Move move = moves[i];
-      if (move.to == move.from) continue;
-      const int from = move.from < 0 ? -1 : run.first_center + move.from;
+    constexpr int IN_FLIGHT = 4;  // loads that a lane starts before it waits for the first
+    const int d = books.rows.d, bits = team_bits(d), n_teams = WARP >> bits;
 #pragma unroll 1
-      for (int column = lane_index() & ((1 << bits) - 1); column < books.rows.d; column += WARP) {
-        double value;
-        books.rows.with_row(move.row, [&](auto values) { value = widen(values[column]); });
-        books.ledger.transfer(value, column, from, run.first_center + move.to);
+    for (int column = lane_index() & ((1 << bits) - 1); column < d; column += WARP) {
+      const int quantum = books.ledger.quanta[column];
+#pragma unroll 1
+      for (int first = lane_index() >> bits; first < count; first += IN_FLIGHT * n_teams) {
+        double values[IN_FLIGHT];
+        books.rows.with_row(0, [&](auto table) {
+#pragma unroll
+          for (int i = 0; i < IN_FLIGHT; i++) {
+            const int row = moves[min(first + i * n_teams, count - 1)].row;
+            values[i] = widen(table[i64(row) * d + column]);
+          }
+        });
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) {
+          if (first + i * n_teams >= count) break;
+          const Move move = moves[first + i * n_teams];
+          if (move.to == move.from) continue;
+          const int from = move.from < 0 ? -1 : run.first_center + move.from;
+          books.ledger.transfer(values[i], column, quantum, from, run.first_center + move.to);
+        }
       }
     }
   }
