@@ -69,7 +69,7 @@ def check_lvq(options: LvqOptions, metric: Metric | None = None) -> None:
         raise InputError("invalid_init", f"k is {options.k}, but the start has {len(options.init)} rows.")
 
 
-def lvq_peak_bytes(n_rows: int, n_features: int, k: int) -> int:
+def lvq_bytes(n_rows: int, n_features: int, k: int) -> int:
     """Host memory beyond the rows. Most of it is the labelling's, which is one step of k-means."""
     n_values = n_rows * (n_features + 12) + 6 * k * n_features + 2 * _BATCH_CELLS
     return 8 * n_values + padding_bytes(n_features)

@@ -96,7 +96,7 @@ def check_svm(options: SvmOptions, metric: Metric | None = None) -> None:
         raise InputError("invalid_tol", f"tol is {options.tol}; it must be positive and at most 1.")
 
 
-def svm_peak_bytes(n_rows: int, n_features: int, n_classes: int = 2) -> int:
+def svm_bytes(n_rows: int, n_features: int, n_classes: int = 2) -> int:
     """Host memory beyond the rows, for a fit or a prediction, if every row is a support vector."""
     n_pairs = n_classes * (n_classes - 1) // 2
     per_row = 6 * n_features + n_pairs + 5 * n_classes + 24

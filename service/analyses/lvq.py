@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from gpu_kernels import InputError
-from gpu_kernels.algorithms.lvq import LvqModel, LvqOptions, lvq, lvq_peak_bytes, predict_lvq
+from gpu_kernels.algorithms.lvq import LvqModel, LvqOptions, lvq, lvq_bytes, predict_lvq
 from gpu_kernels.common import Array
 from service.analyses import labels
 from service.analyses.base import Cost, Outcome, Run
@@ -81,7 +81,5 @@ class LvqSpec(ClassifierSpec):
 
     def _placing_cost(self, selection: Selection) -> Cost:
         k, width = self.k or 1, selection.n_columns
-        cost = Cost(
-            lvq_peak_bytes(selection.n_rows, width, k), disk=8 * k * width, work=k * selection.n_cells
-        )
+        cost = Cost(lvq_bytes(selection.n_rows, width, k), disk=8 * k * width, work=k * selection.n_cells)
         return cost + predictions_cost(selection)

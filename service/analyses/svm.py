@@ -13,7 +13,7 @@ from gpu_kernels.algorithms.svm import (
     check_svm,
     predict_svm,
     svm,
-    svm_peak_bytes,
+    svm_bytes,
 )
 from gpu_kernels.backends.interface.svm import KernelName
 from gpu_kernels.common import Array
@@ -102,5 +102,5 @@ def _decided(run: Run, predictions: Array, decision_values: Array, classes: list
 
 def _deciding_cost(n_vectors: int, n_classes: int, selection: Selection) -> Cost:
     values = 8 * selection.n_entries * math.comb(n_classes, 2)
-    memory = svm_peak_bytes(max(n_vectors, selection.n_rows), selection.n_columns, n_classes)
+    memory = svm_bytes(max(n_vectors, selection.n_rows), selection.n_columns, n_classes)
     return Cost(memory + values, values, pairs_work(n_vectors, selection)) + predictions_cost(selection)

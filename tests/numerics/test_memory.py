@@ -27,8 +27,8 @@ from gpu_kernels.algorithms.cophenetic import cophenetic_bytes
 from gpu_kernels.algorithms.kmedoids import kmedoids_bytes
 from gpu_kernels.algorithms.knn import knn_bytes
 from gpu_kernels.algorithms.linkage import linkage_bytes
-from gpu_kernels.algorithms.lvq import lvq_peak_bytes
-from gpu_kernels.algorithms.svm import svm_peak_bytes
+from gpu_kernels.algorithms.lvq import lvq_bytes
+from gpu_kernels.algorithms.svm import svm_bytes
 from gpu_kernels.algorithms.validity import evaluate_bytes
 from tests.numerics.reference import blobs
 
@@ -56,8 +56,8 @@ RUNS_AND_ESTIMATES = {
         lambda data: evaluate(data, SCALED, np.arange(data.n_rows) % (data.n_rows - 1)),
         evaluate_bytes,
     ),
-    "lvq": (lambda data: lvq(data, halves(data), LvqOptions(epochs=1)), lambda n, d: lvq_peak_bytes(n, d, 2)),
-    "svm": (lambda data: svm(data, halves(data), SvmOptions()), svm_peak_bytes),
+    "lvq": (lambda data: lvq(data, halves(data), LvqOptions(epochs=1)), lambda n, d: lvq_bytes(n, d, 2)),
+    "svm": (lambda data: svm(data, halves(data), SvmOptions()), svm_bytes),
 }
 
 
