@@ -50,9 +50,18 @@ def central_row(rows: Array) -> Array:
 
 def first_copies(rows: Array) -> Array:
     """For each row, the lowest row that equals it."""
-    keys = (rows + 0).view(f"V{rows[0].nbytes}").ravel()  # Adding 0 turns −0 into 0.
+    rows = np.add(rows, 0, order="C")  # This turns −0 into 0.
+    # Sorting whole rows is slow, so only those that share a hash are compared.
+    words = rows.view(f"u{min(rows.itemsize, 4)}")
+    multipliers = np.random.default_rng(0).integers(1 << 64, size=words.shape[1], dtype=np.uint64)
+    hashes = np.einsum("nw,w->n", words, multipliers)
+    _, buckets, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+    suspects, originals = np.flatnonzero(counts[buckets] > 1), np.arange(len(rows))
+    rows = rows[suspects]
+    keys = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-    return np.asarray(firsts[groups])
+    originals[suspects] = suspects[firsts[groups]]
+    return originals
 
 
 def padding_bytes(n_features: int) -> int:

@@ -4,6 +4,7 @@ from typing import get_args
 
 import numpy as np
 
+from gpu_kernels.algorithms.ordering import ascending_order
 from gpu_kernels.algorithms.spanning_tree import spanning_tree, spanning_tree_bytes
 from gpu_kernels.algorithms.tree import linkage_from_edges
 from gpu_kernels.backends.interface.hierarchy import (
@@ -60,7 +61,8 @@ def linkage(data: Matrix, metric: Metric, method: Linkage, *, progress: Progress
     second = np.flatnonzero(is_copy)[np.argsort(originals[is_copy], kind="stable")]
     first, heights = originals[second], np.zeros(len(second))
 
-    distinct, sizes = np.unique(originals, return_counts=True)
+    distinct = np.flatnonzero(~is_copy)
+    sizes = np.bincount(originals)[distinct]
     if len(distinct) > 1:
         if is_copy.any():
             points = data.backend.load(points.rows[distinct])
@@ -81,8 +83,8 @@ def _ascending(tree: Array, first: Array, second: Array) -> Array:
     from gpu_kernels.host.trees import greatest_beneath
 
     heights, ranks = tree[:, 2].copy(), np.empty(len(tree))
-    ranks[np.lexsort((second, first, heights))] = np.arange(len(tree))
-    order = np.argsort(greatest_beneath(tree, ranks), kind="stable")
+    ranks[ascending_order(heights, first << 32 | second)] = np.arange(len(tree))
+    order = ascending_order(greatest_beneath(tree, ranks))
     return linkage_from_edges(first[order], second[order], greatest_beneath(tree, heights)[order])
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpu_kernels.algorithms.ordering import ascending_order, least
 from gpu_kernels.backends.interface.medoids import Medoids, Nearest, Swaps
 from gpu_kernels.common import Array, InputError, Progress
 
@@ -68,9 +69,9 @@ def faster_pam(space: Medoids, solution: Solution, rng: np.random.Generator, pro
             n_weighed += len(candidates)
             if better := _swap(space, solution, candidates, swaps, k, report):
                 solution, is_stale[:] = better, True
-        by_promise = np.argsort(last_changes, kind="stable")
-        if is_stale[by_promise[:shortlist_size]].any():
-            by_promise = by_promise[:shortlist_size]
+        by_promise = least(last_changes, shortlist_size)
+        if not is_stale[by_promise].any():
+            by_promise = ascending_order(last_changes)
         queue = by_promise[is_stale[by_promise]]
     return solution
 

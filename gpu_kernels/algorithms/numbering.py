@@ -14,12 +14,12 @@ def cluster_order(sizes: Array, *, given_start: bool) -> Array:
 
 def number_by_size(sets: Array) -> tuple[Array, Array]:
     """Renumber sets from the largest down, equals by their first row, and return their sizes. -1 stays."""
-    shifted = sets + np.intp(1)
-    sizes = np.bincount(shifted)
-    first_rows = np.full(len(sizes), len(sets))
-    np.minimum.at(first_rows, shifted, np.arange(len(sets)))
-    used = np.flatnonzero(sizes[1:]) + 1
-    ranked = used[np.lexsort((first_rows[used], -sizes[used]))]
-    numbers = np.full(len(sizes), NOISE, np.int32)
+    from gpu_kernels.host.sets import rename_sets, tally_sets
+
+    sizes = np.zeros(int(sets.max(initial=NOISE)) + 1, np.int64)
+    used = tally_sets(sets, sizes)
+    ranked = used[cluster_order(sizes[used], given_start=False)]
+    numbers, labels = np.empty(len(sizes), np.int32), np.empty(len(sets), np.int32)
     numbers[ranked] = np.arange(len(ranked))
-    return numbers.take(shifted), sizes[ranked]
+    rename_sets(sets, numbers, labels)
+    return labels, sizes[ranked]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.algorithms.neighbors import neighbors_of, search_bytes
+from gpu_kernels.algorithms.ordering import ascending_order
 from gpu_kernels.backends.interface.neighbors import LONGEST_OUTSIDE_LIST, Neighbors
 from gpu_kernels.common import Array, Progress, no_progress
 from gpu_kernels.matrix import Matrix
@@ -51,20 +52,11 @@ def boruvka(neighbors: Neighbors, floors: Array, progress: Progress) -> Edges:
             forest.learn(found)
         forest.join()
 
-    order = np.argsort(forest.weights)
+    order = ascending_order(forest.weights, forest.ends)
     weights, ends = forest.weights[order], forest.ends[order]
-    _order_ties(weights, ends)
     return Edges(ends >> 32, ends & 0xFFFFFFFF, weights)
 
 
 def spanning_tree_bytes(n_rows: int, n_features: int) -> int:
     """Peak host bytes, beyond the rows themselves."""
     return search_bytes(n_rows, n_features, n_rows, LONGEST_OUTSIDE_LIST) + n_rows * _FOREST_BYTES_PER_ROW
-
-
-def _order_ties(weights: Array, ends: Array) -> None:
-    """Sorting the few tied edges again is much faster than sorting all of them on two keys."""
-    is_tied = np.zeros(len(weights) + 1, bool)
-    is_tied[1:-1] = weights[1:] == weights[:-1]
-    tied = np.flatnonzero(is_tied[1:] | is_tied[:-1])
-    ends[tied] = ends[tied][np.lexsort((ends[tied], weights[tied]))]

@@ -57,20 +57,20 @@ class _Dual:
     def take(self, rows: Array) -> "_Dual":
         return _Dual(self.weights[rows], self.residuals[rows], self.low[rows], self.high[rows])
 
-    def rising(self) -> Array:
-        return np.where(self.weights < self.high, self.residuals, -np.inf)
+    def extremes(self) -> tuple[float, float]:
+        from gpu_kernels.host.smo import extremes
 
-    def falling(self) -> Array:
-        return np.where(self.weights > self.low, self.residuals, np.inf)
+        return extremes(self.weights, self.residuals, self.low, self.high)
 
     def gap(self) -> float:
-        return float(self.rising().max() - self.falling().min())
+        top, bottom = self.extremes()
+        return top - bottom
 
     def bias(self) -> float:
         is_free = (self.low < self.weights) & (self.weights < self.high)
         if is_free.any():
             return float(self.residuals[is_free].mean())
-        return float(self.rising().max() + self.falling().min()) / 2
+        return sum(self.extremes()) / 2
 
 
 class DualSolver:
@@ -106,8 +106,9 @@ class DualSolver:
             self._narrow_gap(rows, dual, self._tolerance)
             return
         while (gap := dual.gap()) >= self._tolerance and self._n_steps < self._max_steps:
-            rising, falling = dual.rising(), dual.falling()
-            is_active = (rising >= falling.min()) | (falling <= rising.max())
+            top, bottom = dual.extremes()
+            is_active = (dual.weights < dual.high) & (dual.residuals >= bottom)
+            is_active |= (dual.weights > dual.low) & (dual.residuals <= top)
             active, resting = np.flatnonzero(is_active), np.flatnonzero(~is_active)
             part, active_rows = dual.take(active), rows[active]
             self._narrow_gap(active_rows, part, max(_PHASE_GAP_SHARE * gap, self._tolerance))
@@ -187,20 +188,14 @@ def _choose_block(dual: _Dual, kept: Array, size: int) -> tuple[Array, Array]:
 
     Keeping a block's newcomers for one more round stops successive blocks from undoing each other.
     """
+    from gpu_kernels.host.smo import worst_violators
+
     if len(dual.weights) <= size:
         return np.arange(len(dual.weights)), kept
-    count = (size - len(kept)) // 2
-    rising, falling = dual.rising(), dual.falling()
-    rising[kept], falling[kept] = -np.inf, np.inf
-    fresh = np.union1d(_least(-rising, count), _least(falling, count))
+    count, is_kept = (size - len(kept)) // 2, np.zeros(len(dual.weights), bool)
+    is_kept[kept] = True
+    rising = worst_violators(dual.weights, dual.residuals, dual.high, 1.0, is_kept, count)
+    falling = worst_violators(dual.weights, dual.residuals, dual.low, -1.0, is_kept, count)
+    fresh = np.union1d(rising, falling)
     block = np.union1d(kept, fresh)
     return block, fresh[: size // 2]
-
-
-def _least(values: Array, count: int) -> Array:
-    """Where the `count` least finite values are. Ties go to the lowest index."""
-    threshold = np.partition(values, count - 1)[count - 1]
-    below = np.flatnonzero(values < threshold)
-    if np.isinf(threshold):
-        return below
-    return np.concatenate([below, np.flatnonzero(values == threshold)[: count - len(below)]])

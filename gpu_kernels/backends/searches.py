@@ -43,6 +43,7 @@ class Request(NamedTuple):
     enough: int = 0
     is_query: Array | None = None
     others: Points | None = None  # queries from another table
+    is_member: Array | None = None  # in place of labels: the other rows are absent
     labels: Array | None = None
     floors: Array | None = None
     ceilings: Array | None = None
@@ -98,14 +99,9 @@ class NeighborsBySearch(ABC):
         return self._tally(Request(Goal.COUNT, limit=eps, enough=enough), partial(progress, "counting"))
 
     def unite_within(self, eps: float, is_member: Array, progress: Progress) -> Array:
-        request = Request(Goal.UNITE, limit=eps, is_query=is_member, labels=_member_labels(is_member))
+        request = Request(Goal.UNITE, limit=eps, is_query=is_member, is_member=is_member)
         return self._tally(request, partial(progress, "uniting"))
 
     def nearest_member(self, eps: float, is_member: Array, progress: Progress) -> Iterator[Found]:
-        request = Request(Goal.NEAREST, limit=eps, is_query=~is_member, labels=_member_labels(is_member))
+        request = Request(Goal.NEAREST, limit=eps, is_query=~is_member, is_member=is_member)
         return self._lists(request, partial(progress, "borders"))
-
-
-def _member_labels(is_member: Array) -> Array:
-    """Each member is a set of its own."""
-    return np.where(is_member, np.arange(len(is_member), dtype=np.int32), np.int32(ABSENT))

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpu_kernels.backends.interface.neighbors import NO_ROW, Found
 from gpu_kernels.common import Array
-from gpu_kernels.host.jit import compiled
+from gpu_kernels.host.jit import compiled, inner
 
 _NO_EDGE = np.iinfo(np.int64).max
 
@@ -80,7 +80,7 @@ def _store_lists(
                 _propose(exits.weights, exits.ends, labels[row], row, rows[row, place], new[slot, place])
 
 
-@compiled
+@inner
 def _propose(weights: Array, ends: Array, label: int, row: int, other: int, weight: float) -> None:
     edge = np.int64(min(row, other)) << 32 | max(row, other)
     is_lighter = (weight < weights[label]) | ((weight == weights[label]) & (edge < ends[label]))
@@ -112,7 +112,7 @@ def _join(labels: Array, sizes: Array, exits: _Exits, ends: Array, weights: Arra
     return new_sizes
 
 
-@compiled
+@inner
 def _root(parents: Array, tree: int) -> int:
     while parents[tree] != tree:
         parents[tree] = parents[parents[tree]]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.common import Array
-from gpu_kernels.host.jit import compiled
+from gpu_kernels.host.jit import compiled, inner
 
 # Each merge pays for this many optional queries. One popular cluster can make all the answers stale in every
 # round, and asking again each time would take cubic time.
@@ -126,19 +126,19 @@ def closest_pair(ledger: Ledger, queries: Array, neighbors: Array, distances: Ar
     return ledger.merges[n_before : ledger.counts[_N_MERGED]], ledger.listed[:n_queries]
 
 
-@compiled
+@inner
 def _record(ledger: Ledger, queries: Array, neighbors: Array, distances: Array) -> None:
     for i, name in enumerate(queries):
         ledger.neighbors[name], ledger.distances[name] = neighbors[i], distances[i]
         ledger.answered[name] = ledger.counts[_N_MERGED]
 
 
-@compiled
+@inner
 def _is_current(ledger: Ledger, name: int) -> bool:
     return bool(max(ledger.changed[name], ledger.changed[ledger.neighbors[name]]) <= ledger.answered[name])
 
 
-@compiled
+@inner
 def _precedes(ledger: Ledger, name: int, other: int) -> bool:
     """Whether one cluster's answer is the closer pair. Among ties, the lower names come first."""
     if ledger.distances[name] != ledger.distances[other]:
@@ -148,7 +148,7 @@ def _precedes(ledger: Ledger, name: int, other: int) -> bool:
     return bool(pair < (min(other, others_neighbor), max(other, others_neighbor)))
 
 
-@compiled
+@inner
 def _merge(ledger: Ledger, name: int) -> None:
     kept, absorbed = min(name, ledger.neighbors[name]), max(name, ledger.neighbors[name])
     merge = ledger.merges[ledger.counts[_N_MERGED]]
@@ -161,7 +161,7 @@ def _merge(ledger: Ledger, name: int) -> None:
     ledger.states[kept], ledger.states[absorbed] = _STALE, _ABSORBED
 
 
-@compiled
+@inner
 def _list(ledger: Ledger, name: int) -> None:
     if ledger.states[name] == _STALE:
         ledger.states[name] = _LISTED
@@ -169,7 +169,7 @@ def _list(ledger: Ledger, name: int) -> None:
         ledger.counts[_N_LISTED] += 1
 
 
-@compiled
+@inner
 def _enter(ledger: Ledger, name: int, takes_part: bool) -> None:
     """Put a cluster in the tournament, or take it out."""
     winners, node = ledger.winners, len(ledger.distances) + name

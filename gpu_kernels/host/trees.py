@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.host.jit import compiled
+from gpu_kernels.host.jit import compiled, inner
 
 
 @compiled
@@ -26,7 +26,7 @@ def link_edges(first: Array, second: Array, tree: Array) -> None:
         nodes[larger] = n_rows + link
 
 
-@compiled
+@inner
 def _root(parents: Array, row: int) -> int:
     while parents[row] >= 0:
         if parents[parents[row]] >= 0:

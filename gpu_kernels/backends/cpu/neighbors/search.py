@@ -51,9 +51,11 @@ class Finish(NamedTuple):
 
 def new_table(request: Request, order: Array) -> Table:
     labels = np.full(round_up(len(order), _MOST_LANES), ABSENT, np.int32)
-    labels[: len(order)] = 0 if request.labels is None else request.labels.take(order)
-    if request.goal is Goal.UNITE:
-        labels = np.where(labels == ABSENT, labels, np.arange(len(labels), dtype=np.int32))
+    if request.is_member is None:
+        labels[: len(order)] = 0 if request.labels is None else request.labels.take(order)
+    else:  # Each member is a set of its own.
+        members = np.flatnonzero(request.is_member.take(order))
+        labels[members] = members
     floors = np.empty(0) if request.floors is None else request.floors.take(order)
     ceilings = np.empty(0) if request.ceilings is None else request.ceilings.copy()
     return Table(order, labels, floors, ceilings)

@@ -2,21 +2,15 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from gpu_kernels.backends.cuda.arrays import ceil_div
-from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.neighbors.search import new_search
 from gpu_kernels.backends.cuda.neighbors.sweep import TileSweep
+from gpu_kernels.backends.cuda.neighbors.union_find import name_sets
 from gpu_kernels.backends.cuda.neighbors.walk import MAX_TREE_FEATURES, TreeWalk
 from gpu_kernels.backends.cuda.rows import DeviceRows
 from gpu_kernels.backends.interface.neighbors import Found
 from gpu_kernels.backends.searches import NeighborsBySearch, Report, Request
 from gpu_kernels.common import Array
 from gpu_kernels.metrics import Core
-
-_SOURCE = Source(__file__, "union_find.cu")
-_NAME_SETS, _THREADS = _SOURCE.kernel("name_sets"), _SOURCE.constant("THREADS")
 
 
 class CudaNeighbors(NeighborsBySearch):
@@ -39,8 +33,5 @@ class CudaNeighbors(NeighborsBySearch):
             pass
         if search.counts is not None:
             return self._gpu.download(search.counts)
-        roots = self._gpu.empty(self._n_rows, np.int32)
-        self._gpu.launch(
-            _NAME_SETS, ceil_div(len(roots), _THREADS), _THREADS, search.labels, len(roots), roots
-        )
-        return self._gpu.download(roots)
+        assert search.labels is not None
+        return name_sets(self._gpu, search.labels)

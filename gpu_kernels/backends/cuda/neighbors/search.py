@@ -6,6 +6,7 @@ import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray
 from gpu_kernels.backends.cuda.gpu import Gpu
+from gpu_kernels.backends.cuda.neighbors.union_find import start_sets
 from gpu_kernels.backends.searches import Goal, Request
 from gpu_kernels.common import Array
 
@@ -39,6 +40,8 @@ def new_search(gpu: Gpu, request: Request, n_rows: int) -> Search:
         None if array is None else gpu.upload(array)
         for array in (request.labels, request.floors, request.ceilings)
     )
+    if request.is_member is not None:
+        labels = start_sets(gpu, request.is_member)
     counts = gpu.zeros(n_rows, np.int32) if request.goal is Goal.COUNT else None
     ceiling_bits = None if ceilings is None else ceilings.view(np.uint64)
     return Search(

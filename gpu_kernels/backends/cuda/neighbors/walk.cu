@@ -36,6 +36,13 @@ label_nodes(Tree tree, const int* __restrict__ labels, int* node_labels) {
   }
 }
 
+// out[i] = values[places[i]]. It spares the host scattered reads when it picks queries in the tree's order.
+template <typename T>
+__global__ void __launch_bounds__(THREADS)
+gather(const T* __restrict__ values, const int* __restrict__ places, int count, T* __restrict__ out) {
+  if (thread_number() < count) out[thread_number()] = values[places[thread_number()]];
+}
+
 // The root of a node's set. A node learns here that its rows have been united, and is then passed by.
 __device__ __forceinline__ int merged_label(const Tree& tree, int* parents, volatile int* node_labels,
                                             int node) {

@@ -1,7 +1,6 @@
 """The route for few columns: a k-d tree over the table, or over each part of one that does not fit."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,11 +18,11 @@ from gpu_kernels.backends.cuda.neighbors.kd_tree import (
 from gpu_kernels.backends.cuda.neighbors.search import Search, batch_size, query_numbers
 from gpu_kernels.backends.cuda.rows import DeviceRows
 from gpu_kernels.backends.searches import Goal, Report, Request
-from gpu_kernels.common import Array
 from gpu_kernels.metrics import Core
 
 _SOURCE = Source(__file__, "walk.cu")
 _WALK, _LABEL_NODES = _SOURCE.kernel("walk"), _SOURCE.kernel("label_nodes")
+_GATHER = _SOURCE.kernel("gather", [np.bool_, np.int32])
 _FEWEST_PART_ROWS = 128
 MAX_TREE_FEATURES = _SOURCE.constant("MAX_FEATURES")
 
@@ -87,13 +86,13 @@ class TreeWalk:
                 run = slice(start, start + height)
                 yield start / whole.n_rows, _Batch(whole.order[run], whole.points[run])
         else:
-            positions = np.flatnonzero(request.is_query.take(self._order)).astype(np.int32)
+            is_query = gpu.download(self._gather(gpu.upload(request.is_query), whole.order))
+            positions = np.flatnonzero(is_query).astype(np.int32)
             for start in range(0, len(positions), height):
-                picks = positions[start : start + height]
-                batch = _Batch(gpu.upload(self._order.take(picks)), whole.points, gpu.upload(picks))
-                yield start / len(positions), batch
+                picks = gpu.upload(positions[start : start + height])
+                yield start / len(positions), _Batch(self._gather(whole.order, picks), whole.points, picks)
 
-    @cached_property
-    def _order(self) -> Array:
-        assert self._whole
-        return self._gpu.download(self._whole.order)
+    def _gather(self, values: DeviceArray, places: DeviceArray) -> DeviceArray:
+        out = self._gpu.empty(len(places), values.dtype)
+        launch_each(self._gpu, _GATHER[values.dtype], len(places), values, places, len(places), out)
+        return out

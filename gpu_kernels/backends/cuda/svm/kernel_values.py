@@ -49,7 +49,10 @@ class CudaSvm:
                     *(panel, len(chunk.rows), self._pack(band), len(band), points.n_features),
                     *(kernel.gamma, kernel.degree, gpu.upload(weights[start : start + height]), n_sums, sums),
                 )
-            result[chunk.start : chunk.stop] = gpu.download(sums).T
+            if n_sums == 1:  # Nothing to transpose, so the host need not copy it again.
+                gpu.download(sums, result[chunk.start : chunk.stop])
+            else:
+                result[chunk.start : chunk.stop] = gpu.download(sums).T
         return result
 
     def own_sums(self, kernel: SvmKernel, numbers: Array, weights: Array, progress: Progress) -> Array:
