@@ -55,15 +55,16 @@ class Forest:
 def _mark_queries(labels: Array, rows: Array, distances: Array, exits: _Exits, resting: int) -> Array:
     is_query = np.zeros(len(labels), np.bool_)
     for row in range(len(labels)):
-        label, is_spent = labels[row], True
+        label = labels[row]
         if label == resting:
             continue
+        weight, edge = np.inf, _NO_EDGE
         for place in range(rows.shape[1]):
-            other = rows[row, place]
-            if other != NO_ROW and labels[other] != label:
-                _propose(exits.weights, exits.ends, label, row, other, distances[row, place])
-                is_spent = False
-        is_query[row] = is_spent
+            other = row if rows[row, place] == NO_ROW else rows[row, place]
+            is_outside = labels[np.uint32(other)] != label
+            weight, edge = _lighter(weight, edge, distances[row, place], _edge(row, other), is_outside)
+        _propose(exits, label, weight, edge)
+        is_query[row] = edge == _NO_EDGE
     for row in range(len(labels)):
         is_query[row] &= distances[row, 0] <= exits.weights[labels[row]]
     return is_query
@@ -74,17 +75,31 @@ def _store_lists(
     labels: Array, rows: Array, distances: Array, exits: _Exits, queries: Array, new_rows: Array, new: Array
 ) -> None:
     for slot, row in enumerate(queries):
+        weight, edge = np.inf, _NO_EDGE
         for place in range(rows.shape[1]):
-            rows[row, place], distances[row, place] = new_rows[slot, place], new[slot, place]
-            if rows[row, place] != NO_ROW:
-                _propose(exits.weights, exits.ends, labels[row], row, rows[row, place], new[slot, place])
+            other = new_rows[slot, place]
+            rows[row, place], distances[row, place] = other, new[slot, place]
+            weight, edge = _lighter(weight, edge, new[slot, place], _edge(row, other), other != NO_ROW)
+        _propose(exits, labels[row], weight, edge)
 
 
 @inner
-def _propose(weights: Array, ends: Array, label: int, row: int, other: int, weight: float) -> None:
-    edge = np.int64(min(row, other)) << 32 | max(row, other)
-    is_lighter = (weight < weights[label]) | ((weight == weights[label]) & (edge < ends[label]))
-    weights[label], ends[label] = min(weight, weights[label]), edge if is_lighter else ends[label]
+def _edge(row: int, other: int) -> int:
+    return min(row, other) << 32 | max(row, other)
+
+
+@inner
+def _lighter(weight: float, edge: int, new_weight: float, new_edge: int, counts: bool) -> tuple[float, int]:
+    """The new edge, if it counts and is the lighter. A branch here could not be predicted."""
+    wins = counts & ((new_weight < weight) | ((new_weight == weight) & (new_edge < edge)))
+    return (new_weight if wins else weight), (new_edge if wins else edge)
+
+
+@inner
+def _propose(exits: _Exits, label: int, weight: float, edge: int) -> None:
+    exits.weights[label], exits.ends[label] = _lighter(
+        exits.weights[label], exits.ends[label], weight, edge, True
+    )
 
 
 @compiled

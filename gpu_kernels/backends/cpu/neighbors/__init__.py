@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from gpu_kernels.backends.cpu.neighbors.search import Search, Table, new_search, new_table
+from gpu_kernels.backends.cpu.neighbors.search import Search, Table, gather, new_search, new_table
 from gpu_kernels.backends.cpu.neighbors.sweeps import ScreenedSweep, TileSweep
 from gpu_kernels.backends.cpu.neighbors.union_find import flatten
 from gpu_kernels.backends.cpu.neighbors.walk import TreeWalk
@@ -55,7 +55,7 @@ class CpuNeighbors(NeighborsBySearch):
             source, queries = request.others.rows, self._route.arrange(request.others.rows)
             positions = np.zeros(len(queries), np.int64)
         elif request.is_query is not None:
-            positions = np.flatnonzero(request.is_query.take(table.order))
+            positions = np.flatnonzero(gather(request.is_query, table.order))
             source, queries = self._rows, table.order.take(positions)
         else:
             source, queries, positions = self._rows, table.order, np.arange(len(table.order))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_kernels.backends.cpu.jit import inlined, round_up
+from gpu_kernels.backends.cpu.jit import inlined, kernel, round_up
 from gpu_kernels.backends.cpu.neighbors.union_find import find, unite
 from gpu_kernels.backends.cpu.simd import Vec, bits, item, load
 from gpu_kernels.backends.interface.neighbors import NO_ROW
@@ -49,14 +49,27 @@ class Finish(NamedTuple):
     divisor: float
 
 
+def gather(values: Array, places: Array) -> Array:
+    """`values[places]`, which would first widen and check the places."""
+    out = np.empty(len(places), values.dtype)
+    _gather(values, places, out)
+    return out
+
+
+@kernel
+def _gather(values: Array, places: Array, out: Array) -> None:
+    for index in range(len(places)):
+        out[index] = values[np.uint32(places[index])]
+
+
 def new_table(request: Request, order: Array) -> Table:
     labels = np.full(round_up(len(order), _MOST_LANES), ABSENT, np.int32)
     if request.is_member is None:
-        labels[: len(order)] = 0 if request.labels is None else request.labels.take(order)
+        labels[: len(order)] = 0 if request.labels is None else gather(request.labels, order)
     else:  # Each member is a set of its own.
-        members = np.flatnonzero(request.is_member.take(order))
+        members = np.flatnonzero(gather(request.is_member, order))
         labels[members] = members
-    floors = np.empty(0) if request.floors is None else request.floors.take(order)
+    floors = np.empty(0) if request.floors is None else gather(request.floors, order)
     ceilings = np.empty(0) if request.ceilings is None else request.ceilings.copy()
     return Table(order, labels, floors, ceilings)
 

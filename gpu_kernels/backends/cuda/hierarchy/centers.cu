@@ -79,8 +79,9 @@ merge_centers(Centers centers, const int* __restrict__ merges, int first_birth, 
 }
 
 constexpr int THREADS_PER_QUERY = 2;
+constexpr int PART = TILE / THREADS_PER_QUERY;  // a thread's share of a tile's slots
 constexpr int SEED_SLOTS = 8;
-static_assert(THREADS_PER_QUERY * TILE == FLOAT_THREADS);
+static_assert(THREADS_PER_QUERY * TILE == FLOAT_THREADS && PART == 32);
 
 // One thread's best answer so far, and the screen's limit that follows from it.
 struct Search {
@@ -111,7 +112,7 @@ struct Search {
 //
 // Contract  Block (x, y) takes tile x of the queries, and `span` slots from y * span on; span is a multiple
 //           of TILE. answers (gridDim.y * THREADS_PER_QUERY, n_queries, 2) gets a squared distance and a name
-//           from each thread, or infinity and EMPTY. The least of a query's answers is its nearest.
+//           from each thread, or infinity and EMPTY. `least_answers` picks among them.
 // Tile      See tile_loop.cuh. Each of a query's threads screens its part of a tile's results.
 // Numerics  The float screen only rules pairs out. Every answer is the float64 formula's, ties to the lowest.
 // Bound     The tile loop's arithmetic; a thread rechecks about ln(span) pairs.
@@ -119,7 +120,6 @@ __global__ void __launch_bounds__(FLOAT_THREADS, TILE_BLOCKS<float, SQUARES>)
 nearest_centers(Centers centers, const int* __restrict__ queries, int n_queries,
                 const float* __restrict__ query_panel, const int* __restrict__ names, int n_slots,
                 const float* __restrict__ panel, int span, double* __restrict__ answers) {
-  constexpr int PART = TILE / THREADS_PER_QUERY;
   __shared__ TileMemory<float> memory;
   __shared__ float slot_lightness[TILE];
   const int row = threadIdx.x % TILE, part = threadIdx.x / TILE;
@@ -152,10 +152,17 @@ nearest_centers(Centers centers, const int* __restrict__ queries, int n_queries,
       slot_lightness[row] = name == EMPTY ? not_a_number : float(centers.lightness[name]);
     }
     TileLoop<float, SQUARES>::measure(query_tile, panel + i64(first) * centers.d, centers.d, Core{}, memory);
-#pragma unroll 1
-    for (int column = part * PART; has_query && column < (part + 1) * PART; column++) {
-      const float limit = fma(lightness + slot_lightness[column], search.factor, slack);
-      if (memory.folded[row][column] <= limit) search.recheck(centers, names[first + column]);
+    // A bit for each slot still to be rechecked, so that a warp's threads make their rechecks together.
+    for (u32 left = has_query ? ~0u : 0; left; left &= left - 1) {
+      u32 passing = 0;
+#pragma unroll 8
+      for (int bit = 0; bit < PART; bit++) {
+        const float limit = fma(lightness + slot_lightness[part * PART + bit], search.factor, slack);
+        passing |= u32(memory.folded[row][part * PART + bit] <= limit) << bit;
+      }
+      left &= passing;
+      if (!left) break;
+      search.recheck(centers, names[first + part * PART + __ffs(left) - 1]);
     }
     __syncthreads();  // The next tile overwrites these results.
   }
@@ -163,5 +170,33 @@ nearest_centers(Centers centers, const int* __restrict__ queries, int n_queries,
     double* answer = answers + 2 * (i64(blockIdx.y * THREADS_PER_QUERY + part) * n_queries + query);
     answer[0] = search.best;
     answer[1] = search.neighbor;
+  }
+}
+
+// least_answers: each query's nearest cluster, among the answers of `nearest_centers`.
+//
+// Contract  answers is (n_answers, n_queries, 2). Writes all of nearest (2, n_queries): the squared
+//           distances, then the names. Ties go to the lowest name.
+// Tile      One warp per query, striding over its answers.
+// Numerics  Comparisons only.
+// Bound     Latency.
+__global__ void __launch_bounds__(THREADS)
+least_answers(const double* __restrict__ answers, int n_answers, int n_queries,
+              double* __restrict__ nearest) {
+  const i64 query = i64(blockIdx.x) * (THREADS / WARP) + warp_index();
+  if (query >= n_queries) return;
+  double own_least = infinity<double>(), own_name = infinity<double>();
+  for (i64 index = lane_index(); index < n_answers; index += WARP) {
+    const double* answer = answers + 2 * (index * n_queries + query);
+    if (answer[0] < own_least || (answer[0] == own_least && answer[1] < own_name)) {
+      own_least = answer[0];
+      own_name = answer[1];
+    }
+  }
+  const double least = warp_reduce(own_least, Min());
+  const double name = warp_reduce(own_least == least ? own_name : infinity<double>(), Min());
+  if (lane_index() == 0) {
+    nearest[query] = least;
+    nearest[n_queries + query] = name;
   }
 }

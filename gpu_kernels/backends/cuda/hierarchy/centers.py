@@ -16,6 +16,7 @@ _SOURCE = Source(__file__, "centers.cu")
 _PACK = _SOURCE.kernel("pack_centers")
 _MERGE = _SOURCE.kernel("merge_centers")
 _NEAREST = _SOURCE.kernel("nearest_centers")
+_LEAST = _SOURCE.kernel("least_answers")
 _THREADS, _WARP = _SOURCE.constant("THREADS"), _SOURCE.constant("WARP")
 _THREADS_PER_QUERY = _SOURCE.constant("THREADS_PER_QUERY")
 
@@ -88,6 +89,10 @@ class CenterClusters:
             *(self._centers, queries, len(queries), query_panel),
             *(self._names, n_slots, self._panel, span, answers),
         )
-        squares, names = gpu.download(answers).transpose(2, 0, 1)
-        least = squares.min(axis=0)
-        return np.where(squares == least, names, np.inf).min(axis=0), np.sqrt(least)
+        nearest, n_blocks = (
+            gpu.empty((2, len(queries)), np.float64),
+            ceil_div(len(queries), _THREADS // _WARP),
+        )
+        gpu.launch(_LEAST, n_blocks, _THREADS, answers, len(answers), len(queries), nearest)
+        squares, names = gpu.download(nearest)
+        return names, np.sqrt(squares)
