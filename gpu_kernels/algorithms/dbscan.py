@@ -12,7 +12,6 @@ from gpu_kernels.algorithms.neighbors import (
     search_bytes,
 )
 from gpu_kernels.algorithms.numbering import NOISE, number_by_size
-from gpu_kernels.backends.interface.neighbors import NO_ROW
 from gpu_kernels.common import Array, InputError, Progress, no_progress
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
@@ -44,6 +43,8 @@ def dbscan(
 
     Without `eps`, it is taken from the knee of the sorted distances to each row's `min_samples`th nearest.
     """
+    from gpu_kernels.host.sets import join_neighbors
+
     check_dbscan(data.n_rows, eps, min_samples)
     neighbors, curve = neighbors_of(data, metric), None
     if eps is None:
@@ -59,8 +60,7 @@ def dbscan(
 
     sets = neighbors.unite_within(eps, core, progress)
     for found in neighbors.nearest_member(eps, core, progress) if core.any() else ():
-        is_border = found.rows[:, 0] != NO_ROW
-        sets[found.queries[is_border]] = sets[found.rows[is_border, 0]]
+        join_neighbors(sets, found.queries, found.rows)
     labels, sizes = number_by_size(sets)
     return DbscanFit(labels, core, sizes, data.n_rows - int(sizes.sum()), float(eps), curve)
 

@@ -14,12 +14,12 @@ def cluster_order(sizes: Array, *, given_start: bool) -> Array:
 
 def number_by_size(sets: Array) -> tuple[Array, Array]:
     """Renumber sets from the largest down, equals by their first row, and return their sizes. -1 stays."""
-    from gpu_kernels.host.sets import rename_sets, tally_sets
+    from gpu_kernels.host.sets import relabel, tally_sets
 
-    sizes = np.zeros(int(sets.max(initial=NOISE)) + 1, np.int64)
-    used = tally_sets(sets, sizes)
-    ranked = used[cluster_order(sizes[used], given_start=False)]
-    numbers, labels = np.empty(len(sizes), np.int32), np.empty(len(sets), np.int32)
-    numbers[ranked] = np.arange(len(ranked))
-    rename_sets(sets, numbers, labels)
+    length, labels = int(sets.max(initial=NOISE)) + 2, np.empty(len(sets), np.int32)
+    counts = np.zeros(length, np.int64)
+    sizes = counts[1 : 1 + tally_sets(sets, np.zeros(length, np.int32), labels, counts)]
+    ranked, numbers = cluster_order(sizes, given_start=False), np.full(1 + len(sizes), NOISE, np.int32)
+    numbers[1 + ranked] = np.arange(len(ranked))
+    relabel(labels, numbers)
     return labels, sizes[ranked]

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpu_kernels.algorithms.ordering import least
 from gpu_kernels.backends.interface import Backend
 from gpu_kernels.backends.interface.svm import CACHED_WIDTH, Svm, SvmKernel
 from gpu_kernels.common import Array, Progress
@@ -58,7 +59,7 @@ class _Dual:
         return _Dual(self.weights[rows], self.residuals[rows], self.low[rows], self.high[rows])
 
     def extremes(self) -> tuple[float, float]:
-        from gpu_kernels.host.smo import extremes
+        from gpu_kernels.host.violators import extremes
 
         return extremes(self.weights, self.residuals, self.low, self.high)
 
@@ -188,14 +189,28 @@ def _choose_block(dual: _Dual, kept: Array, size: int) -> tuple[Array, Array]:
 
     Keeping a block's newcomers for one more round stops successive blocks from undoing each other.
     """
-    from gpu_kernels.host.smo import worst_violators
-
     if len(dual.weights) <= size:
         return np.arange(len(dual.weights)), kept
-    count, is_kept = (size - len(kept)) // 2, np.zeros(len(dual.weights), bool)
-    is_kept[kept] = True
-    rising = worst_violators(dual.weights, dual.residuals, dual.high, 1.0, is_kept, count)
-    falling = worst_violators(dual.weights, dual.residuals, dual.low, -1.0, is_kept, count)
-    fresh = np.union1d(rising, falling)
-    block = np.union1d(kept, fresh)
-    return block, fresh[: size // 2]
+    count, is_taken = (size - len(kept)) // 2, np.zeros(len(dual.weights), bool)
+    is_taken[kept] = True
+    rising = worst_violators(dual.weights, dual.residuals, dual.high, is_taken, 1.0, count)
+    falling = worst_violators(dual.weights, dual.residuals, dual.low, is_taken, -1.0, count)
+    is_taken[rising] = True
+    fresh = np.sort(np.concatenate([rising, falling[~is_taken[falling]]]))
+    return np.sort(np.concatenate([kept, fresh])), fresh[: size // 2]
+
+
+def worst_violators(
+    weights: Array, residuals: Array, bounds: Array, is_barred: Array, sign: float, count: int
+) -> Array:
+    """Of the rows whose weight is off its bound, up to `count` with the greatest `sign` × residual.
+
+    Ties go to the lowest row. They all lie in the `count` runs of rows that have the greatest maxima.
+    """
+    from gpu_kernels.host.violators import rows_reaching, run_maxima
+
+    side = weights, residuals, bounds, is_barred, sign
+    maxima = run_maxima(side)
+    runs = least(-maxima, count)
+    rows = rows_reaching(side, np.sort(runs), maxima[runs[-1]] if len(runs) == count else -np.inf)
+    return rows[least(-sign * residuals[rows], count)] if len(rows) > count else rows

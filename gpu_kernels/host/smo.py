@@ -1,18 +1,16 @@
-"""Sequential minimal optimisation on one block of rows, and the passes over all rows that choose it.
+"""Sequential minimal optimisation on one block of rows, whose kernel matrix is at hand.
 
 The names are those of `algorithms/svm_dual.py`. A search is a maximum over integer keys that hold a
 score and an index, because LLVM vectorises that, and would not vectorise a floating-point argmax.
 """
 
-import heapq
-
 import numpy as np
 
 from gpu_kernels.common import Array
 from gpu_kernels.host.jit import compiled, inner
+from gpu_kernels.host.violators import to_ordered
 
 _INDEX_MASK = (1 << 12) - 1  # A block has at most 4,096 rows.
-_MAGNITUDE_MASK = (1 << 63) - 1
 _NO_KEY = -(1 << 63)
 _TINY = float(np.finfo(np.float64).tiny)
 
@@ -55,52 +53,7 @@ def optimise_block(
     return max_steps
 
 
-@compiled
-def extremes(weights: Array, residuals: Array, low: Array, high: Array) -> tuple[float, float]:
-    """The greatest residual of a row whose weight can rise, and the least of one whose weight can fall."""
-    top, bottom = _ordered(-np.inf), _ordered(np.inf)
-    for row in range(len(weights)):
-        residual = residuals[row]
-        top = max(top, _ordered(residual if weights[row] < high[row] else -np.inf))
-        bottom = min(bottom, _ordered(residual if weights[row] > low[row] else np.inf))
-    return _score(top), _score(bottom)
-
-
-@compiled
-def worst_violators(
-    weights: Array, residuals: Array, bounds: Array, sign: float, is_barred: Array, count: int
-) -> Array:
-    """Of the rows whose weight is off its bound, up to `count` with the greatest `sign` × residual.
-
-    Ties go to the lowest row.
-    """
-    heap, threshold = [(-np.inf, 0)] * count, -np.inf
-    for row in range(len(weights)):
-        score = sign * residuals[row]
-        # One branch, seldom taken: one on the weight alone could not be predicted.
-        if (score > threshold) & (weights[row] != bounds[row]) & (not is_barred[row]):
-            heapq.heapreplace(heap, (score, -row))
-            threshold = heap[0][0]
-    return np.array([-negated for score, negated in heap if score > -np.inf])
-
-
 @inner
 def _key(score: float, row: int) -> int:
     """Orders as the scores do, to 12 digits, and then by falling row."""
-    return (_ordered(score) | _INDEX_MASK) - row
-
-
-@inner
-def _ordered(score: float) -> int:
-    """An integer that orders as the scores do."""
-    return _flip_negative(np.float64(score).view(np.int64))  # type: ignore[arg-type]
-
-
-@inner
-def _score(ordered: int) -> float:
-    return np.int64(_flip_negative(ordered)).view(np.float64)
-
-
-@inner
-def _flip_negative(bits: int) -> int:
-    return bits ^ ((bits >> 63) & _MAGNITUDE_MASK)
+    return (to_ordered(score) | _INDEX_MASK) - row

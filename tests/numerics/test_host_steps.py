@@ -5,8 +5,9 @@ import pytest
 
 from gpu_kernels.algorithms.numbering import number_by_size
 from gpu_kernels.algorithms.ordering import ascending_order, least
+from gpu_kernels.algorithms.svm_dual import worst_violators
 from gpu_kernels.common import first_copies
-from gpu_kernels.host.smo import extremes, worst_violators
+from gpu_kernels.host.violators import extremes
 
 
 @pytest.mark.parametrize("n_levels", [1, 7, 500, 10**9])
@@ -33,7 +34,7 @@ def test_sets_are_numbered_by_size_and_then_by_first_row():
     assert (labels.tolist(), sizes.tolist()) == ([1, -1, 2, 0, 0, 2, 0, 1], [3, 2, 2])
 
 
-@pytest.mark.parametrize("count", [1, 30, 400])
+@pytest.mark.parametrize("count", [1, 3, 7, 30, 400])
 def test_the_worst_violators_are_those_that_a_sort_finds(count):
     rng = np.random.default_rng(count)
     weights, residuals = rng.choice([0, 0.5, 1], 400), rng.integers(-20, 20, 400) / 4
@@ -45,4 +46,4 @@ def test_the_worst_violators_are_those_that_a_sort_finds(count):
     for bounds, sign in ((high, 1.0), (low, -1.0)):
         ranked = np.argsort(-sign * residuals, kind="stable")
         expected = ranked[((weights != bounds) & ~is_barred)[ranked]][:count]
-        assert sorted(worst_violators(weights, residuals, bounds, sign, is_barred, count)) == sorted(expected)
+        assert sorted(worst_violators(weights, residuals, bounds, is_barred, sign, count)) == sorted(expected)
