@@ -73,7 +73,9 @@ class EmulatedGpu(Gpu):
         ctypes.memmove(out.address, host.ctypes.data, out.nbytes)
 
     def _download(self, array, out):
-        ctypes.memmove(out.ctypes.data, array.address, array.nbytes)
+        values = np.empty(out.shape, array.dtype)
+        ctypes.memmove(values.ctypes.data, array.address, array.nbytes)
+        np.copyto(out, values)
 
     def _copy(self, source, out):
         ctypes.memmove(out.address, source.address, out.nbytes)

@@ -166,7 +166,7 @@ def gpu_on_host_memory(monkeypatch):
     monkeypatch.setattr(cupy_gpu, "import_cupy", lambda: SimpleNamespace(cuda=cuda))
     monkeypatch.setattr(cupy_gpu, "_MAX_DIRECT_UPLOAD_BYTES", 0)
     monkeypatch.setattr(staging, "_PIECE_BYTES", 1000)
-    monkeypatch.setattr(staging, "_MIN_THREADED_BYTES", 500)
+    monkeypatch.setattr(staging, "_MIN_BYTES_PER_THREAD", 250)
     return cupy_gpu.CupyGpu(0, memory_limit=1 << 20)
 
 
@@ -178,6 +178,16 @@ def test_staged_copies_wait_for_their_buffers(gpu_on_host_memory, n_values):
     np.testing.assert_array_equal(gpu.download(copied), values)
     np.testing.assert_array_equal(gpu.download(second), -values)
     assert (gpu.hardware.architecture, gpu.memory_budget) == (90, 1 << 20)
+
+
+@pytest.mark.parametrize("n_values", [3, 500, 1777])
+def test_a_download_widens_only_when_asked(gpu_on_host_memory, n_values):
+    gpu, values = gpu_on_host_memory, np.arange(60_000, 60_000 + n_values, dtype=np.uint16)
+    narrow, wide = gpu.upload(values), np.zeros(n_values, np.int32)
+    np.testing.assert_array_equal(gpu.download(narrow, wide, widen=True), values)
+    for out, widen in [(wide, False), (np.zeros(n_values, np.int16), True)]:
+        with pytest.raises(TypeError, match="cannot copy"):
+            gpu.download(narrow, out, widen=widen)
 
 
 @pytest.fixture

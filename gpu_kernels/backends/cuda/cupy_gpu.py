@@ -71,7 +71,7 @@ class CupyGpu(Gpu):
 
     def _download(self, array: DeviceArray, out: Array) -> None:
         self._select()
-        self._staging.download(array.address, out)
+        self._staging.download(array.address, array.dtype, out)
 
     def _copy(self, source: DeviceArray, out: DeviceArray) -> None:
         self._select()

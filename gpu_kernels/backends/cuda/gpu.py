@@ -108,10 +108,11 @@ class Gpu(ABC):
             self._upload(host, out)
         return out
 
-    def download(self, array: DeviceArray, out: Array | None = None) -> Array:
-        """Wait for the device, and copy to the host."""
+    def download(self, array: DeviceArray, out: Array | None = None, *, widen: bool = False) -> Array:
+        """Wait for the device, and copy to the host. With `widen`, `out` may have a wider dtype."""
         out = np.empty(array.shape, array.dtype) if out is None else out
-        _require_alike(array, out)
+        if not (widen and array.size == out.size and np.can_cast(array.dtype, out.dtype)):
+            _require_alike(array, out)
         if not (out.flags.c_contiguous and out.flags.writeable):
             raise ValueError("a download needs a writable C-contiguous array")
         if array.size:

@@ -7,10 +7,10 @@
 
 #include "moves.cuh"
 
-constexpr int THREADS = 192;  // Two such blocks leave a thread 168 registers. With 128 it would spill.
+constexpr int THREADS = 256;  // Two such blocks leave a thread 128 registers, too few for a GROUP of 16.
 constexpr int BLOCKS_PER_MULTIPROCESSOR = 2;
 constexpr int TILE_ROWS = 128;  // a warp's; lane l has rows l, l + 32, l + 64 and l + 96
-constexpr int GROUP = 16;       // centres that are scored at once
+constexpr int GROUP = 8;        // centres that are scored at once
 constexpr int EXTRA_LINES = 2;  // of a group, after its d lines of coordinates: starting scores and slacks
 constexpr int LANE_ROWS = TILE_ROWS / WARP;
 constexpr int WARPS = THREADS / WARP;
@@ -107,7 +107,7 @@ __device__ __forceinline__ void score_group(const float* __restrict__ mine, cons
 #pragma unroll
     for (int i = 0; i < LANE_ROWS; i++) scores[i][j] = starts[j];
   }
-  constexpr int UNROLLED = ARCHITECTURE < 100 ? 2 : 1;  // as far as the registers allow
+  constexpr int UNROLLED = ARCHITECTURE < 100 ? 4 : 1;  // as far as the registers allow
   int n_left = d;
 #pragma unroll UNROLLED
   do {  // For a loop that might not run, the compiler keeps a second copy of the ranking below.
@@ -179,7 +179,7 @@ __device__ __forceinline__ void offer_rivals(const float* tile, int d, Groups gr
 // Contract  Any grid. Labels are those of the direct formula. Dynamic shared memory holds the ledger's
 //           `n_shared_cells`.
 // Tile      A warp takes 128 rows at a time, and serves all the runs while they are in L1. A thread holds
-//           4 rows x 16 centres of scores; centres arrive as broadcast 16-byte loads.
+//           4 rows x 8 centres of scores; centres arrive as broadcast 16-byte loads.
 // Numerics  As at the top of this file. A row is sure only if every other score is above its threshold.
 // Bound     Bandwidth, at 4d + 4 bytes a row, up to about 16 centres in all; then k (d + 5) instructions.
 template <int FOLD>

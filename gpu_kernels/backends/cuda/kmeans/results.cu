@@ -30,9 +30,10 @@ measure_costs(Rows rows, const int* __restrict__ labels, const double* __restric
 }
 
 // renumber_labels: out[i] = numbering[labels[i]] for i < n. A thread per row; bound by bandwidth.
+template <typename Label>
 __global__ void __launch_bounds__(THREADS)
-renumber_labels(const int* __restrict__ labels, i64 n, const int* __restrict__ numbering,
-                int* __restrict__ out) {
+renumber_labels(const int* __restrict__ labels, i64 n, const Label* __restrict__ numbering,
+                Label* __restrict__ out) {
   const i64 row = i64(blockIdx.x) * THREADS + threadIdx.x;
   if (row < n) out[row] = numbering[labels[row]];
 }

@@ -10,7 +10,7 @@ from gpu_kernels.common import Array
 
 _SOURCE = Source(__file__, "results.cu")
 _MEASURE_COSTS = _SOURCE.kernel("measure_costs")
-_RENUMBER_LABELS = _SOURCE.kernel("renumber_labels")
+_RENUMBER_LABELS = _SOURCE.kernel("renumber_labels", [np.uint8, np.int32])
 _GATHER_SIZES = _SOURCE.kernel("gather_sizes")
 _THREADS = _SOURCE.constant("THREADS")
 _MAX_SUMMED_BLOCKS = 4096
@@ -25,13 +25,15 @@ def read_sizes(batch: Batch, run: Run) -> Array:
 
 def read_labels(batch: Batch, run: Run, numbering: Array) -> Array:
     gpu, out = batch.gpu, np.empty(batch.points.n_rows, np.int32)
-    numbers = gpu.upload(np.asarray(numbering, np.int32))
+    # Bytes cross the bus, and the host's caches, faster.
+    dtype = np.uint8 if np.min_scalar_type(np.max(numbering)) == np.uint8 else np.int32
+    numbers = gpu.upload(np.asarray(numbering, dtype))
     for start in range(0, len(out), _RENUMBERED_AT_ONCE):
         span = slice(start, start + _RENUMBERED_AT_ONCE)
         labels = batch.labels[run.number][span]
-        n, renumbered = len(labels), gpu.empty(len(labels), np.int32)
-        gpu.launch(_RENUMBER_LABELS, ceil_div(n, _THREADS), _THREADS, labels, n, numbers, renumbered)
-        gpu.download(renumbered, out[span])
+        n, renumbered = len(labels), gpu.empty(len(labels), dtype)
+        gpu.launch(_RENUMBER_LABELS[dtype], ceil_div(n, _THREADS), _THREADS, labels, n, numbers, renumbered)
+        gpu.download(renumbered, out[span], widen=True)
     return out
 
 
