@@ -4,7 +4,8 @@ full (k, d, d); tied (d, d); diag (k, d); spherical (k,).
 """
 
 import math
-from typing import Literal, TypeAlias
+from functools import cache
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -49,8 +50,16 @@ def from_variances(kind: CovarianceType, variances: Array) -> Array:
 
 
 def variances_of(spreads: Array) -> Array:
-    """The (k, d) diagonals of per-component covariances."""
-    return spreads if spreads.ndim == 2 else np.diagonal(spreads, axis1=1, axis2=2)
+    """A view of the (k, d) diagonals of per-component covariances, writable if they are."""
+    return spreads if spreads.ndim == 2 else np.einsum("kii->ki", spreads)
+
+
+def are_positive_definite(spreads: Array) -> Array:
+    """For each of these per-component covariances, which are overwritten."""
+    if spreads.ndim == 2:
+        return np.asarray((spreads > 0).all(axis=1))
+    with repeatable_blas(spreads.shape[1]):
+        return np.array([_factor(spread) for spread in spreads])
 
 
 def to_gaussians(kind: CovarianceType, weights: Array, means: Array, covariances: Array) -> Gaussians:
@@ -62,16 +71,30 @@ def to_gaussians(kind: CovarianceType, weights: Array, means: Array, covariances
         whiteners = covariances**-0.5
     else:
         with repeatable_blas(d):
-            whiteners = _invert_lower(np.linalg.cholesky(covariances))
+            whiteners = _inverse_factors(covariances)
     whiteners = np.ascontiguousarray(per_component(kind, whiteners, k, d))
     log_scales = np.log(weights) + np.log(variances_of(whiteners)).sum(axis=1) - d / 2 * math.log(2 * math.pi)
     return Gaussians(log_scales, np.ascontiguousarray(means), whiteners)
 
 
-def _invert_lower(factors: Array) -> Array:
-    from scipy.linalg.lapack import dtrtri  # Slow to import, and the API process never factors.
+def _inverse_factors(covariances: Array) -> Array:
+    """The inverses of the lower Cholesky factors. Each is made in place, while it is in the cache."""
+    invert, inverses = _lapack().dtrtri, np.array(covariances, np.float64, order="C")
+    for matrix in inverses.reshape(-1, *inverses.shape[-2:]):
+        if not _factor(matrix):
+            raise np.linalg.LinAlgError("a covariance is not positive definite")
+        invert(matrix.T, overwrite_c=True)
+    return inverses
 
-    d = factors.shape[-1]
+
+def _factor(matrix: Array) -> bool:
+    """Overwrite a row-major float64 matrix with its lower Cholesky factor. Returns whether it has one."""
     # LAPACK sees a row-major lower triangle as a column-major upper one, and needs no copy.
-    inverses = [dtrtri(factor.T, lower=0)[0].T for factor in factors.reshape(-1, d, d)]
-    return np.array(inverses).reshape(factors.shape)
+    return not _lapack().dpotrf(matrix.T, overwrite_a=True)[1]
+
+
+@cache
+def _lapack() -> Any:
+    from scipy.linalg import lapack  # Slow to import, and the API process never factors.
+
+    return lapack

@@ -196,12 +196,13 @@ class _Fitter:
         # Labelling again with the final numbering settles ties as a later prediction will.
         if self.options.probabilities or (order != np.arange(k)).any():
             posteriors = predict_gmm(self.data, model, probabilities=self.options.probabilities)
+            sizes = np.bincount(posteriors.labels, minlength=k)
         deviance = -2 * posteriors.log_likelihood
         n_parameters = cov.count_parameters(self.kind, k, n_features)
         return GmmFit(
             model=model,
             labels=posteriors.labels,
-            sizes=np.bincount(posteriors.labels, minlength=k),
+            sizes=sizes,
             probabilities=posteriors.probabilities,
             log_likelihood=posteriors.log_likelihood,
             bic=deviance + n_parameters * math.log(n_rows),
@@ -242,27 +243,30 @@ class _Fitter:
                 break
         mass = np.maximum(moments.mass, _MIN_MASS)
         weights = mass / mass.sum()
-        covariances = cov.constrain(self.kind, spreads + cov.from_variances(self.kind, self.ridge), weights)
+        cov.variances_of(spreads)[...] += self.ridge
+        covariances = cov.constrain(self.kind, spreads, weights)
         return GmmModel(self.kind, weights, origins, covariances), moments.log_likelihood
 
     def _collapsed(self, model: GmmModel) -> list[int]:
         k, d = model.means.shape
         if not self.ridge.all() or not self.varies.any():
             return []
-        spreads = cov.per_component(self.kind, model.covariances, k, d)[:, self.varies]
-        ridge = self.ridge[self.varies]
-        if cov.is_diagonal(self.kind):
-            narrowest = (spreads / ridge).min(axis=1)
-        else:
-            in_ridges = spreads[:, :, self.varies] / np.outer(np.sqrt(ridge), np.sqrt(ridge))
-            narrowest = np.linalg.eigvalsh(in_ridges)[:, 0]
-        return [int(component) for component in np.flatnonzero(narrowest < 2)]
+        spreads = np.array(cov.per_component(self.kind, model.covariances, k, d), order="C")
+        # A component exceeds twice the ridge in every direction if taking that away leaves a covariance.
+        # A constant column is uncorrelated with the others, and is left as it is.
+        cov.variances_of(spreads)[...] -= 2 * self.ridge * self.varies
+        return [int(component) for component in np.flatnonzero(~cov.are_positive_definite(spreads))]
 
 
 def _centered(moments: Moments) -> tuple[Array, Array]:
-    """Each component's step from its origin to its mean, and its covariance about that mean."""
+    """Each component's step from its origin to its mean, and its covariance about that mean.
+
+    Full covariances take the place of `moments.second`.
+    """
     per_row = np.where(moments.mass < _MIN_MASS, 0.0, 1 / np.maximum(moments.mass, _MIN_MASS))[:, None]
-    steps = moments.first * per_row
-    if moments.second.ndim == 2:
-        return steps, np.maximum(moments.second * per_row - steps**2, 0)
-    return steps, moments.second * per_row[:, :, None] - steps[:, :, None] * steps[:, None, :]
+    steps, spreads = moments.first * per_row, moments.second
+    if spreads.ndim == 2:
+        return steps, np.maximum(spreads * per_row - steps**2, 0)
+    spreads *= per_row[:, :, None]
+    spreads -= np.einsum("ki,kj->kij", steps, steps)
+    return steps, spreads

@@ -38,6 +38,9 @@ class Em(Protocol):
     """Fused E and M passes over the rows. The responsibilities are never stored."""
 
     def moments(self, gaussians: Gaussians, origins: Array, *, hard: bool = False) -> Moments:
-        """Sum about `origins` (k, d). With `hard`, each row counts wholly for its likeliest component."""
+        """Sum about `origins` (k, d). With `hard`, each row counts wholly for its likeliest component.
+
+        The caller may overwrite the result.
+        """
 
     def posteriors(self, gaussians: Gaussians, *, probabilities: bool = False) -> Posteriors: ...

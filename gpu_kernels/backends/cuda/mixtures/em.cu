@@ -109,3 +109,35 @@ add_blocks(const double* __restrict__ sums, int n_blocks, i64 n_sums, double* __
   for (int block = 0; block < n_blocks; block++) total += sums[block * n_sums + i];
   totals[i] = total;
 }
+
+// unpack_moments: turn the patches of full moments into matrices, about the origins that were asked for.
+//
+// Contract  totals is as add_blocks leaves it, summed about origins that lie `shifts` (k, d) above the true
+//           ones. Writes the second moments (k, d, d), then the first with the mass (k, d + 1), then the
+//           log-likelihood.
+// Tile      One thread per value.
+// Numerics  float64. An entry and its mirror image take the same steps, so the matrices are symmetric.
+// Bound     One write of the result.
+__global__ void __launch_bounds__(THREADS)
+unpack_moments(const double* __restrict__ totals, const double* __restrict__ shifts, int k, int d,
+               double* __restrict__ out) {
+  using FullPatch = Patch<double, false>;
+  const i64 n_patches = FullPatch::count(d / GROUP + 1), per_component = FullPatch::SIZE * n_patches;
+  const i64 n_second = i64(k) * d * d, n_moments = n_second + i64(k) * (d + 1);
+  const i64 at = i64(blockIdx.x) * THREADS + threadIdx.x;
+  if (at == n_moments) out[at] = totals[k * per_component];
+  if (at >= n_moments) return;
+
+  const bool is_second = at < n_second;
+  const i64 component = is_second ? at / d / d : (at - n_second) / (d + 1);
+  const int i = is_second ? at / d % d : d, j = is_second ? at % d : (at - n_second) % (d + 1);
+  const int high = max(i, j), low = min(i, j);
+  const auto sum = [&](int row, int column) {
+    const int patch = FullPatch::count(row / GROUP) + column / GROUP;
+    return totals[component * per_component + (row % GROUP * GROUP + column % GROUP) * n_patches + patch];
+  };
+  const auto shift = [&](int column) { return column < d ? shifts[component * d + column] : 0.0; };
+  // Σ r (y + s)(y + s)ᵀ, where column d of y is 1.
+  const double moved_first = sum(d, low) + shift(low) * sum(d, d);
+  out[at] = sum(high, low) + (shift(high) * moved_first + shift(low) * sum(d, high));
+}

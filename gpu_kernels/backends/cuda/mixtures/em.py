@@ -26,6 +26,7 @@ _EM_PASS = _SOURCE.kernel(
     ],
 )
 _ADD_BLOCKS = _SOURCE.kernel("add_blocks")
+_UNPACK = _SOURCE.kernel("unpack_moments")
 _THREADS, _WARP, _SEGMENT = map(_SOURCE.constant, ["THREADS", "WARP", "SEGMENT"])
 
 # Summation blocks may depend on the shape alone. This many, by item size, fill an H100 exactly once.
@@ -69,15 +70,22 @@ class CudaEm:
                 gpu.download(chunk_table, table[chunk.start : chunk.stop])
         if table is not None:
             table = table.astype(real_dtype(self.points.rows.dtype), copy=False)
-        return Posteriors(em_pass.finish()[1], labels, table)
+        return Posteriors(em_pass.read(em_pass.totals)[1], labels, table)
 
     def _moments(self, dtype: DTypeLike, gaussians: Gaussians, origins: Array, *, hard: bool) -> Moments:
         em_pass = _Pass(self.points, dtype, gaussians, origins, hard=hard)
         for chunk in em_pass.chunks():
             em_pass.run(chunk)
-        totals, log_likelihood = em_pass.finish()
         shifts = origins.astype(dtype) - origins
-        return layouts.read_moments(totals, shifts, log_likelihood, diagonal=em_pass.block == DIAGONAL)
+        if em_pass.block == DIAGONAL:
+            totals, log_likelihood = em_pass.read(em_pass.totals)
+            return layouts.read_diagonal_moments(totals, shifts, log_likelihood)
+        gpu, (k, d) = self.points.gpu, origins.shape
+        unpacked = gpu.empty(k * (d * d + d + 1) + 1, np.float64)
+        n_blocks = ceil_div(unpacked.size, _THREADS)
+        gpu.launch(_UNPACK, n_blocks, _THREADS, em_pass.totals, gpu.upload(shifts), k, d, unpacked)
+        moments, log_likelihood = em_pass.read(unpacked)
+        return layouts.read_full_moments(moments, k, d, log_likelihood)
 
 
 class _Tiling(NamedTuple):
@@ -146,9 +154,9 @@ class _Pass:
         )
         gpu.launch(_ADD_BLOCKS, ceil_div(n_sums, _THREADS), _THREADS, sums, n_blocks, n_sums, self.totals)
 
-    def finish(self) -> tuple[Array, float]:
-        """The moments as the kernel lays them out, and the log-likelihood, in one read-back."""
-        totals = self.gpu.download(self.totals)
+    def read(self, sums: DeviceArray) -> tuple[Array, float]:
+        """The moments in `sums`, and the log-likelihood that ends it, in one read-back."""
+        totals = self.gpu.download(sums)
         return totals[:-1], float(totals[-1]) + self.points.n_rows * self.common_log_scale
 
     def _upload(

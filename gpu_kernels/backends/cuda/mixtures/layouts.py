@@ -40,7 +40,9 @@ def whitener_records(gaussians: Gaussians, block: int, dtype: np.dtype[Any]) -> 
     pieces = padded(whiteners, width, width).reshape(k, n_blocks, block, n_blocks, block)
     biases = (whiteners @ rounding[:, :, None])[:, :, 0]
     records = np.empty((k, len(rows), block + 2, block), dtype)
-    records[:, :, :block] = pieces.transpose(0, 1, 3, 4, 2)[:, rows, columns]
+    for row in range(n_blocks):  # An index array would copy the whiteners once more.
+        first = math.comb(row + 1, 2)
+        records[:, first : first + row + 1, :block] = pieces[:, row, :, : row + 1].transpose(0, 2, 3, 1)
     records[:, :, block] = padded(means, width).reshape(k, n_blocks, block)[:, columns]
     records[:, :, block + 1] = padded(biases, width).reshape(k, n_blocks, block)[:, rows]
     return records
@@ -57,36 +59,21 @@ def patches_shape(d: int, *, diagonal: bool) -> tuple[int, int]:
     return (2 * GROUP, n_groups) if diagonal else (GROUP * GROUP, math.comb(n_groups + 1, 2))
 
 
-def read_moments(totals: Array, shifts: Array, log_likelihood: float, *, diagonal: bool) -> Moments:
+def read_diagonal_moments(totals: Array, shifts: Array, log_likelihood: float) -> Moments:
     """Unpack the kernel's sums, and move them to origins that lie `shifts` (k, d) below those it used."""
     k, d = shifts.shape
-    if diagonal:
-        sums = totals.reshape(k, 2, GROUP, -1).swapaxes(2, 3).reshape(k, 2, -1)
-        mass, first, second = sums[:, 0, d], sums[:, 0, :d], sums[:, 1, :d]
-    else:
-        sums = totals.reshape(k, -1).take(_places_in_patches(d), axis=1)
-        mass, first, second = sums[:, d, d], sums[:, d, :d], sums[:, :d, :d]
-    # Σ r (y + s)(y + s)ᵀ = Σ r y yᵀ + h sᵀ + s hᵀ, where h = Σ r y + s Σ r / 2.
-    halfway = first + mass[:, None] * shifts / 2
-    if diagonal:
-        second = second + 2 * halfway * shifts
-    else:
-        cross = halfway[:, :, None] * shifts[:, None, :]
-        cross += shifts[:, :, None] * halfway[:, None, :]
-        second = np.add(second, cross, out=cross)
-    return Moments(log_likelihood, mass, first + mass[:, None] * shifts, second)
+    sums = totals.reshape(k, 2, GROUP, -1).swapaxes(2, 3).reshape(k, 2, -1)
+    mass, first, second = sums[:, 0, d], sums[:, 0, :d], sums[:, 1, :d]
+    moved = first + mass[:, None] * shifts
+    return Moments(log_likelihood, mass, moved, second + (first + moved) * shifts)
+
+
+def read_full_moments(unpacked: Array, k: int, d: int, log_likelihood: float) -> Moments:
+    """Views of what `unpack_moments` wrote."""
+    second, with_ones = unpacked[: k * d * d].reshape(k, d, d), unpacked[k * d * d :].reshape(k, d + 1)
+    return Moments(log_likelihood, with_ones[:, d], with_ones[:, :d], second)
 
 
 @lru_cache(maxsize=8)
 def _lower_triangle(size: int) -> tuple[Array, ...]:
     return np.tril_indices(size)
-
-
-@lru_cache(maxsize=8)
-def _places_in_patches(d: int) -> Array:
-    """Where each entry of the symmetric (d + 1, d + 1) sums lies among a component's patches."""
-    indices = np.arange(d + 1)
-    row_group, row = np.divmod(np.maximum.outer(indices, indices), GROUP)
-    column_group, column = np.divmod(np.minimum.outer(indices, indices), GROUP)
-    patch = row_group * (row_group + 1) // 2 + column_group
-    return np.asarray((row * GROUP + column) * patches_shape(d, diagonal=False)[1] + patch)

@@ -17,9 +17,9 @@ _MAX_FLATNESS = 40
 def suits_float32(points: DeviceRows, gaussians: Gaussians, origins: Array | None = None) -> bool:
     if points.rows.itemsize == 8:
         return False
-    summary, scales = points.summary, np.abs(gaussians.whiteners)
+    summary, scales = points.summary, gaussians.whiteners
     if scales.ndim == 3:
-        diagonals, scales = np.diagonal(scales, axis1=1, axis2=2), scales.max(axis=1)
+        diagonals, scales = np.diagonal(scales, axis1=1, axis2=2), np.abs(scales).max(axis=1)
         if (scales > _MAX_FLATNESS * diagonals).any():
             return False
     places = [summary.low, summary.high, gaussians.means, *([] if origins is None else [origins])]
@@ -38,11 +38,13 @@ def reveals_flatness(gaussians: Gaussians, moments: Moments) -> bool:
     if whiteners.ndim == 2 or whiteners.shape[1] == 1 or whiteners[:, -1, :-1].any():
         return False
     steps = moments.first / np.where(moments.mass > 0, moments.mass, 1)[:, None]
-    scatters = moments.second - steps[:, :, None] * moments.first[:, None, :]
+    scatters = np.einsum("ki,kj->kij", -steps, moments.first)
+    scatters += moments.second
     squares = np.diagonal(moments.second, axis1=1, axis2=2)
     margins = np.where(squares > 0, squares / _MAX_FLATNESS**2, -1)  # A constant column is exact.
+    np.einsum("kii->ki", scatters)[...] -= margins
     try:
-        np.linalg.cholesky(scatters - margins[:, :, None] * np.eye(margins.shape[1]))
+        np.linalg.cholesky(scatters)
     except np.linalg.LinAlgError:
         return True
     return False
