@@ -213,6 +213,40 @@ def test_cluster_sums_are_exact_in_every_order_and_chunking(make_cuda, metric, d
         np.testing.assert_array_equal(again, found)
 
 
+@pytest.mark.parametrize("metric", [Metric("euclidean"), Metric("sqeuclidean")], ids=name_of)
+@pytest.mark.parametrize(("dtype", "offset", "scale"), [(np.float32, 1e4, 1e-9), (np.float16, 3, 1)])
+@pytest.mark.parametrize("starts", [[0, 1, 127, 128, 130, 389, 391], [0, 250, 391]], ids=["near", "far"])
+def test_tensor_reductions_are_exact_in_every_order_and_chunking(
+    make_cuda, metric, dtype, offset, scale, starts
+):
+    # The first case parts close pairs; in the second they stay together, and a far pair sets the gap.
+    rows, core, starts = (
+        rows_with_close_pairs(391, 37, dtype, offset, scale),
+        metric.core(37),
+        np.array(starts),
+    )
+    rows = rows[np.r_[0, 2:391, 1]] if len(starts) > 3 else np.roll(rows, 24, axis=0)
+    labels = np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
+
+    def reduce(backend):
+        points = backend.load(rows)
+        sums = points.cluster_distances(core, starts, no_progress)
+        extents = points.extents(core).gap_and_diameter(labels, no_progress)
+        launched = {variant.name for variant in backend.gpu.launched}
+        on_tensor_cores = {"sum_euclidean_by_cluster", "find_euclidean_extents"} <= launched
+        assert on_tensor_cores == backend.gpu.hardware.has_tensor_cores
+        return np.concatenate([*sums, extents])
+
+    between, are_mates = expected_distances(metric, rows, rows), labels[:, None] == labels
+    sums, is_own = np.add.reduceat(between, starts[:-1], axis=1), are_mates[:, starts[:-1]]
+    nearest = np.where(is_own, np.inf, sums / np.diff(starts)).min(axis=1)
+    expected = [*sums[is_own], *nearest, between[~are_mates].min(), between[are_mates].max()]
+    found = reduce(make_cuda())
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+    for backend in other_settings(make_cuda):
+        np.testing.assert_array_equal(reduce(backend), found)
+
+
 @pytest.mark.parametrize("reduction", ["silhouette", "dunn", "cophenetic"])
 def test_a_band_of_costly_pairs_takes_several_launches(make_cuda, monkeypatch, reduction):
     rows, labels = sparse_rows(200, 3, np.float64), np.arange(200) % 3

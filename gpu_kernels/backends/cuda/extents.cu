@@ -10,11 +10,7 @@
 // Bound     The tile loop's arithmetic, over one triangle.
 
 #include "distances/tile_loop.cuh"
-
-enum Extent { GAP, DIAMETER };
-
-// fabs turns a given matrix's -0 into 0.
-__device__ __forceinline__ u64 ordered_bits(double distance) { return __double_as_longlong(fabs(distance)); }
+#include "extents.cuh"
 
 template <typename R, int FOLD>
 __global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, FOLD>)
@@ -42,10 +38,5 @@ find_extents(const R* __restrict__ left, const int* __restrict__ left_labels, in
   }
   gap = block_reduce(gap, Min());
   diameter = block_reduce(diameter, Max());
-  if (threadIdx.x == 0) {
-    // A stale read only costs a needless atomic.
-    const u64 gap_bits = ordered_bits(core.finish(gap)), diameter_bits = ordered_bits(core.finish(diameter));
-    if (gap_bits < extents[GAP]) atomicMin(extents + GAP, gap_bits);
-    if (diameter_bits > extents[DIAMETER]) atomicMax(extents + DIAMETER, diameter_bits);
-  }
+  if (threadIdx.x == 0) record_extents(core.finish(gap), core.finish(diameter), extents);
 }

@@ -1,5 +1,7 @@
 """Prepare rows for the tile loop of tile_loop.cuh, whatever the reduction."""
 
+from typing import Any
+
 import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
@@ -24,6 +26,8 @@ _LOOP_THREADS = {np.float32: _LOOP.constant("FLOAT_THREADS"), np.float64: _LOOP.
 _FLOAT32_FOLDS = (Fold.SQUARES, Fold.ABSOLUTE, Fold.LARGEST)
 # Past this, the loop's bound on float32 rounding no longer holds to 1e-5.
 _MAX_FLOAT32_COLUMNS = 4096
+# Of one term, for pacing.py.
+_FLOAT64_COST, _POWER_COST = 32, 1024
 
 # The variants that every reduction declares.
 LOOP_VARIANTS = [*((np.float32, fold) for fold in _FLOAT32_FOLDS), *((np.float64, fold) for fold in Fold)]
@@ -37,11 +41,15 @@ class Panels:
         is_narrow = points.rows.itemsize < 8 and points.n_features <= _MAX_FLOAT32_COLUMNS and not always_wide
         self.dtype = np.float32 if is_narrow and core.fold in _FLOAT32_FOLDS else np.float64
         self.variant = (self.dtype, core.fold)
-        self.threads = _LOOP_THREADS[self.dtype]
+        self.tile, self.threads = TILE, _LOOP_THREADS[self.dtype]
+        self.term_cost = (
+            _POWER_COST if core.fold is Fold.POWERS else _FLOAT64_COST if self.dtype == np.float64 else 1
+        )
         self.bytes_per_row = points.n_features * np.dtype(self.dtype).itemsize
         columns = None if core.columns is None else self.gpu.upload(core.columns.settings)
         table = None if core.table is None else resident_table(self.gpu, core.table)
         self.core = (core.divisor, core.p, core.root, columns, table or NO_TABLE)  # the struct of folds.cuh
+        self.settings: tuple[Any, ...] = (self.n_features, self.core)
         self._streamed_table = None if table else core.table
         if self._streamed_table:
             self.bytes_per_row += record_bytes(self._streamed_table)
@@ -54,3 +62,6 @@ class Panels:
         panel = self.gpu.empty((ceil_div(len(rows), TILE), self.n_features, TILE), self.dtype)
         self.gpu.launch(_PACK[rows.dtype, self.dtype], len(panel), _PACK_THREADS, rows, *rows.shape, panel)
         return panel
+
+    def n_tiles(self, packed: DeviceArray) -> int:
+        return len(packed)

@@ -1,24 +1,13 @@
-// Euclidean distances on tensor cores, as |x|² + |y|² - 2 x·y with close pairs recomputed directly.
-//
-// A centred, scaled value is split into two halves, high + low, which hold 22 bits of it. A tile of split
-// rows is (steps, PARTS, TILE, 8): a step is 16 columns, and its parts are the high halves of the first and
-// last 8, then the low ones. So a step is one flat copy, and ldmatrix meets no bank conflict.
+// Split rows for the tensor loop, and store the distances that it gives.
 
 #include "output.cuh"
-#include "ptx.cuh"
-
-constexpr int TILE = 128;
-constexpr int THREADS = 256;
-constexpr int STEP = 16;
-constexpr int PARTS = 4;
-constexpr int PART_WIDTH = 8;
-constexpr int PART_SIZE = TILE * PART_WIDTH;
-constexpr int STEP_SIZE = PARTS * PART_SIZE;
+#include "tensor_loop.cuh"
 
 // split_rows: lay rows out for store_euclidean.
 //
 // Contract  rows (n, d), row-major, with |row - center| * scale <= 2^14 in every column. Writes whole tiles
-//           of `halves` and of their squared `norms`, zeros past the edges. The grid covers whole tiles.
+//           of `halves`, zeros past the edges, and of their squared `norms`, NaN past the last row. The grid
+//           covers whole tiles.
 // Tile      16 lanes per row.
 // Numerics  Centres in float64. A value is kept to 2^-22 relatively, or 2^-25 absolutely.
 // Bound     One read and one write, negligible beside the pairs.
@@ -42,67 +31,7 @@ split_rows(const T* __restrict__ rows, int n, int d, const double* __restrict__ 
     norm += value * value;
   }
   norm = warp_reduce<STEP>(norm, Sum());
-  if (place == 0) norms[row] = float(norm);
-}
-
-template <typename T> struct SplitRows {
-  const T* rows;
-  const __half* halves;
-  const float* norms;
-};
-
-constexpr int STAGES = 3;
-constexpr int MMA_ROWS = 16, MMA_COLUMNS = 8;
-constexpr int WARP_ROWS = 32, WARP_COLUMNS = 64;
-constexpr int MMAS_DOWN = WARP_ROWS / MMA_ROWS, MMAS_ACROSS = WARP_COLUMNS / MMA_COLUMNS;
-constexpr int COLUMNS_PER_LANE = WARP_COLUMNS / WARP;
-using WarpDots = float[MMAS_DOWN][MMAS_ACROSS][4];
-using DotRows = float[MMA_ROWS][WARP_COLUMNS + 8];
-
-union alignas(16) TensorMemory {
-  __half stages[STAGES][2][STEP_SIZE];  // left and right
-  DotRows dots[THREADS / WARP];         // each warp's, turned from fragments into rows
-};
-
-__device__ __forceinline__ void start_copy(const __half* left, const __half* right, int step, int n_steps,
-                                           TensorMemory& memory) {
-  if (step < n_steps) {
-#pragma unroll
-    for (int round = 0; round < STEP_SIZE / (THREADS * PART_WIDTH); round++) {
-      const int at = (round * THREADS + threadIdx.x) * PART_WIDTH;
-      cp_async16(&memory.stages[step % STAGES][0][at], left + step * STEP_SIZE + at);
-      cp_async16(&memory.stages[step % STAGES][1][at], right + step * STEP_SIZE + at);
-    }
-  }
-  cp_async_commit();  // Even when empty, so that every wait counts alike.
-}
-
-// `left` and `right` point at the warp's first rows in part 0 of a step.
-__device__ __forceinline__ void multiply_step(const __half* left, const __half* right, WarpDots& dots) {
-  const int lane = lane_index();
-  u32 high[MMAS_DOWN][4], low[MMAS_DOWN][4];
-#pragma unroll
-  for (int i = 0; i < MMAS_DOWN; i++) {
-    const __half* row = left + lane / MMA_ROWS * PART_SIZE + (i * MMA_ROWS + lane % MMA_ROWS) * PART_WIDTH;
-    ldmatrix_x4(high[i], row);
-    ldmatrix_x4(low[i], row + 2 * PART_SIZE);
-  }
-#pragma unroll
-  for (int j = 0; j < MMAS_ACROSS; j++) {
-    u32 parts[PARTS];
-    const int part = lane / MMA_COLUMNS, row = j * MMA_COLUMNS + lane % MMA_COLUMNS;
-    ldmatrix_x4(parts, right + part * PART_SIZE + row * PART_WIDTH);
-#pragma unroll
-    for (int i = 0; i < MMAS_DOWN; i++) {
-      // Tensor cores truncate, so each step is summed from zero and added outside them.
-      float sums[4] = {};
-      mma_m16n8k16(sums, low[i], parts[0], parts[1]);
-      mma_m16n8k16(sums, high[i], parts[2], parts[3]);
-      mma_m16n8k16(sums, high[i], parts[0], parts[1]);
-#pragma unroll
-      for (int entry = 0; entry < 4; entry++) dots[i][j][entry] += sums[entry];
-    }
-  }
+  if (place == 0) norms[row] = row < n ? float(norm) : not_a_number();
 }
 
 __device__ __forceinline__ void fragments_to_rows(const float (&fragments)[MMAS_ACROSS][4], DotRows& rows) {
@@ -127,15 +56,9 @@ __device__ __forceinline__ void store_close_pairs(const T* left, const T* right,
     const int owner = __ffs(lanes) - 1;
     const int row = first_row + __ffs(__shfl_sync(ALL_LANES, close_rows, owner)) - 1;
     const int column = first_column + owner;
-    float sum = 0;
-#pragma unroll 4
-    for (int feature = lane; feature < d; feature += WARP) {
-      const float gap = widen(left[i64(row) * d + feature]) - widen(right[i64(column) * d + feature]);
-      sum = fmaf(gap, gap, sum);
-    }
-    sum = warp_reduce(sum, Sum());
+    const float distance = measure_directly(left + i64(row) * d, right + i64(column) * d, d, root);
     if (lane == owner) {
-      *out.locate(out.narrow, row, column).at = root ? sqrtf(sum) : sum;
+      *out.locate(out.narrow, row, column).at = distance;
       close_rows &= close_rows - 1;
     }
   }
@@ -151,29 +74,16 @@ __device__ __forceinline__ void store_close_pairs(const T* left, const T* right,
 //           directly: so copies are at exactly 0. tensor.py derives the ratio.
 // Bound     The write of 4 bytes per pair, up to about 128 columns; then three mma per 16 columns.
 template <typename T>
-__global__ void __launch_bounds__(THREADS, ARCHITECTURE >= 80 ? 2 : 1)  // as shared memory allows
+__global__ void __launch_bounds__(THREADS, TENSOR_BLOCKS)
 store_euclidean(SplitRows<T> left, SplitRows<T> right, int d, float close_ratio, float unscale, bool root,
                 Output out) {
   __shared__ TensorMemory memory;
   if (out.skips_tile(blockIdx.y * TILE, blockIdx.x * TILE, TILE)) return;
   const int warp = warp_index(), lane = lane_index();
-  const int warp_row = warp / (TILE / WARP_COLUMNS) * WARP_ROWS;
-  const int warp_column = warp % (TILE / WARP_COLUMNS) * WARP_COLUMNS;
-
-  const int n_steps = ceil_div(d, STEP);
-  const __half* left_tile = left.halves + i64(blockIdx.y) * n_steps * STEP_SIZE;
-  const __half* right_tile = right.halves + i64(blockIdx.x) * n_steps * STEP_SIZE;
   WarpDots dots = {};
-  for (int step = 0; step < STAGES - 1; step++) start_copy(left_tile, right_tile, step, n_steps, memory);
-  for (int step = 0; step < n_steps; step++) {
-    cp_async_wait<STAGES - 2>();
-    __syncthreads();  // This step has landed, and the previous one's stage is free.
-    start_copy(left_tile, right_tile, step + STAGES - 1, n_steps, memory);
-    const auto& stage = memory.stages[step % STAGES];
-    multiply_step(stage[0] + warp_row * PART_WIDTH, stage[1] + warp_column * PART_WIDTH, dots);
-  }
+  multiply_tiles(left.halves, blockIdx.y, right.halves, blockIdx.x, d, memory, dots);
 
-  const int first_row = blockIdx.y * TILE + warp_row, first_column = blockIdx.x * TILE + warp_column;
+  const int first_row = blockIdx.y * TILE + warp_row(), first_column = blockIdx.x * TILE + warp_column();
   const float lanes_row_norm = left.norms[first_row + lane];
   float column_norms[COLUMNS_PER_LANE];
   int n_stored_rows[COLUMNS_PER_LANE];

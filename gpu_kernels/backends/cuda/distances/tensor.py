@@ -1,7 +1,7 @@
-"""Store Euclidean distances between narrow rows with tensor cores, so that only the write takes time."""
+"""Euclidean distances between narrow rows, on tensor cores."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ _SAMPLE_ROWS = 96
 
 
 class SplitRows(NamedTuple):
-    """The struct of tensor.cu."""
+    """The struct of tensor_loop.cuh."""
 
     rows: DeviceArray
     halves: DeviceArray
@@ -67,7 +67,9 @@ def _sample(rows: Array) -> Array:
 
 class TensorRoute:
     def __init__(self, points: DeviceRows, other: DeviceRows, core: Core) -> None:
-        self.gpu, self.n_features, self.root = points.gpu, points.n_features, core.root
+        self.gpu, self.n_features = points.gpu, points.n_features
+        self.tile, self.threads = _TILE, _THREADS
+        self.term_cost = 1  # Close pairs can make it as slow as the direct route.
         center = points.summary.mean
         ends = [end for side in (points, other) for end in (side.summary.low, side.summary.high)]
         reach = np.abs(ends - center).max()
@@ -75,6 +77,8 @@ class TensorRoute:
         self.center = self.gpu.upload(center)
         self.halves_per_row = 2 * round_up(self.n_features, _STEP)
         self.bytes_per_row = 2 * self.halves_per_row + 4
+        ratio = close_ratio(self.n_features, root=core.root)
+        self.settings: tuple[Any, ...] = (self.n_features, ratio, 1 / self.scale, core.root)
 
     def pack(self, chunk: Chunk) -> SplitRows:
         rows, n_padded = chunk.rows, round_up(len(chunk.rows), _TILE)
@@ -84,8 +88,9 @@ class TensorRoute:
         self.gpu.launch(_SPLIT[rows.dtype], n_padded * _STEP // _THREADS, _THREADS, *arguments)
         return SplitRows(rows, halves, norms)
 
+    def n_tiles(self, packed: SplitRows) -> int:
+        return len(packed.norms) // _TILE
+
     def store(self, left: SplitRows, right: SplitRows, output: Output) -> None:
-        grid = (len(right.norms) // _TILE, len(left.norms) // _TILE)
-        ratio = close_ratio(self.n_features, root=self.root)
-        arguments = (left, right, self.n_features, ratio, 1 / self.scale, self.root, output)
-        self.gpu.launch(_STORE[left.rows.dtype], grid, _THREADS, *arguments)
+        grid = (self.n_tiles(right), self.n_tiles(left))
+        self.gpu.launch(_STORE[left.rows.dtype], grid, _THREADS, left, right, *self.settings, output)

@@ -1,0 +1,73 @@
+// One row's walk over all the columns, which sums its distances to every cluster in turn.
+//
+// Rows are sorted by cluster: cluster c is starts[c] to starts[c + 1], and is not empty. Launches for one run
+// of left rows must take the runs of right rows in order.
+
+#include "common.cuh"
+
+// One launch's share of the walk: `_Leg` in cluster_sums.py.
+struct Leg {
+  double* state;      // (3, n_left), by `State`. It carries the sums between launches, and needs no setting.
+  const i64* starts;  // From the cluster in which `first_column` lies.
+  i64 first_row;      // In the whole table, as is the next.
+  i64 first_column;   // A multiple of the tile's size.
+  int n_left;
+  int n_right;
+};
+
+// A row's sum to its own cluster, its least mean to another, and its sum so far to an unfinished one.
+enum State { OWN_SUM, NEAREST_MEAN, OPEN_SUM };
+
+// Thread t of block b keeps the sums of left row b * SIZE + t, if t < SIZE. The others only keep step.
+template <int SIZE> struct ClusterWalk {
+  const Leg& leg;
+  int cluster = 0;
+  double sum = 0;
+
+  __device__ __forceinline__ ClusterWalk(const Leg& leg) : leg(leg) {
+    if (!has_row()) return;
+    if (leg.first_column > 0) {
+      sum = state(OPEN_SUM);
+    } else {
+      state(NEAREST_MEAN) = infinity<double>();
+    }
+  }
+
+  // Takes the tile that starts at right row `tile`. sum_of(start, stop) gives the row's sum over those
+  // columns of the tile, and is called by all threads alike.
+  template <typename SumOf> __device__ __forceinline__ void cross_tile(int tile, SumOf sum_of) {
+    const int n_columns = min(SIZE, leg.n_right - tile);
+    for (int column = 0; column < n_columns;) {
+      const i64 cluster_stop = leg.starts[cluster + 1] - (leg.first_column + tile);
+      const int stop = int(min(cluster_stop, i64(n_columns)));
+      const bool ends_cluster = stop == cluster_stop;
+      sum += sum_of(column, stop);
+      if (ends_cluster) close_cluster();
+      column = stop;
+    }
+  }
+
+  __device__ __forceinline__ void pause() const {
+    if (has_row()) state(OPEN_SUM) = sum;
+  }
+
+ private:
+  static __device__ __forceinline__ int row() { return blockIdx.x * SIZE + threadIdx.x; }
+  __device__ __forceinline__ bool has_row() const { return threadIdx.x < SIZE && row() < leg.n_left; }
+  __device__ __forceinline__ double& state(State part) const {
+    return leg.state[i64(part) * leg.n_left + row()];
+  }
+
+  __device__ __forceinline__ void close_cluster() {
+    if (has_row()) {
+      const i64 start = leg.starts[cluster], stop = leg.starts[cluster + 1];
+      if (start <= leg.first_row + row() && leg.first_row + row() < stop) {
+        state(OWN_SUM) = sum;
+      } else {
+        state(NEAREST_MEAN) = fmin(state(NEAREST_MEAN), sum / double(stop - start));
+      }
+    }
+    sum = 0;
+    cluster++;
+  }
+};
