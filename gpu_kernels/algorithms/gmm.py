@@ -23,6 +23,8 @@ _MIN_MASS = 10 * np.finfo(np.float64).eps
 # it has lost too many digits, and is summed again about the new mean.
 _MAX_CANCELLATION = {2: 1e1, 4: 1e1, 8: 1e3}  # by the rows' item size
 _MAX_PASSES_PER_STEP = 4
+# A larger temporary comes fresh from the system, and touching its pages costs more than the arithmetic.
+_BATCH_BYTES = 96 << 10
 
 
 @dataclass(frozen=True)
@@ -267,6 +269,9 @@ def _centered(moments: Moments) -> tuple[Array, Array]:
     steps, spreads = moments.first * per_row, moments.second
     if spreads.ndim == 2:
         return steps, np.maximum(spreads * per_row - steps**2, 0)
-    spreads *= per_row[:, :, None]
-    spreads -= np.einsum("ki,kj->kij", steps, steps)
+    batch = max(1, _BATCH_BYTES // spreads[0].nbytes)
+    for start in range(0, len(spreads), batch):
+        part = slice(start, start + batch)
+        spreads[part] *= per_row[part, :, None]
+        spreads[part] -= np.einsum("ki,kj->kij", steps[part], steps[part])
     return steps, spreads

@@ -19,7 +19,8 @@ def suits_float32(points: DeviceRows, gaussians: Gaussians, origins: Array | Non
         return False
     summary, scales = points.summary, gaussians.whiteners
     if scales.ndim == 3:
-        diagonals, scales = np.diagonal(scales, axis1=1, axis2=2), np.abs(scales).max(axis=1)
+        diagonals = np.diagonal(scales, axis1=1, axis2=2)
+        scales = np.maximum(scales.max(axis=1), -scales.min(axis=1))  # np.abs would copy them all.
         if (scales > _MAX_FLATNESS * diagonals).any():
             return False
     places = [summary.low, summary.high, gaussians.means, *([] if origins is None else [origins])]
