@@ -16,7 +16,7 @@ from benchmarks.workloads import all_workloads, find_workload
 _PACKAGES = (
     "numba numpy scipy scikit-learn scikit-learn-intelex faiss-cpu superkmeans numkong "
     "fastcluster quitefastmst kmedoids dbscan fast-hdbscan "
-    "cupy-cuda12x cupy-cuda13x torch flashlib torchgmm rapids-singlecell-cu13 cuml-cu13"
+    "cupy-cuda12x cupy-cuda13x torch flashlib torchgmm rapids-singlecell-cu13 cuml-cu13 cuhc"
 )
 
 
@@ -92,7 +92,8 @@ def main():
     results |= {"versions": installed_versions(), "rows": []}
     print(results["device"], results["versions"])
     for workload in chosen:
-        timings = compare(partial(find_workload, options.device, workload.name), options.rounds)
+        find = partial(find_workload, options.device, workload.name)
+        timings = compare(find, options.rounds, warm_together=options.device == "gpu")
         results["rows"].append(report(workload, timings))
         if options.output:
             options.output.write_text(json.dumps(results, indent=1) + "\n")

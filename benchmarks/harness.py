@@ -75,11 +75,15 @@ class _Contender:
     def __init__(self, timing, *set_up_arguments):
         self.timing = timing
         self._process = multiprocessing.get_context("spawn").Pool(1)
-        timing.peak_mb = self._call(_set_up, *set_up_arguments)
-        self.time_once()
+        self._set_up = self._process.apply_async(_set_up, set_up_arguments)
+
+    def wait_for_set_up(self):
+        self.timing.peak_mb = self._result(lambda: self._set_up)
 
     def time_once(self):
-        if answer := self._call(_time_once, self.timing.seconds is None):
+        if answer := self._result(
+            lambda: self._process.apply_async(_time_once, [self.timing.seconds is None])
+        ):
             seconds, quality = answer
             self.timing.seconds = min(seconds, self.timing.seconds or seconds)
             self.timing.quality = quality or self.timing.quality
@@ -88,18 +92,21 @@ class _Contender:
     def close(self):
         self._process.terminate()
 
-    def _call(self, function, *arguments):
+    def _result(self, start):
         if self.timing.failure:
             return None
         try:
-            return self._process.apply_async(function, arguments).get(_CALL_LIMIT_SECONDS)
+            return start().get(_CALL_LIMIT_SECONDS)
         except Exception as error:  # A missing, broken or slow peer is a row in the table.
             self.timing.failure = f"{type(error).__name__}: {error}"[:120]
             self.close()
 
 
-def compare(find_workload, rounds):
-    """Return each contender's `Timing`. `find_workload` is picklable, which a workload's closures are not."""
+def compare(find_workload, rounds, *, warm_together):
+    """Return each contender's `Timing`. `find_workload` is picklable, which a workload's closures are not.
+
+    Warming up all at once saves minutes of imports on a GPU, but on the CPU their threads would fight.
+    """
     workload, contenders = find_workload(), []
     with TemporaryDirectory() as folder:
         data_path = Path(folder) / "data.npy"
@@ -107,9 +114,17 @@ def compare(find_workload, rounds):
         try:
             for name in workload.contenders:
                 contenders.append(_Contender(Timing(name), find_workload, name, data_path, None))
-                if name in workload.unlike and (target := contenders[-1].timing.quality):
+                if not warm_together:
+                    contenders[-1].wait_for_set_up()
+            for contender in contenders:
+                contender.wait_for_set_up()
+            for contender in contenders:  # The list grows by a match for each unlike peer.
+                contender.time_once()
+                name, target = contender.timing.contender, contender.timing.quality
+                if name in workload.unlike and target:
                     timing = Timing(f"{OURS}, to {name}'s objective", matches=name)
-                    contenders.append(_Contender(timing, find_workload, OURS, data_path, target))
+                    contenders.append(match := _Contender(timing, find_workload, OURS, data_path, target))
+                    match.wait_for_set_up()
             timings = [contender.timing for contender in contenders]
             peer_seconds = [timing.seconds for timing in timings if timing.is_peer and timing.seconds]
             too_slow = _HOPELESS_FACTOR * min(peer_seconds, default=math.inf)

@@ -16,6 +16,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 import pytest
+
 from tests.service.server import Server, eventually
 
 ROOT = Path(__file__).parents[2]

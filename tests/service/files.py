@@ -22,7 +22,8 @@ def workbook(extension, **sheets):
         buffer = io.BytesIO()
         with pd.ExcelWriter(buffer, engine="odf") as writer:
             for name, rows in sheets.items():
-                pd.DataFrame(rows, dtype=object).to_excel(writer, sheet_name=name, header=False, index=False)
+                frame = pd.DataFrame([dict(enumerate(row)) for row in rows], dtype=object)
+                frame.to_excel(writer, sheet_name=name, header=False, index=False)
         return buffer.getvalue()
     book = xlwt.Workbook() if extension == "xls" else openpyxl.Workbook(write_only=True)
     for name, rows in sheets.items():
