@@ -82,7 +82,7 @@ class _Run(NamedTuple):
 
 
 def gmm(data: Matrix, options: GmmOptions, progress: Progress = no_progress) -> GmmFit:
-    """Return the likeliest of `n_init` runs. Components follow a given start's order, else falling size."""
+    """Return the best of `n_init` runs. Components follow a given start's order, else falling size."""
     require_enough_rows(options.k, data.n_rows)
     fitter = _Fitter(data, options)
     best: _Run | None = None
@@ -91,7 +91,7 @@ def gmm(data: Matrix, options: GmmOptions, progress: Progress = no_progress) -> 
             run = fitter.run(start, progress_of_part(progress, index, fitter.n_init))
         except np.linalg.LinAlgError:
             continue  # Another start may stay clear of the singularity.
-        if best is None or run.posteriors.log_likelihood > best.posteriors.log_likelihood:
+        if best is None or _merit(run) > _merit(best):
             best = run
     if best is None:
         raise InputError(
@@ -100,6 +100,15 @@ def gmm(data: Matrix, options: GmmOptions, progress: Progress = no_progress) -> 
             "or columns depend on each other. Raise regularization or leave it unset, or lower k.",
         )
     return fitter.present(best)
+
+
+def _merit(run: _Run) -> tuple[bool, float]:
+    """A component with too few rows to span its covariance owes its likelihood to the ridge, so a run
+    without one comes first."""
+    model = run.model
+    fewest_rows = {"full": model.means.shape[1] + 1, "tied": 0}.get(model.covariance, 2)
+    is_supported = round(model.weights.min() * len(run.posteriors.labels)) >= fewest_rows
+    return is_supported, run.posteriors.log_likelihood
 
 
 def predict_gmm(data: Matrix, model: GmmModel, *, probabilities: bool = False) -> Posteriors:
