@@ -1,4 +1,4 @@
-"""Runs the CUDA backend's own .cu files on the CPU, for tests. See docs/cuda.md."""
+"""Runs the CUDA backend's own .cu files on the CPU, for tests. See docs/internals/cuda.md."""
 
 from tests.emulator.gpu import AMPLE_MEMORY, HOPPER, PASCAL, TURING, EmulatedGpu, KernelFault, Order
 

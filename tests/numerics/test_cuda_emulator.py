@@ -172,4 +172,5 @@ def test_a_card_is_excused_only_the_kernels_that_it_cannot_run():
     assert {variant.name for variant in beyond(PASCAL)} == {
         *("split_rows", "store_euclidean", "to_halves", "find_nearest", "collect_rivals"),
         *("rank_drifts", "list_unsettled", "settle_listed"),
+        *("sum_euclidean_by_cluster", "find_euclidean_extents"),
     }

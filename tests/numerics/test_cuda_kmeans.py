@@ -1,6 +1,5 @@
 """The CUDA k-means steppers against a direct float64 Lloyd, on every route and chunking."""
 
-import gc
 import math
 from fractions import Fraction
 
@@ -360,7 +359,6 @@ def test_a_step_reads_back_once_and_the_copy_is_kept(make_cuda, route, rule):
     lloyd.update([0, 1])
     assert backend.gpu.n_downloads == before + 1
     del lloyd
-    gc.collect()  # A first compile leaves cycles that hold the calling frames.
     assert backend.gpu.bytes_in_use == points.nbytes > rows.nbytes
 
 

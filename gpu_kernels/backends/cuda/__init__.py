@@ -1,4 +1,4 @@
-"""The CUDA backend, described in docs/cuda.md. Importing it needs no CuPy and touches no device."""
+"""The CUDA backend, described in docs/internals/cuda.md. Importing it needs no CuPy and touches no device."""
 
 from gpu_kernels.backends.cuda.backend import CudaBackend
 from gpu_kernels.backends.cuda.devices import Device, DeviceSearch, find_devices, is_device_lost, open_cuda
