@@ -6,6 +6,8 @@
 
 constexpr int THREADS = 256;
 constexpr int BLOCK_ROWS = 1024;  // of `list_unsettled`
+// Blocks per multiprocessor. Left to choose, the compiler aims for six on sm_90, and spills.
+constexpr int SETTLE_BLOCKS = 4;
 
 // How far one run's centres went in the last update, as upper bounds in the frame.
 struct Drifts {
@@ -111,7 +113,7 @@ __global__ void __launch_bounds__(THREADS) list_unsettled(int n, int k, Drifts d
 // Tile      A warp takes its rows' close calls and moves in turn, with lanes across the columns.
 // Numerics  The direct formula.
 // Bound     A float64 centre per rival, and 2d atomics per move.
-__global__ void __launch_bounds__(THREADS) settle_listed(Worklist work, Run run, Books books) {
+__global__ void __launch_bounds__(THREADS, SETTLE_BLOCKS) settle_listed(Worklist work, Run run, Books books) {
   __shared__ Move queued[THREADS];
   const int position = blockIdx.x * THREADS + threadIdx.x, n_listed = work.counts[LISTED];
   if (position == 0) books.ledger.add(books.ledger.tally_cell(run, SKIPPED), books.rows.n - n_listed);
