@@ -1,12 +1,13 @@
 """Where compiled kernels are kept.
 
 Numba and CuPy both miss edits to what a kernel imports or includes, and would run old code after an
-upgrade. So the folder's name is a hash of all this package's sources.
+upgrade. So each folder's name holds a hash of the sources that its kernels depend on.
 """
 
 import hashlib
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -17,21 +18,23 @@ from gpu_kernels.common import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_PACKAGE = Path(__file__).parent
+# Matching text is far faster than parsing it, and this runs whenever a worker starts.
+_IMPORT = re.compile(r"^ *from gpu_kernels([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
 
 def compile_cache_dir(compiler: str) -> Path:
-    """Create and return one compiler's folder."""
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = user_cache / "julei" / f"{compiler}-{_hash_of_sources()}"
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    """Create and return a folder for one compiler, which an edit to any source replaces."""
+    return _folder(f"{compiler}-{_hash_of_package()}")
 
 
 def cached_njit(function: Function, **options: Any) -> Function:
     """Compile with Numba on first use. The function releases the GIL, and its code is kept on disk."""
     import numba
 
+    folder = _folder(f"numba/{_hash_with_imports(Path(function.__code__.co_filename))}")
     # Numba reads this setting once, here; other users of Numba in the process keep their own.
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(compile_cache_dir("numba"))
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
         return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))
     finally:
@@ -45,10 +48,45 @@ def read_only(array: Array) -> Array:
     return view
 
 
+def _folder(name: str) -> Path:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "julei" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 @cache
-def _hash_of_sources() -> str:
+def _hash_of_package() -> str:
+    return _hash_of(path for path in _PACKAGE.rglob("*") if path.suffix in (".py", ".cu", ".cuh"))
+
+
+@cache
+def _hash_with_imports(source: Path) -> str:
+    """Of one module and all that it imports from this package, directly or not."""
+    found, unread = {source}, [source]
+    while unread:
+        new = _imported_by(unread.pop()) - found
+        found |= new
+        unread += new
+    return _hash_of(found)
+
+
+@cache
+def _imported_by(source: Path) -> set[Path]:
+    imported = set()
+    for module, names in _IMPORT.findall(source.read_text("utf-8")):
+        stem = _PACKAGE.joinpath(*module.split("."))
+        for name in re.findall(r"(\w+)(?: as \w+)?", names.partition("#")[0]):
+            # A name is a submodule, or else something that the module defines.
+            imported.add(_source_of(stem / name) or _source_of(stem) or source)
+    return imported
+
+
+def _source_of(stem: Path) -> Path | None:
+    return next((path for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file()), None)
+
+
+def _hash_of(paths: Iterable[Path]) -> str:
     digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parent.rglob("*")):
-        if path.suffix in (".py", ".cu", ".cuh"):
-            digest.update(path.read_bytes())
+    for path in sorted(paths):
+        digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
