@@ -1,6 +1,6 @@
 """Names that every layer of the numerics shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,6 +34,16 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return self.message
+
+
+def require_one_of(name: str, value: object, choices: Collection[str]) -> None:
+    if not (isinstance(value, str) and value in choices):
+        raise InputError("invalid_option", f"{name} is {value!r}; it must be one of {', '.join(choices)}.")
+
+
+def require_at_least(name: str, value: float, least: float) -> None:
+    if not value >= least:  # NaN fails this too.
+        raise InputError("invalid_option", f"{name} is {value}; it must be at least {least}.")
 
 
 def greatest(values: Array) -> float:
