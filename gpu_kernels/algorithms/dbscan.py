@@ -12,13 +12,11 @@ from gpu_kernels.algorithms.neighbors import (
     search_bytes,
 )
 from gpu_kernels.algorithms.numbering import NOISE, number_by_size
-from gpu_kernels.backends.searches import TREE_FOLDS
 from gpu_kernels.common import Array, InputError, Progress, no_progress
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
 _BYTES_PER_ROW = 48
-_MATRIX_ROWS, _MATRIX_COLUMNS = 600, 12  # Up to here, all distances cost less than three searches.
 # The sparsest rows are left off the curve's chord, or one far outlier would move the knee up to itself.
 _KNEE_SHARE = 0.99
 
@@ -45,23 +43,10 @@ def dbscan(
 
     Without `eps`, it is taken from the knee of the sorted distances to each row's `min_samples`th nearest.
     """
-    from gpu_kernels.host.density import dense_sets
-
     check_dbscan(data.n_rows, eps, min_samples)
-    if eps is None or (matrix := _small_matrix(data, metric, progress)) is None:
-        core, sets, eps, curve = _search(data, metric, eps, min_samples, progress)
-    else:
-        (core, sets), curve = dense_sets(matrix, float(eps), min(int(min_samples), data.n_rows + 1)), None
+    core, sets, eps, curve = _search(data, metric, eps, min_samples, progress)
     labels, sizes = number_by_size(sets)
     return DbscanFit(labels, core, sizes, int(np.count_nonzero(labels < 0)), float(eps), curve)
-
-
-def _small_matrix(data: Matrix, metric: Metric, progress: Progress) -> Array | None:
-    """Only where a search would walk a tree, which rounds as the matrix does: predictions must agree."""
-    core = metric.core(data.n_features)
-    if data.n_rows > _MATRIX_ROWS or data.n_features > _MATRIX_COLUMNS or core.fold not in TREE_FOLDS:
-        return None
-    return data.points_for_pairs(metric).hierarchy(core).small_matrix(progress)
 
 
 def _search(
@@ -135,5 +120,4 @@ def check_dbscan(n_rows: int, eps: float | None, min_samples: int) -> None:
 def dbscan_bytes(n_rows: int, n_features: int, eps: float | None, min_samples: int) -> int:
     """Peak host bytes, beyond the rows themselves."""
     k = max(min_samples, 2) if eps is None else 1
-    matrix = 8 * min(n_rows, _MATRIX_ROWS) ** 2
-    return search_bytes(n_rows, n_features, n_rows, k) + n_rows * _BYTES_PER_ROW + matrix
+    return search_bytes(n_rows, n_features, n_rows, k) + n_rows * _BYTES_PER_ROW

@@ -59,9 +59,6 @@ def linkage(data: Matrix, metric: Metric, method: Linkage, *, progress: Progress
         return linkage_from_edges(*spanning_tree(data, metric, progress=progress))
 
     points, core = data.points_for_pairs(metric), metric.core(data.n_features)
-    if merges := points.hierarchy(core).small_merges(method):
-        progress("merges", 1.0)
-        return linkage_from_edges(*merges)
     if (split := split_copies(points.rows)) is None:
         first, second, heights = _merges(points, core, method, np.ones(data.n_rows, np.int64), progress)
     else:  # Copies join at 0 under every linkage. Settling them here spares the rounds their worst ties.

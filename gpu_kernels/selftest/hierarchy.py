@@ -12,7 +12,7 @@ from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 from gpu_kernels.selftest.tools import Check, gaps_between, require_close, sample_rows
 
-_N_ROWS, _MANY_FEATURES = 70, 40
+_N_ROWS = 70
 _N_PAIRS = 140  # enough that the CPU shortens its matrix
 
 
@@ -25,16 +25,14 @@ def _sides(tree: Array) -> list[tuple[list[int], list[int]]]:
     return sides
 
 
-def _check_ward(backend: Backend, n_features: int = 3) -> None:
-    rows = sample_rows(_N_ROWS, n_features, np.float64)
+def _check_ward(backend: Backend) -> None:
+    rows = sample_rows(_N_ROWS, 3, np.float64)
     tree = linkage(Matrix(rows, backend), Metric(), "ward")
     gaps = [np.linalg.norm(rows[a].mean(axis=0) - rows[b].mean(axis=0)) for a, b in _sides(tree)]
     weights = [2 * len(a) * len(b) / len(a + b) for a, b in _sides(tree)]
     require_close(backend, "Ward tree", tree[:, 2], np.sqrt(weights) * gaps)
     closest = np.linalg.norm(gaps_between(rows, rows), axis=2)[np.triu_indices(_N_ROWS, 1)].min()
     require_close(backend, "first Ward link", tree[0, 2], closest)
-    if backend.name == "cpu" and n_features < _MANY_FEATURES:  # It has a route of its own for small tables.
-        _check_ward(backend, _MANY_FEATURES)
 
 
 def _check_matrix_trees(backend: Backend, dtype: DTypeLike) -> None:

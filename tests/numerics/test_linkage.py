@@ -15,7 +15,6 @@ from gpu_kernels.algorithms.dendrogram import dendrogram
 from gpu_kernels.algorithms.diana import diana, diana_bytes
 from gpu_kernels.algorithms.linkage import check_linkage, default_linkage, linkage, linkage_bytes
 from gpu_kernels.algorithms.tree import linkage_from_edges
-from gpu_kernels.backends.cpu import hierarchy as cpu_hierarchy
 from gpu_kernels.backends.cpu.hierarchy import centers, matrix
 from gpu_kernels.backends.interface.hierarchy import CENTER_LINKAGES, Linkage
 from gpu_kernels.mixed import GowerEncoding
@@ -25,11 +24,6 @@ from tests.numerics.reference import blobs, distances_between, tolerance
 
 LINKAGES = get_args(Linkage)
 EUCLIDEAN = Metric()
-
-
-@pytest.fixture(autouse=True)
-def as_on_large_tables(monkeypatch):
-    monkeypatch.setattr(cpu_hierarchy, "_CLOSEST_PAIRS_ROWS", 0)
 
 
 def metric_case(name, dtype="float64", n=70):
@@ -136,25 +130,6 @@ def test_heavy_ties_give_a_valid_tree(method, seed):
     rng = np.random.default_rng(seed)
     rows = rng.integers(2 + seed, size=(90, 7 - seed)) * 1.0 if seed else np.eye(90)
     assert_greedy(linkage(Matrix(rows, open_cpu()), EUCLIDEAN, method), squareform(pdist(rows)), method)
-
-
-@pytest.mark.parametrize("method", CENTER_LINKAGES)
-@pytest.mark.parametrize("seed", range(24))
-def test_small_tables_get_the_same_tree_from_closest_pairs(monkeypatch, method, seed):
-    rng = np.random.default_rng(seed)
-    n, d = [1, 2, 32, 33][seed] if seed < 4 else rng.integers(3, 130), rng.integers(1, 20 if seed % 3 else 4)
-    rows = blobs(n, d, 3, seed)
-    far_groups = rows + rng.choice([-1e9, 1e9], (n, 1))
-    rows = [rows.astype("float32"), (rows / 2).round(), far_groups, rows * 1e90][seed % 4]
-    by_rounds = linkage(Matrix(rows, open_cpu()), EUCLIDEAN, method)
-    monkeypatch.undo()
-    monkeypatch.delattr(cpu_hierarchy, "CenterClusters")
-    tree = linkage(Matrix(rows, open_cpu()), EUCLIDEAN, method)
-    if seed % 4 == 1:  # Rounding may settle a tie either way.
-        assert_greedy(tree, squareform(pdist(rows)), method)
-        assert method != "ward" or (np.diff(tree[:, 2]) >= 0).all()
-    else:
-        np.testing.assert_array_equal(tree, by_rounds)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """The searches and the algorithms on them, against the full distance matrix and scikit-learn."""
 
 import tracemalloc
-from dataclasses import astuple
 
 import numpy as np
 import pytest
@@ -123,10 +122,8 @@ def test_small_tables_get_the_same_answers_from_a_matrix(seed, monkeypatch):
     between, data = distances_between(rows, rows, name), Matrix(rows, open_cpu())
     searched = hdbscan(data, Metric(name), 5)
     eps = np.sort(np.sort(between)[:, 4])[len(rows) // 2]
-    searched_sets = dbscan(data, Metric(name), eps, 5)
+    assert_is_dbscan(dbscan(data, Metric(name), eps, 5), between, 5)
     monkeypatch.undo()
-    np.testing.assert_equal(astuple(dbscan(data, Metric(name), eps, 5)), astuple(searched_sets))
-    assert_is_dbscan(searched_sets, between, 5)
     monkeypatch.delattr(type(data.points()), "neighbors")
     np.testing.assert_array_equal(spanning_tree(data, Metric(name)), kruskal(between))
     fit, cores = hdbscan(data, Metric(name), 5), np.sort(between)[:, 4]

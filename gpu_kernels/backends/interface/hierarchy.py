@@ -59,9 +59,6 @@ class Hierarchy(Protocol):
     def small_matrix(self, progress: Progress) -> Array | None:
         """All distances as float64 (n, n), if a spanning tree comes sooner from that than from searches."""
 
-    def small_merges(self, linkage: Linkage) -> tuple[Array, Array, Array] | None:
-        """Each merge's two clusters and height, in Z's order, if one call is faster than the rounds."""
-
     def clusters(self, linkage: Linkage, sizes: Array, progress: Progress) -> Clusters:
         """Start any linkage but `single` on two or more distinct rows, each with `sizes[i]` copies."""
 

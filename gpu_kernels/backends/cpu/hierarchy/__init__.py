@@ -3,7 +3,6 @@
 import numpy as np
 
 from gpu_kernels.backends.cpu.hierarchy.centers import CenterClusters
-from gpu_kernels.backends.cpu.hierarchy.closest_pairs import closest_pairs
 from gpu_kernels.backends.cpu.hierarchy.cophenetic import cophenetic_sums
 from gpu_kernels.backends.cpu.hierarchy.matrix import MatrixClusters
 from gpu_kernels.backends.cpu.jit import aligned_empty
@@ -22,7 +21,6 @@ from gpu_kernels.metrics import Core
 
 # Where a k-d tree can search, a matrix wins only on this many rows, and more for each column.
 _MATRIX_ROWS, _MATRIX_ROWS_PER_COLUMN = 400, 100
-_CLOSEST_PAIRS_ROWS, _CLOSEST_PAIRS_CELLS = 600, 2600  # Past either, a screen pays.
 
 
 class CpuHierarchy:
@@ -38,10 +36,6 @@ class CpuHierarchy:
         rows, matrix = np.asarray(self._rows, np.float64), aligned_empty((n_rows, n_rows), np.float64)
         pairwise(rows, rows, self._core, matrix, self._threads, progress)
         return matrix
-
-    def small_merges(self, linkage: Linkage) -> tuple[Array, Array, Array] | None:
-        is_small = len(self._rows) <= _CLOSEST_PAIRS_ROWS and self._rows.size <= _CLOSEST_PAIRS_CELLS
-        return closest_pairs(self._rows, linkage) if is_small and linkage in CENTER_LINKAGES else None
 
     def clusters(self, linkage: Linkage, sizes: Array, progress: Progress) -> Clusters:
         if linkage in CENTER_LINKAGES:

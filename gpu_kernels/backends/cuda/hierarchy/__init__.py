@@ -16,9 +16,6 @@ class CudaHierarchy:
     def small_matrix(self, progress: Progress) -> None:
         return None
 
-    def small_merges(self, linkage: Linkage) -> None:
-        return None
-
     def clusters(self, linkage: Linkage, sizes: Array, progress: Progress) -> Clusters:
         if linkage in CENTER_LINKAGES:
             return CenterClusters(self._points, linkage, sizes)
