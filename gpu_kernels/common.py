@@ -46,6 +46,12 @@ def require_at_least(name: str, value: float, least: float) -> None:
         raise InputError("invalid_option", f"{name} is {value}; it must be at least {least}.")
 
 
+def require_count(name: str, value: object, least: int) -> None:
+    if not isinstance(value, int | np.integer):
+        raise InputError("invalid_option", f"{name} is {value!r}; it must be a whole number.")
+    require_at_least(name, int(value), least)
+
+
 def greatest(values: Array) -> float:
     """`values.max()`, NaN included, without the microsecond that NumPy takes to set up a reduction."""
     return float(values.item(values.argmax()))
