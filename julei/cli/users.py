@@ -108,17 +108,22 @@ def remove(
 
 @users.command()
 def tokens(name: Name, data_dir: DataDir = None) -> None:
-    """List a user's tokens, and when each was last used."""
+    """List a user's tokens, and all that admins ever issued to them."""
+    listed = _call(data_dir, "GET", name, "tokens")
+    issued = {token["id"]: token for token in listed["issued_by_admins"]}
+    revoked = [token for token in issued.values() if token["revoked_at"]]
     rows = [
         [
             token["id"],
             token["name"],
             local_time(token["created_at"]),
             local_time(used) if (used := token["last_used_at"]) else "never",
+            issued.get(token["id"], {}).get("issued_by", ""),
+            local_time(ended) if (ended := token.get("revoked_at")) else "",
         ]
-        for token in _call(data_dir, "GET", name, "tokens")["items"]
+        for token in listed["items"] + revoked
     ]
-    print_table(["id", "name", "issued", "last used"], rows)
+    print_table(["id", "name", "issued", "last used", "by admin", "revoked"], rows)
 
 
 @users.command()

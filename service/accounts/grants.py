@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Depends, Response
+from fastapi import APIRouter, Body, Response
 from fastapi import Path as PathParameter
 from fastapi.openapi.models import Example
 from pydantic import BaseModel, ConfigDict, Field
@@ -14,9 +14,10 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from gpu_kernels import InputError
+from service.accounts.audit import log_act
 from service.accounts.paths import ServerPath
 from service.accounts.tables import GrantRecord, User
-from service.api.dependencies import Caller, Services, require_admin
+from service.api.dependencies import Admin, Caller, Services
 from service.api.paging import Page
 from service.problems import ServiceError, quoted
 from service.storage import DataDirectory, new_id
@@ -40,13 +41,17 @@ class Grant(BaseModel):
     created_at: datetime
 
 
-@router.post("", status_code=201, dependencies=[Depends(require_admin)])
+@router.post("", status_code=201)
 async def grant_folder(
-    body: Annotated[GrantRequest, Body(openapi_examples=_EXAMPLES)], response: Response, services: Services
+    body: Annotated[GrantRequest, Body(openapi_examples=_EXAMPLES)],
+    response: Response,
+    admin: Admin,
+    services: Services,
 ) -> Grant:
     """Let a user import every file beneath a folder that the server can read. For admins."""
     folder = await asyncio.to_thread(_resolved_folder, body.path, services.directory)
     grant = await services.database.write(_grant, body.user, folder)
+    log_act(admin, f"granted {grant.user} the folder {grant.path!r}")
     response.headers["Location"] = f"{router.prefix}/{grant.id}"
     return grant
 
@@ -57,12 +62,13 @@ async def list_grants(caller: Caller, services: Services) -> Page[Grant]:
     return Page(items=await services.database.read(_visible_to, caller), next=None)
 
 
-@router.delete("/{grant_id}", status_code=204, dependencies=[Depends(require_admin)])
+@router.delete("/{grant_id}", status_code=204)
 async def revoke_grant(
-    grant_id: Annotated[str, PathParameter(examples=["GRANT_ID"])], services: Services
+    grant_id: Annotated[str, PathParameter(examples=["GRANT_ID"])], admin: Admin, services: Services
 ) -> None:
     """Stop further imports. Datasets that were imported stay. For admins."""
-    await services.database.write(_revoke, grant_id)
+    grant = await services.database.write(_revoke, grant_id)
+    log_act(admin, f"revoked the grant of {grant.path!r} to {grant.user}")
 
 
 def _resolved_folder(path: str, directory: DataDirectory) -> str:
@@ -95,9 +101,10 @@ def _visible_to(session: Session, user: User) -> list[Grant]:
     )
 
 
-def _revoke(session: Session, grant_id: str) -> None:
+def _revoke(session: Session, grant_id: str) -> Grant:
     if not (record := GrantRecord.with_id(session, grant_id)):
         raise ServiceError(
             404, "grant_not_found", f"There is no grant {quoted(grant_id)}. GET /v1/grants lists them."
         )
     session.delete(record)
+    return _described(record)

@@ -14,7 +14,7 @@ from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 from sqlalchemy import update
 from sqlalchemy.orm import Session
 
-from service.accounts.tables import BrowserSession, Token, User
+from service.accounts.tables import AdminIssuedToken, BrowserSession, Token, User
 from service.database import Database, now
 from service.problems import ServiceError
 
@@ -91,7 +91,7 @@ class Keyring:
         if not token.last_used_at or moment - token.last_used_at > _LAST_USE_RESOLUTION:
             token.last_used_at = moment
             # Not awaited, and free to fail: a full disk must not keep out those who come to delete.
-            noted = self._database.write(_note_last_use, token.sha256, moment)
+            noted = self._database.write(_note_last_use, token, moment)
             noted.add_done_callback(lambda done: done.cancelled() or done.exception())
         return identity
 
@@ -130,5 +130,6 @@ def _look_up(session: Session, key: Key) -> Identity:
     return Identity(key, user, token, expires_at)
 
 
-def _note_last_use(session: Session, sha256: str, moment: datetime) -> None:
-    session.execute(update(Token).where(Token.sha256 == sha256).values(last_used_at=moment))
+def _note_last_use(session: Session, token: Token, moment: datetime) -> None:
+    session.execute(update(Token).filter_by(sha256=token.sha256).values(last_used_at=moment))
+    session.execute(update(AdminIssuedToken).filter_by(id=token.id).values(last_used_at=moment))

@@ -50,7 +50,7 @@ def _ids_of(session: Session, user: User) -> set[str]:
 
 
 def _delete_records(session: Session, user: User, directory: DataDirectory) -> list[Path]:
-    """Returns their folders. Shares and sessions go by their foreign keys."""
+    """Returns their folders. Shares, sessions and the record of issued tokens go by their foreign keys."""
     folders: list[Path] = []
     for table, parent in ((JobRecord, directory.jobs), (DatasetRecord, directory.datasets)):
         deleted = session.scalars(delete(table).filter_by(owner_id=user.id).returning(table.id))

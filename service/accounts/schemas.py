@@ -82,5 +82,18 @@ class TokenInfo(BaseModel):
     last_used_at: datetime | None = Field(description="To the minute.")
 
 
+class AdminIssuedTokenInfo(TokenInfo):
+    issued_by: str = Field(description="The admin's name.")
+    revoked_at: datetime | None
+
+
+class TokenList(BaseModel):
+    items: list[TokenInfo] = Field(description="The tokens that are valid now.")
+    next: str | None = None
+    issued_by_admins: list[AdminIssuedTokenInfo] = Field(
+        description="Every token that an admin has issued to this user, revoked ones too."
+    )
+
+
 class NewToken(TokenInfo):
     token: str = Field(description="Shown only this once.")

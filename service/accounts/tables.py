@@ -44,6 +44,20 @@ class Token(Table):
     last_used_at: Mapped[datetime | None] = mapped_column(UtcTime)
 
 
+class AdminIssuedToken(Table):
+    """What a user is told of a token that an admin issued to them. It outlives the token and the admin."""
+
+    __tablename__ = "admin_issued_tokens"
+
+    id: Mapped[str] = mapped_column(primary_key=True)  # the token's
+    user_id: Mapped[str] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"), index=True)
+    name: Mapped[str]
+    issued_by: Mapped[str]  # the admin's name
+    created_at: Mapped[datetime] = mapped_column(UtcTime)
+    last_used_at: Mapped[datetime | None] = mapped_column(UtcTime)
+    revoked_at: Mapped[datetime | None] = mapped_column(UtcTime)
+
+
 class BrowserSession(Table):
     """It stands for the token that bought it, and goes with that token."""
 

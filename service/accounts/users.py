@@ -6,25 +6,30 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Body, Depends, Path, Response
 from fastapi.openapi.models import Example
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from service.accounts import tokens
+from service.accounts.audit import log_act
+from service.accounts.keyring import Keyring
 from service.accounts.removal import remove_with_data
 from service.accounts.schemas import (
     Account,
     AccountInUse,
+    AdminIssuedTokenInfo,
     NewAccount,
     NewToken,
     TokenInfo,
+    TokenList,
     TokenRequest,
     UserChange,
     UserInPath,
     UserRequest,
 )
-from service.accounts.tables import Token, User
+from service.accounts.tables import AdminIssuedToken, Token, User
 from service.api.dependencies import Admin, Caller, Keys, Services, require_admin
 from service.api.paging import Page
+from service.database import now
 from service.problems import ServiceError, quoted
 from service.storage import new_id
 from service.upkeep.space import used_bytes
@@ -57,11 +62,12 @@ async def read_me(caller: Caller, services: Services) -> AccountInUse:
 async def add_user(
     body: Annotated[UserRequest, Body(openapi_examples=_USER_EXAMPLES)],
     response: Response,
-    _admin: Admin,
+    admin: Admin,
     keyring: Keys,
 ) -> NewAccount:
     """Add a user, and answer with their first token. For admins."""
-    account = await keyring.change(_add, body)
+    account = await keyring.change(_add, body, admin)
+    log_act(admin, f"added the user {account.name}, with a first token: {_stated(body)}")
     response.headers["Location"] = f"/v1/users/{quote(account.name)}"
     return account
 
@@ -82,11 +88,11 @@ async def read_user(name: ManagedUser, services: Services) -> AccountInUse:
 async def change_user(
     user: UserInPath,
     body: Annotated[UserChange, Body(openapi_examples=_CHANGE_EXAMPLES)],
-    _admin: Admin,
+    admin: Admin,
     keyring: Keys,
 ) -> Account:
     """Disable or enable a user, make them an admin, or set their limits. For admins."""
-    return Account.model_validate(await keyring.change(_change, user, body))
+    return Account.model_validate(await _change_and_log(user, body, admin, keyring))
 
 
 @router.delete("/users/{user}", status_code=204)
@@ -94,7 +100,9 @@ async def remove_user(user: UserInPath, admin: Admin, keyring: Keys, services: S
     """Remove a user with all their datasets, jobs and tokens, for good. For admins."""
     if user == admin.name != tokens.ADMIN:
         raise ServiceError(409, "own_account", "You cannot remove yourself. Ask another admin.")
-    await remove_with_data(await keyring.change(_change, user, UserChange(disabled=True)), keyring, services)
+    disabled = await _change_and_log(user, UserChange(disabled=True), admin, keyring)
+    await remove_with_data(disabled, keyring, services)
+    log_act(admin, f"removed the user {user}")
 
 
 @router.post("/users/{user}/tokens", status_code=201)
@@ -102,30 +110,43 @@ async def issue_token(
     name: ManagedUser,
     body: Annotated[TokenRequest, Body(openapi_examples=_TOKEN_EXAMPLES)],
     response: Response,
+    caller: Caller,
     keyring: Keys,
 ) -> NewToken:
     """Another token for yourself or, for admins, for anyone."""
-    token = await keyring.change(_issue, name, body.name)
+    token = await keyring.change(_issue, name, body.name, caller)
+    log_act(caller, f"issued the token {token.id}, {quoted(token.name)}, to {name}")
     response.headers["Location"] = f"/v1/users/{quote(name)}/tokens/{token.id}"
     return token
 
 
 @router.get("/users/{user}/tokens")
-async def list_tokens(name: ManagedUser, services: Services) -> Page[TokenInfo]:
+async def list_tokens(name: ManagedUser, services: Services) -> TokenList:
     """A user's tokens, newest first. The tokens themselves are not kept, so they cannot be shown."""
-    records = await services.database.read(_tokens_of, name)
-    return Page(items=list(map(TokenInfo.model_validate, records)), next=None)
+    return await services.database.read(_token_list, name)
 
 
 @router.delete("/users/{user}/tokens/{token_id}", status_code=204)
 async def revoke_token(
     name: ManagedUser,
     token_id: Annotated[str, Path(examples=["TOKEN_ID"])],
+    caller: Caller,
     keyring: Keys,
     services: Services,
 ) -> None:
     """End a token at once, with its sessions and streams. The one in `admin.token` is replaced there."""
     await keyring.change(_revoke, name, token_id, services.directory.admin_token)
+    log_act(caller, f"revoked the token {token_id} of {name}")
+
+
+async def _change_and_log(name: str, change: UserChange, admin: User, keyring: Keyring) -> User:
+    user = await keyring.change(_change, name, change)
+    log_act(admin, f"changed the user {name}: {_stated(change)}")
+    return user
+
+
+def _stated(request: UserChange) -> str:
+    return request.model_dump_json(exclude_unset=True)
 
 
 def _in_use(session: Session, name: str) -> AccountInUse:
@@ -138,15 +159,15 @@ def _all_in_use(session: Session) -> list[AccountInUse]:
     return [_in_use(session, name) for name in names]
 
 
-def _add(session: Session, request: UserRequest) -> NewAccount:
+def _add(session: Session, request: UserRequest, admin: User) -> NewAccount:
     for taken in session.scalars(select(User.name)).all():
         if taken.casefold() == request.name.casefold():
             detail = f"There is already a user {quoted(taken)}. Choose another name, or issue them a token."
             raise ServiceError(409, "name_taken", detail)
     session.add(user := User(id=new_id(), **request.model_dump()))
     session.flush()
-    _, secret = tokens.issue(session, user, "first")
-    return NewAccount(**dict(Account.model_validate(user)), token=secret)
+    first = _issue(session, user.name, "first", admin)
+    return NewAccount(**dict(Account.model_validate(user)), token=first.token)
 
 
 def _change(session: Session, name: str, change: UserChange) -> User:
@@ -167,11 +188,23 @@ def _tokens_of(session: Session, name: str) -> list[Token]:
     return list(session.scalars(query.order_by(Token.created_at.desc())))
 
 
-def _issue(session: Session, name: str, purpose: str) -> NewToken:
+def _token_list(session: Session, name: str) -> TokenList:
+    query = select(AdminIssuedToken).filter_by(user_id=User.require(session, name).id)
+    issued = session.scalars(query.order_by(AdminIssuedToken.created_at.desc()))
+    return TokenList(
+        issued_by_admins=list(map(AdminIssuedTokenInfo.model_validate, issued)),
+        items=list(map(TokenInfo.model_validate, _tokens_of(session, name))),
+    )
+
+
+def _issue(session: Session, name: str, purpose: str, issuer: User) -> NewToken:
     if len(_tokens_of(session, name)) >= MAX_TOKENS:
         raise ServiceError(409, "too_many_tokens", f"A user can have {MAX_TOKENS} tokens. Revoke one first.")
     record, secret = tokens.issue(session, User.require(session, name), purpose)
-    return NewToken(**dict(TokenInfo.model_validate(record)), token=secret)
+    described = dict(TokenInfo.model_validate(record))
+    if issuer.id != record.user_id:
+        session.add(AdminIssuedToken(**described, user_id=record.user_id, issued_by=issuer.name))
+    return NewToken(**described, token=secret)
 
 
 def _revoke(session: Session, name: str, token_id: str, admin_token: FilePath) -> None:
@@ -180,6 +213,7 @@ def _revoke(session: Session, name: str, token_id: str, admin_token: FilePath) -
         detail = f"{name} has no token with this id. GET /v1/users/{name}/tokens lists the ids."
         raise ServiceError(404, "token_not_found", detail)
     session.delete(token)
+    session.execute(update(AdminIssuedToken).filter_by(id=token_id).values(revoked_at=now()))
     session.flush()
     if token_id == tokens.ADMIN_TOKEN_ID:
         tokens.ensure_admin(session, admin_token)

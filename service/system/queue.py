@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from service.accounts.audit import log_act
 from service.accounts.tables import User
 from service.api import examples
 from service.api.dependencies import Admin, Services
@@ -102,6 +103,7 @@ async def cancel_any_job(
     if job_id in services.dispatcher.queue.tickets:
         why = Note(code="cancelled_by_admin", message=f"The admin {quoted(admin.name)} cancelled this job.")
         await services.dispatcher.cancel([job_id], why)
+        log_act(admin, f"cancelled the job {job_id}")
     elif not await services.database.read(JobRecord.with_id, job_id):
         detail = f"There is no job {quoted(job_id)}. GET /v1/queue lists the unfinished ones."
         raise ServiceError(404, "job_not_found", detail)

@@ -1,5 +1,7 @@
 """Signing in, waiting, sharing and managing, in a real browser."""
 
+import re
+
 from playwright.sync_api import expect
 
 from tests.service.helpers import ENDLESS, blobs, cancel, start_endless
@@ -78,6 +80,8 @@ def test_a_new_user_sees_what_is_shared_and_manages_their_tokens(admin, window):
     reader.button("Make a token").click()
     reader.button("Close").click()
     expect(reader.button("Revoke laptop")).to_be_visible()
+    issued = page.get_by_role("region", name="Tokens issued by admins").locator("tbody tr")
+    expect(issued).to_have_text([re.compile("first.*admin")])
     with reader.refused(401):
         reader.button("Revoke first").click()
         reader.button("Revoke", exact=True).click()

@@ -16,10 +16,10 @@ const LAST_TOKEN = "It is your only token, so you will need an admin to let you 
 export async function accountPage({ user, signal }) {
   const tokens = (...id) => path("users", user.name, "tokens", ...id);
   const purpose = h("input", { type: "text", required: true, maxlength: 100, placeholder: "My laptop" });
-  const [holder, errors] = [h("div"), h("div")];
+  const [holder, history, errors] = [h("div"), h("div"), h("div")];
 
   async function list() {
-    const { items } = await get(tokens(), {}, signal);
+    const { items, issued_by_admins } = await get(tokens(), {}, signal);
     const row = ({ id, name, created_at, last_used_at }) => {
       const consequence = items.length > 1 ? CONSEQUENCE : `${CONSEQUENCE} ${LAST_TOKEN}`;
       const revoke = () =>
@@ -30,6 +30,7 @@ export async function accountPage({ user, signal }) {
       return [name, moment(created_at), moment(last_used_at), h("td.actions", action)];
     };
     fill(holder, table("Tokens", ["For", "Made", "Last used", h("span.unseen", "Actions")], items.map(row)));
+    fill(history, issued_by_admins.length > 0 && adminIssuedTokens(issued_by_admins));
   }
 
   async function issue() {
@@ -56,7 +57,21 @@ export async function accountPage({ user, signal }) {
       ),
       errors,
     ),
+    history,
   ];
+}
+
+function adminIssuedTokens(issued) {
+  const row = ({ name, issued_by, created_at, last_used_at, revoked_at }) => [
+    name,
+    issued_by,
+    ...[created_at, last_used_at, revoked_at].map(moment),
+  ];
+  return card(
+    "Issued by admins",
+    h("p.muted", "Whoever held one of these could act as you. They stay in this list after they are revoked."),
+    table("Tokens issued by admins", ["For", "Admin", "Made", "Last used", "Revoked"], issued.map(row)),
+  );
 }
 
 export function showToken(title, token) {
