@@ -1,17 +1,18 @@
-"""Soft-margin support vector machines, one against one, with scikit-learn's defaults and layouts.
+"""Soft-margin support vector machines, one against one, with scikit-learn's layouts.
 
 Pairs of classes come in the order (0, 1), (0, 2), …, (1, 2), …. A pair's decision value is positive for its
 first class; but with only two classes it is a vector, positive for the second.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from gpu_kernels.algorithms.classes import checked_classes
+from gpu_kernels.algorithms.outliers import inlier_moments
 from gpu_kernels.algorithms.svm_dual import MAX_BLOCK_ROWS, DualSolver, Solution, collapse
 from gpu_kernels.backends.interface import Points
 from gpu_kernels.backends.interface.svm import CACHE_BYTES, CACHED_WIDTH, KernelName, SvmKernel
@@ -23,8 +24,10 @@ from gpu_kernels.common import (
     no_progress,
     padding_bytes,
     progress_of_part,
+    require_count,
+    require_one_of,
 )
-from gpu_kernels.matrix import Matrix
+from gpu_kernels.matrix import MIN_SPREAD, Matrix
 from gpu_kernels.metrics import Metric
 
 # Each pair of classes is a fit of its own, and a column of decision values.
@@ -33,6 +36,7 @@ MAX_DEGREE = 100
 # Products of C and kernel values, and the squares of their sums, must stay in range.
 _MAX_PENALTY = 1e30
 _MAX_KERNEL_VALUE = 1e100
+_POLY_RADIUS = 10  # in root-mean-square distances from the mean
 # The step limit for one pair of classes. It ends the fits that unscaled columns or a huge C make hopeless.
 _MIN_STEP_LIMIT = 50_000_000
 _STEPS_PER_ROW = 2_000
@@ -42,7 +46,8 @@ _STEPS_PER_ROW = 2_000
 class SvmOptions:
     kernel: KernelName = "rbf"
     C: float = 1.0
-    gamma: float | None = None  # by default 1 / (d × the variance of all cells); unused by linear
+    # By default 1 / the sum of the columns' variances, outliers aside; poly then uses `Centering` too.
+    gamma: float | None = None  # unused by linear
     degree: int = 3  # used by poly alone
     tol: float = 1e-3
 
@@ -60,6 +65,25 @@ class SvmModel:
     weights: Array  # (m, classes − 1): each vector's signed α against every other class in turn
     b: Array  # (pairs,)
     w: Array  # (pairs, d) under the linear kernel; otherwise (0, d)
+    # The `Centering` that `vectors` went through, if any.
+    origin: Array = field(default_factory=lambda: np.empty(0))
+    radius: float = math.inf
+
+
+class Centering(NamedTuple):
+    """Turns the kernel (gamma x·y)^degree into (gamma (x − origin)·(y − origin) + 1)^degree.
+
+    The origin makes it ignore a column's offset. Without the 1, an even degree would confuse opposite rows.
+    """
+
+    origin: Array
+    radius: float  # A row farther from the origin is drawn in to this, or its powers would drown the rest.
+
+    def apply(self, data: Matrix, gamma: float) -> Matrix:
+        rows = np.full((data.n_rows, data.n_features + 1), gamma**-0.5)
+        gaps = np.subtract(data.points().rows, self.origin, out=rows[:, :-1])
+        gaps /= np.maximum(np.sqrt(np.einsum("ij,ij->i", gaps, gaps)) / self.radius, 1)[:, None]
+        return Matrix(rows, data.backend)
 
 
 @dataclass(frozen=True)
@@ -83,15 +107,14 @@ def check_svm(options: SvmOptions, metric: Metric | None = None) -> None:
     if metric is not None and metric.name not in ("euclidean", "sqeuclidean"):
         message = f"An SVM compares numeric rows by its kernel, not by {metric.name}. knn takes any metric."
         raise InputError("unsupported_metric", message)
-    if options.kernel not in get_args(KernelName):
-        raise InputError("unknown_kernel", f"{options.kernel!r} is not one of {get_args(KernelName)}.")
+    require_one_of("kernel", options.kernel, get_args(KernelName))
     if not 0 < options.C <= _MAX_PENALTY:
         raise InputError("invalid_c", f"C is {options.C}; it must be positive and at most {_MAX_PENALTY:g}.")
     if options.gamma is not None and not 0 < options.gamma < math.inf:
         raise InputError("invalid_gamma", f"gamma is {options.gamma}; it must be positive and finite.")
-    if not 1 <= options.degree <= MAX_DEGREE:
-        message = f"degree is {options.degree}; it must lie between 1 and {MAX_DEGREE}."
-        raise InputError("invalid_degree", message)
+    require_count("degree", options.degree, 1)
+    if options.degree > MAX_DEGREE:
+        raise InputError("invalid_degree", f"degree is {options.degree}; it must be at most {MAX_DEGREE}.")
     if not 0 < options.tol <= 1:
         raise InputError("invalid_tol", f"tol is {options.tol}; it must be positive and at most 1.")
 
@@ -99,7 +122,7 @@ def check_svm(options: SvmOptions, metric: Metric | None = None) -> None:
 def svm_bytes(n_rows: int, n_features: int, n_classes: int = 2) -> int:
     """Host memory beyond the rows, for a fit or a prediction, if every row is a support vector."""
     n_pairs = n_classes * (n_classes - 1) // 2
-    per_row = 6 * n_features + n_pairs + 5 * n_classes + 24
+    per_row = 7 * n_features + n_pairs + 5 * n_classes + 24
     cache = min(8 * n_rows**2, CACHE_BYTES) if n_features >= CACHED_WIDTH else 0
     n_values = n_rows * per_row + 2 * min(n_rows, MAX_BLOCK_ROWS) ** 2 + n_pairs * n_features
     return cache + 8 * n_values + padding_bytes(n_features)
@@ -112,8 +135,10 @@ def svm(data: Matrix, classes: Array, options: SvmOptions, progress: Progress = 
     if not 2 <= len(codes) <= MAX_CLASSES:
         message = f"An SVM needs from 2 to {MAX_CLASSES} classes; the class column has {len(codes)}."
         raise InputError("invalid_classes", message)
+    kernel, centering = _choose_kernel(data.points(), options)
+    if centering:
+        data = centering.apply(data, kernel.gamma)
     points = data.points()
-    kernel = _choose_kernel(points, options)
     _require_kernel_range(kernel, points)
     members = [np.flatnonzero(class_of_row == code) for code in range(len(codes))]
     pairs = list(combinations(range(len(codes)), 2))
@@ -134,7 +159,8 @@ def svm(data: Matrix, classes: Array, options: SvmOptions, progress: Progress = 
     by_class = support_rows[np.argsort(class_of_row[support_rows], kind="stable")]
     n_support = np.bincount(class_of_row[support_rows], minlength=len(codes))
     support = data.rows[by_class].astype(np.float64, copy=False), weights[by_class]
-    model = SvmModel(*kernel, codes, n_support, *support, np.array(biases), np.concatenate(normals))
+    planes = np.array(biases), np.concatenate(normals)
+    model = SvmModel(*kernel, codes, n_support, *support, *planes, *(centering or ()))
 
     if len(codes) > 2 or kernel.name == "linear":
         values = _decision_values(points, model, progress)
@@ -149,19 +175,23 @@ def svm(data: Matrix, classes: Array, options: SvmOptions, progress: Progress = 
 
 
 def predict_svm(data: Matrix, model: SvmModel, progress: Progress = no_progress) -> SvmPrediction:
-    data.require_model_width(model.vectors.shape[1])
+    data.require_model_width(len(model.origin) or model.vectors.shape[1])
+    if len(model.origin):
+        data = Centering(model.origin, model.radius).apply(data, model.gamma)
     _require_kernel_range(SvmKernel(model.kernel, model.gamma, model.degree), data.points())
     return _vote(_decision_values(data.points(), model, progress), model.classes)
 
 
-def _choose_kernel(points: Points, options: SvmOptions) -> SvmKernel:
+def _choose_kernel(points: Points, options: SvmOptions) -> tuple[SvmKernel, Centering | None]:
     if options.kernel == "linear":
-        return SvmKernel("linear")
-    summary = points.summary
-    variance = float(summary.variance.mean() + (summary.mean - summary.mean[0]).var())
-    default_gamma = 1 / (len(summary.mean) * variance) if variance else 1.0
+        return SvmKernel("linear"), None
     degree = options.degree if options.kernel == "poly" else 1
-    return SvmKernel(options.kernel, options.gamma or default_gamma, degree)
+    if options.gamma is not None:
+        return SvmKernel(options.kernel, options.gamma, degree), None
+    mean, variance = inlier_moments(points)
+    variance = variance if variance > MIN_SPREAD**2 else 1.0
+    kernel = SvmKernel(options.kernel, 1 / variance, degree)
+    return kernel, Centering(mean, _POLY_RADIUS * math.sqrt(variance)) if kernel.name == "poly" else None
 
 
 def _require_kernel_range(kernel: SvmKernel, points: Points) -> None:

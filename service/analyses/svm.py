@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -39,7 +40,11 @@ class SvmSpec(ClassifierSpec):
     metric: OnlyEuclidean = "euclidean"
     kernel: KernelName = "rbf"
     C: float = Field(1.0, gt=0, description="The price of a row inside the margin.")
-    gamma: float | None = Field(None, gt=0, description="Default: 1 / (columns × the variance of all cells).")
+    gamma: float | None = Field(
+        None,
+        gt=0,
+        description="Default: 1 / the sum of the columns' variances; `poly` then centres the rows.",
+    )
     degree: int = Field(3, ge=1, le=MAX_DEGREE, description="Of the `poly` kernel.")
 
     def complete(self, selection: Selection, sources: Sources) -> Self:
@@ -71,6 +76,8 @@ class SvmSpec(ClassifierSpec):
             outcome.result["gamma"] = model.gamma
         outcome.model |= {"gamma": model.gamma, "degree": model.degree}
         outcome.model_arrays = {name: getattr(model, name) for name in _MODEL_ARRAYS}
+        if len(model.origin):
+            outcome.model["radius"], outcome.model_arrays["origin"] = model.radius, model.origin
         if not fit.converged:
             message = "The fit stopped short of its tolerance. Set `standardize`, or lower C."
             outcome.notes.append(Note(code="not_converged", message=message))
@@ -83,6 +90,8 @@ class SvmSpec(ClassifierSpec):
     def predict(self, fitted: Parent, run: Run, *, probabilities: bool) -> Outcome:
         arrays = {name: fitted.model_array(name).copy() for name in _MODEL_ARRAYS}
         model = SvmModel(self.kernel, fitted.model["gamma"], fitted.model["degree"], **arrays)
+        if "radius" in fitted.model:
+            model = replace(model, origin=fitted.model_array("origin").copy(), radius=fitted.model["radius"])
         found = predict_svm(run.data, model, run.progress)
         return _decided(run, found.predictions, found.decision_values, fitted.model["classes"])
 

@@ -36,6 +36,8 @@ def assert_optimal(rows, classes, options, fit):
     model, signs, alphas = fit.model, 2 * classes - 1, np.zeros(len(rows))
     by_class = fit.support_rows[np.argsort(classes[fit.support_rows], kind="stable")]
     alphas[by_class] = model.weights[:, 0] * signs[by_class]
+    if len(model.origin):
+        rows = np.c_[rows - model.origin, np.full(len(rows), model.gamma**-0.5)]
     values = kernel_between(rows, rows, model.kernel, model.gamma, model.degree) @ (alphas * signs) + model.b
     assert fit.converged
     assert 0 <= alphas.min() <= alphas.max() <= options.C
@@ -57,13 +59,18 @@ def test_kernel_values_match_the_formula(backend, kernel, dtype):
     np.testing.assert_allclose(found, kernel_between(rows, vectors, *kernel) @ weights, rtol=1e-12)
 
 
-@each_kernel_name
+@pytest.mark.parametrize(
+    ("kernel", "gamma"), [("linear", None), ("rbf", None), ("poly", None), ("rbf", 0.3), ("poly", 0.1)]
+)
 @pytest.mark.parametrize("n_classes", [2, 4])
-def test_matches_scikit_learn(backend, kernel, n_classes):
+def test_matches_scikit_learn(backend, kernel, gamma, n_classes):
     rows, classes = labelled(170, 5, n_classes)
     rows, new, classes = rows[:130] + 0.5, rows[130:], 3 * classes[:130] + 1
-    fit = svm(Matrix(rows, backend), classes, SvmOptions(kernel, tol=1e-7))
-    peer = SVC(kernel=kernel, tol=1e-7, decision_function_shape="ovo").fit(rows, classes)
+    fit = svm(Matrix(rows, backend), classes, SvmOptions(kernel, gamma=gamma, tol=1e-7))
+    # The default gamma is scikit-learn's on centred columns.
+    origin = rows.mean(axis=0) if kernel != "linear" and not gamma else 0
+    peer = SVC(kernel=kernel, gamma=gamma or "scale", coef0=0 if gamma else 1, tol=1e-7)
+    peer.set_params(decision_function_shape="ovo").fit(rows - origin, classes)
     assert fit.converged
     np.testing.assert_array_equal(fit.support_rows, np.sort(peer.support_))
     np.testing.assert_array_equal(fit.model.n_support, peer.n_support_)
@@ -72,7 +79,10 @@ def test_matches_scikit_learn(backend, kernel, n_classes):
     np.testing.assert_allclose(fit.model.weights, peer.dual_coef_.T, atol=1e-3)
     if kernel == "linear":
         np.testing.assert_allclose(fit.model.w, peer.coef_, atol=1e-3)
-    for queries, found in [(rows, fit), (new, predict_svm(Matrix(new, backend), fit.model))]:
+    for queries, found in [
+        (rows - origin, fit),
+        (new - origin, predict_svm(Matrix(new, backend), fit.model)),
+    ]:
         np.testing.assert_allclose(found.decision_values, peer.decision_function(queries), atol=1e-3)
         np.testing.assert_array_equal(found.predictions, peer.predict(queries))
 
@@ -208,7 +218,9 @@ def test_progress_rises_and_can_cancel():
         ([[1], [2]], [0, 1], {"C": 0}, "C is 0"),
         ([[1], [2]], [0, 1], {"gamma": np.nan}, "gamma is nan"),
         ([[1], [2]], [0, 1], {"degree": 0}, "degree is 0"),
-        ([[1], [2]], [0, 1], {"kernel": "sigmoid"}, "'sigmoid' is not one of"),
+        ([[1], [2]], [0, 1], {"degree": 2.5}, "degree is 2.5"),
+        ([[1], [2]], [0, 1], {"tol": np.nan}, "tol is nan"),
+        ([[1], [2]], [0, 1], {"kernel": "sigmoid"}, "kernel is 'sigmoid'"),
         ([[1], [1e9]], [0, 1], {"kernel": "poly", "gamma": 1, "degree": 9}, "lower gamma or degree"),
     ],
 )
