@@ -1,4 +1,9 @@
-"""Learning vector quantisation (Kohonen's LVQ1), at a constant rate, in Euclidean distance."""
+"""Learning vector quantisation (Kohonen's LVQ1), in Euclidean distance.
+
+Where classes overlap, LVQ1 at a constant rate pushes its prototypes away without end. So the default fit
+starts from the class means, and holds the prototypes near their start, and keeps its most accurate epoch.
+A stated start, rate or list of rows gives the textbook's steps.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,12 +13,35 @@ import numpy as np
 
 from gpu_kernels.algorithms.classes import checked_classes
 from gpu_kernels.algorithms.kmeans import KMeansModel, predict_kmeans
+from gpu_kernels.algorithms.lvq_starts import class_starts
 from gpu_kernels.algorithms.numbering import cluster_order
+from gpu_kernels.algorithms.outliers import inlier_moments, is_inlier
 from gpu_kernels.algorithms.starts import require_enough_rows
-from gpu_kernels.common import Array, InputError, Progress, no_progress, padding_bytes
+from gpu_kernels.backends.interface import Points
+from gpu_kernels.common import (
+    Array,
+    InputError,
+    Progress,
+    central_row,
+    no_progress,
+    padding_bytes,
+    progress_of_part,
+    require_count,
+    row_blocks,
+)
 from gpu_kernels.matrix import MAX_MAGNITUDE, Matrix
 from gpu_kernels.metrics import Metric
 
+DEFAULT_RATE = 0.03
+DIVERGED = (
+    "Rows of other classes pushed the prototypes away from the data, as LVQ1 does where classes overlap. "
+    "Leave out learning_rate, init and order for a fit that stays among the rows, or use fewer epochs."
+)
+# The default fit's rate × the rows for each prototype is at most this, so large tables take finer steps.
+_MOST_PULL = 8
+_LAST_RATE_SHARE = 0.03  # That rate falls geometrically to this share.
+# The default fit draws spare prototypes toward their class means by these factors, until none does harm.
+_SHRINK_FACTORS = (1, 0.5, 0.25, 0.1, 1e-2, 1e-3, 1e-4, 1e-6)
 # The rows of one call to the host loop: few enough to stay in cache, and to be done in a moment.
 _BATCH_CELLS = 1 << 16
 _BATCH_WORK = 1 << 27
@@ -23,10 +51,15 @@ _BATCH_WORK = 1 << 27
 class LvqOptions:
     k: int | None = None  # by default one prototype for each class, or for each of `init`
     init: Sequence[int] | Array | None = None  # the rows to start from; each gives its prototype its class
-    learning_rate: float = 0.03
+    learning_rate: float | None = None  # constant if given
     epochs: int = 20
     order: Literal["shuffle", "file"] | Sequence[int] | Array = "shuffle"  # or the rows that make an epoch
     seed: int = 0
+
+    @property
+    def is_textbook(self) -> bool:
+        """Whether the fit is plain LVQ1 at a constant rate."""
+        return self.init is not None or self.learning_rate is not None or not isinstance(self.order, str)
 
 
 @dataclass(frozen=True)
@@ -51,6 +84,7 @@ class LvqFit:
     predictions: Array
     sizes: Array  # a prototype may end with no rows
     unrepresented: Array  # the codes of the classes that `init` gave no prototype
+    diverged: bool  # whether the textbook's steps took a prototype far outside the rows
 
 
 def check_lvq(options: LvqOptions, metric: Metric | None = None) -> None:
@@ -58,20 +92,22 @@ def check_lvq(options: LvqOptions, metric: Metric | None = None) -> None:
     if metric is not None and metric.name not in ("euclidean", "sqeuclidean"):
         message = f"LVQ moves prototypes in Euclidean distance, not {metric.name}. knn takes any metric."
         raise InputError("unsupported_metric", message)
-    if not 0 < options.learning_rate <= 1:
+    if options.learning_rate is not None and not 0 < options.learning_rate <= 1:
         message = f"learning_rate is {options.learning_rate}; it must be positive and at most 1."
         raise InputError("invalid_learning_rate", message)
-    if options.epochs < 0:
-        raise InputError("invalid_epochs", f"epochs is {options.epochs}; it cannot be negative.")
+    require_count("epochs", options.epochs, 0)
+    require_count("seed", options.seed, 0)
+    if options.k is not None:
+        require_count("k", options.k, 1)
     if isinstance(options.order, str) and options.order not in ("shuffle", "file"):
         raise InputError("invalid_order", f"order is {options.order!r}; give shuffle, file or row numbers.")
-    if options.init is not None and options.k not in (None, len(options.init)):
-        raise InputError("invalid_init", f"k is {options.k}, but the start has {len(options.init)} rows.")
+    if options.init is not None and options.k not in (None, n_starts := np.size(options.init)):
+        raise InputError("invalid_init", f"k is {options.k}, but the start has {n_starts} rows.")
 
 
 def lvq_bytes(n_rows: int, n_features: int, k: int) -> int:
-    """Host memory beyond the rows. Most of it is the labelling's, which is one step of k-means."""
-    n_values = n_rows * (n_features + 12) + 6 * k * n_features + 2 * _BATCH_CELLS
+    """Host memory beyond the rows. Most of it is k-means: on a copy of each class, and to label the rows."""
+    n_values = n_rows * (3 * n_features + 20) + 16 * k * n_features + 2 * _BATCH_CELLS
     return 8 * n_values + padding_bytes(n_features)
 
 
@@ -79,22 +115,19 @@ def lvq(data: Matrix, classes: Array, options: LvqOptions, progress: Progress = 
     """Fit to one integer class code for each row. Prototypes follow `init`, otherwise falling size."""
     check_lvq(options)
     codes, class_of_row = checked_classes(classes, data.n_rows)
-    rows, rng = data.points().rows, np.random.default_rng(options.seed)
-    if options.init is None:
-        starts = _draw_starts(class_of_row, len(codes) if options.k is None else options.k, rng)
-    else:
-        starts = _checked_rows(options.init, data.n_rows, "init")
-    centers = _train(rows, class_of_row, starts, options, rng, progress)
+    fit = _textbook_fit if options.is_textbook else _default_fit
+    centers, own_classes = fit(data, class_of_row, options.k or len(codes), options, progress)
 
     progress("label", 0.0)
-    center_classes = codes[class_of_row[starts]]
-    found = predict_lvq(data, LvqModel(centers, center_classes, np.arange(len(starts))))
-    sizes = np.bincount(found.labels, minlength=len(starts))
+    center_classes = codes[own_classes]
+    found = predict_lvq(data, LvqModel(centers, center_classes, np.arange(len(centers))))
+    sizes = np.bincount(found.labels, minlength=len(centers))
     order = cluster_order(sizes, given_start=options.init is not None)
     numbering = np.argsort(order).astype(np.int32)
     model = LvqModel(centers[order], center_classes[order], tie_order=numbering)
     unrepresented = np.setdiff1d(codes, center_classes)
-    return LvqFit(model, numbering[found.labels], found.predictions, sizes[order], unrepresented)
+    diverged = options.is_textbook and _is_far_outside(centers, data.points())
+    return LvqFit(model, numbering[found.labels], found.predictions, sizes[order], unrepresented, diverged)
 
 
 def predict_lvq(data: Matrix, model: LvqModel) -> LvqPrediction:
@@ -102,51 +135,113 @@ def predict_lvq(data: Matrix, model: LvqModel) -> LvqPrediction:
     return LvqPrediction(labels, model.center_classes[labels])
 
 
-def _train(
-    rows: Array,
-    classes: Array,
-    starts: Array,
-    options: LvqOptions,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> Array:
-    from gpu_kernels.host.lvq import present_rows
-
+def _textbook_fit(
+    data: Matrix, classes: Array, k: int, options: LvqOptions, progress: Progress
+) -> tuple[Array, Array]:
+    """The prototypes and their classes."""
+    rows, rng = data.points().rows, np.random.default_rng(options.seed)
+    if options.init is None:
+        shuffled = rng.permutation(len(rows))
+        starts = shuffled[np.argsort(classes[shuffled], kind="stable")][_apportion(classes, k)]
+    else:
+        starts = _checked_rows(options.init, len(rows), "init")
     if isinstance(options.order, str):
         order, shuffles = np.arange(len(rows)), options.order == "shuffle"
     else:
         order, shuffles = _checked_rows(options.order, len(rows), "order"), False
-    columns, prototype_classes = np.array(rows[starts].T, np.float64, order="C"), classes[starts]
-    height = max(1, min(_BATCH_CELLS // len(columns), _BATCH_WORK // columns.size))
+    centers, rate = rows[starts].astype(np.float64), float(options.learning_rate or DEFAULT_RATE)
     for epoch in range(options.epochs):
         if shuffles:
             rng.shuffle(order)
-        for start in range(0, len(order), height):
-            progress("train", (epoch + start / len(order)) / options.epochs)
-            batch = order[start : start + height]
-            shown = rows.take(batch, axis=0).astype(np.float64, copy=False)
-            present_rows(shown, classes[batch], columns, prototype_classes, float(options.learning_rate))
-            if not np.abs(columns).max() <= MAX_MAGNITUDE:
-                raise InputError(
-                    "diverged",
-                    "Rows of other classes pushed the prototypes away without end. Use more prototypes, "
-                    "fewer epochs or a lower learning_rate.",
-                )
+        report = progress_of_part(progress, epoch, options.epochs)
+        if (moved := _epoch(rows, classes, order, centers, classes[starts], rate, report)) is None:
+            raise InputError("diverged", DIVERGED)
+        centers = moved
+    return centers, classes[starts]
+
+
+def _default_fit(
+    data: Matrix, classes: Array, k: int, options: LvqOptions, progress: Progress
+) -> tuple[Array, Array]:
+    """The prototypes and their classes. They classify at least as many rows rightly as the class means."""
+    rows, rng = data.points().rows, np.random.default_rng(options.seed)
+    own_classes = np.sort(classes)[_apportion(classes, k)]
+    order = _order_by_value(rows, classes)
+
+    def count_right(centers: Array) -> int:
+        found = predict_lvq(data, LvqModel(centers, own_classes, np.arange(k)))
+        return int(np.count_nonzero(found.predictions == classes))
+
+    members = np.split(order, np.cumsum(np.bincount(classes))[:-1])
+    start = class_starts(data, members, np.bincount(own_classes), options.seed, progress)
+    best = centers = first = max(start.inlier_centers, start.centers, key=count_right)
+    most_right, first_rate = count_right(best), min(DEFAULT_RATE, _MOST_PULL * k / len(rows))
+    # One step toward or away from a fill value would throw a prototype out of the rows.
+    order = order[is_inlier(rows)[order]]
+    if options.order == "file":
+        order.sort()
+    for epoch in range(options.epochs):
+        if options.order == "shuffle":
+            rng.shuffle(order)
+        rate = first_rate * _LAST_RATE_SHARE ** (epoch / options.epochs)
+        report = progress_of_part(progress, epoch, options.epochs)
+        if (moved := _epoch(rows, classes, order, centers, own_classes, rate, report)) is None:
+            break
+        centers = start.confine(moved, first)
+        if (n_right := count_right(centers)) > most_right:
+            best, most_right = centers, n_right
+    least = count_right(start.means)
+    shrunk = (start.clip(kept * best + (1 - kept) * start.means) for kept in _SHRINK_FACTORS)
+    return next((trial for trial in shrunk if count_right(trial) >= least), start.means), own_classes
+
+
+def _order_by_value(rows: Array, classes: Array) -> Array:
+    """By class, then along one fixed direction, so that the order in which the rows came does not matter."""
+    origin, direction = central_row(rows), np.random.default_rng(0).random(rows.shape[1])
+    keys = np.concatenate([((rows[block] - origin) * direction).sum(axis=1) for block in row_blocks(rows)])
+    return np.asarray(np.lexsort((keys, classes)))
+
+
+def _epoch(
+    rows: Array,
+    classes: Array,
+    order: Array,
+    centers: Array,
+    center_classes: Array,
+    rate: float,
+    progress: Progress,
+) -> Array | None:
+    """The prototypes after each row in `order` has moved its nearest. None if they overflow."""
+    from gpu_kernels.host.lvq import present_rows
+
+    columns = np.array(centers.T, order="C")
+    height = max(1, min(_BATCH_CELLS // len(columns), _BATCH_WORK // columns.size))
+    for start in range(0, len(order), height):
+        progress("train", start / len(order))
+        batch = order[start : start + height]
+        shown = rows.take(batch, axis=0).astype(np.float64, copy=False)
+        present_rows(shown, classes[batch], columns, center_classes, rate)
+        if not np.abs(columns).max() <= MAX_MAGNITUDE:
+            return None
     return np.ascontiguousarray(columns.T)
 
 
-def _draw_starts(classes: Array, k: int, rng: np.random.Generator) -> Array:
-    """A random row of each class, and then further rows in proportion to the classes' sizes."""
+def _is_far_outside(centers: Array, points: Points) -> bool:
+    """By over half of the rows' root-mean-square radius. A sound fit may pass their range a little."""
+    excess = centers - np.clip(centers, points.summary.low, points.summary.high)
+    return bool(excess.any() and np.square(excess).sum(axis=1).max() > inlier_moments(points)[1] / 4)
+
+
+def _apportion(classes: Array, k: int) -> Array:
+    """k places among the rows sorted by class: one in each class, and more in proportion to their sizes."""
     require_enough_rows(k, len(classes))
     sizes = np.bincount(classes)
     if k < len(sizes):
         raise InputError("invalid_k", f"k is {k}, but each of the {len(sizes)} classes needs a prototype.")
-    shuffled = rng.permutation(len(classes))
-    by_class = shuffled[np.argsort(classes[shuffled], kind="stable")]
     # Adams's apportionment: a class's next row is due when its count so far, over its size, is the least.
     count_so_far = np.arange(len(classes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     due = count_so_far / np.repeat(sizes, sizes)
-    return by_class[np.sort(np.argsort(due, kind="stable")[:k])]
+    return np.sort(np.argsort(due, kind="stable")[:k])
 
 
 def _checked_rows(numbers: Sequence[int] | Array, n_rows: int, option: str) -> Array:

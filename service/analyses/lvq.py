@@ -4,7 +4,15 @@ import numpy as np
 from pydantic import Field
 
 from gpu_kernels import InputError
-from gpu_kernels.algorithms.lvq import LvqModel, LvqOptions, lvq, lvq_bytes, predict_lvq
+from gpu_kernels.algorithms.lvq import (
+    DEFAULT_RATE,
+    DIVERGED,
+    LvqModel,
+    LvqOptions,
+    lvq,
+    lvq_bytes,
+    predict_lvq,
+)
 from gpu_kernels.common import Array
 from service.analyses import labels
 from service.analyses.base import Cost, Outcome, Run
@@ -25,7 +33,13 @@ class LvqSpec(ClassifierSpec):
     metric: OnlyEuclidean = "euclidean"
     k: Count | None = Field(None, description="The number of prototypes; default: one for each class.")
     init: StartRowsSpec | None = Field(None, description="Each start row gives its prototype its class.")
-    learning_rate: float = Field(LvqOptions.learning_rate, gt=0, le=1)
+    learning_rate: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description="Gives plain LVQ1 at this rate, as `init` or rows in `order` do at 0.03. "
+        "By default the fit starts from the class means, and keeps its most accurate epoch.",
+    )
     epochs: Annotated[int, Field(ge=0, lt=2**31)] = LvqOptions.epochs
     order: Literal["shuffle", "file"] | Rows = Field("shuffle", description="Or the rows that make an epoch.")
 
@@ -36,12 +50,15 @@ class LvqSpec(ClassifierSpec):
         if k < n_classes and not self.init:
             raise InputError("invalid_k", f"k is {k}, but each of the {n_classes} classes needs a prototype.")
         completed = self.model_copy(update={"k": k})
-        completed._options(selection)
+        if completed._options(selection).is_textbook:
+            return completed.model_copy(update={"learning_rate": self.learning_rate or DEFAULT_RATE})
         return completed
 
     def cost(self, selection: Selection, sources: Sources) -> Cost:
         n_shown = selection.n_rows if isinstance(self.order, str) else len(self.order)
         training = Cost(work=self.epochs * n_shown * (self.k or 1) * selection.n_columns, steps=self.epochs)
+        if self.learning_rate is None:  # Each epoch is scored, and k-means gives the start.
+            training += training
         return training + self._placing_cost(selection) + labels.labels_cost(self, selection)
 
     def run(self, run: Run) -> Outcome:
@@ -53,6 +70,8 @@ class LvqSpec(ClassifierSpec):
         if unrepresented := [classes.values[code] for code in fit.unrepresented]:
             message = f"No start row has class {listed(unrepresented)}, so it is never predicted."
             outcome.notes.append(Note(code="class_without_prototype", message=message))
+        if fit.diverged:
+            outcome.notes.append(Note(code="diverged", message=DIVERGED))
         outcome.notes += labels.notes_on_dominance(self, run)
         labels.add_silhouette(outcome, self, run)
         return outcome

@@ -47,7 +47,7 @@ def test_each_shuffled_epoch_is_a_new_order_of_all_rows():
 @pytest.mark.parametrize(("k", "shares"), [(None, [1, 1, 1]), (10, [1, 3, 6]), (200, [20, 60, 120])])
 def test_prototypes_are_shared_by_class_size(k, shares):
     rows, classes = labelled(200, 2)
-    model = lvq(Matrix(rows, open_cpu()), classes, LvqOptions(k, epochs=0)).model
+    model = lvq(Matrix(rows, open_cpu()), classes, LvqOptions(k, learning_rate=0.03, epochs=0)).model
     starts = cdist(model.centers, rows).argmin(axis=1)
     assert len(set(starts)) == len(starts)
     np.testing.assert_array_equal(model.center_classes, classes[starts])
@@ -58,13 +58,20 @@ def test_prototypes_are_shared_by_class_size(k, shares):
 def test_a_stored_model_labels_the_rows_alike(backend, tmp_path, epochs):
     rows, classes = labelled(200, 2)
     data = Matrix(rows.round(), backend)  # Without training, many rows are tied.
-    fit = lvq(data, classes, LvqOptions(9, epochs=epochs))
+    fit = lvq(data, classes, LvqOptions(9, learning_rate=0.03, epochs=epochs))
     np.savez(tmp_path / "model.npz", **vars(fit.model))
     with np.load(tmp_path / "model.npz", allow_pickle=False) as arrays:
         found = predict_lvq(data, LvqModel(**arrays))
     np.testing.assert_array_equal(found.labels, fit.labels)
     np.testing.assert_array_equal(found.predictions, fit.predictions)
     assert np.bincount(fit.labels, minlength=9).tolist() == list(fit.sizes) == sorted(fit.sizes)[::-1]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_the_default_fit_may_have_more_prototypes_than_distinct_rows(backend, dtype):
+    rows, classes = np.array([[0], [0], [0], [1], [5], [5]], dtype), [0, 0, 0, 0, 1, 1]
+    fit = lvq(Matrix(rows, backend), classes, LvqOptions(6))
+    assert (fit.predictions.tolist(), fit.sizes.tolist()) == (classes, [3, 2, 1, 0, 0, 0])
 
 
 def test_one_row_one_column_one_class(backend):
@@ -86,7 +93,12 @@ def test_one_row_one_column_one_class(backend):
         (LvqOptions(order=[-1]), "order must list"),
         (LvqOptions(order="random"), "give shuffle, file"),
         (LvqOptions(learning_rate=0), "learning_rate is 0"),
+        (LvqOptions(learning_rate=np.nan), "learning_rate is nan"),
         (LvqOptions(epochs=-1), "epochs is -1"),
+        (LvqOptions(epochs=np.nan), "epochs is nan"),
+        (LvqOptions(2.5), "k is 2.5"),
+        (LvqOptions(seed=-1), "seed is -1"),
+        (LvqOptions(init="random"), "init must list"),
         (LvqOptions(init=[0], learning_rate=0.5, epochs=5_000), "pushed the prototypes away"),
     ],
 )
