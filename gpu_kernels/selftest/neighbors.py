@@ -32,6 +32,8 @@ def _check_neighbors(backend: Backend, n_features: int, dtype: DTypeLike) -> Non
     classes = np.arange(len(rows)) % 2
     votes = classes[np.argsort(between)[:, :3]].sum(axis=1)
     require_close(backend, "nearest neighbours' votes", knn(data, classes, Metric(), 3), votes // 2)
+    tied = knn(Matrix(rows[[0, 0, 0, 1, 1, 1]], backend), np.array([0, 1, 1, 1, 0, 0]), Metric(), 1)
+    require_close(backend, "tied neighbours' votes", tied, np.array([1, 1, 1, 0, 0, 0]))
 
     eps = cores.mean()
     fit, core = dbscan(data, Metric(), eps, _MIN_SAMPLES), cores <= eps

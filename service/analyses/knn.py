@@ -38,6 +38,7 @@ class KnnSpec(ClassifierSpec):
         found = knn(run.data, classes.codes, run.metric, self.k, progress=run.progress)
         outcome = predicted(run, found, classes.values)
         outcome.model_arrays = {"rows": run.prepared.values, "classes": classes.codes}
+        outcome.model["share_ties"] = True  # Models of 0.2.0 and earlier lack it.
         outcome.notes += labels.notes_on_dominance(self, run)
         return outcome
 
@@ -45,8 +46,16 @@ class KnnSpec(ClassifierSpec):
         return self._search_cost(len(self.compared_rows(fitted)), selection)
 
     def predict(self, fitted: Parent, run: Run, *, probabilities: bool) -> Outcome:
-        data, codes = Matrix(self.compared_rows(fitted), run.data.backend), fitted.model_array("classes")
-        found = knn(data, codes, run.metric, self.k, others=run.data.rows, progress=run.progress)
+        rows, codes = self.compared_rows(fitted), fitted.model_array("classes")
+        found = knn(
+            Matrix(rows, run.data.backend, basis=rows),
+            codes,
+            run.metric,
+            self.k,
+            others=run.data.rows,
+            share_ties=fitted.model.get("share_ties", False),
+            progress=run.progress,
+        )
         return predicted(run, found, fitted.model["classes"])
 
     def compared_rows(self, fitted: Parent) -> Array:
