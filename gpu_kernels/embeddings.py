@@ -12,9 +12,14 @@ from numpy.typing import DTypeLike
 
 from gpu_kernels.blas import repeatable_blas
 from gpu_kernels.common import Array, InputError, central_row, require_finite, row_blocks
+from gpu_kernels.rounding import rounding_deviations
 
 # A correlation matrix worse conditioned than this leaves its inverse fewer than four good digits.
 _MAX_CONDITION = 1e12
+# An axis of the correlation matrix is rounding error if its variance is below this, and rounding explains
+# at least the share below. Ratings and small counts are coarse along every axis, but seldom this thin.
+_THIN_VARIANCE = 0.01
+_ROUNDING_SHARE = 1 / 3
 _VALUE_NS = 2
 
 # Covers some items with calls of a task, perhaps on several threads, given a rough time for each item.
@@ -56,13 +61,17 @@ def embed(
     basis: Array | None = None,
     spread: Spread = lambda task, n_items, item_ns: task(0, n_items),
 ) -> Array:
-    """Return the transformed rows. Column deviations and covariances come from `basis` (default: `rows`)."""
+    """Return the transformed rows. Column deviations and covariances come from `basis` (default: `rows`).
+
+    A `basis` stands for rows that were fitted already, so it is not refused for its rounding error.
+    """
     if embedding is Embedding.NONE:
         return rows.astype(dtype, copy=False)
     if embedding not in DIRECTIONS:
         require_defined(rows, embedding)
     if embedding in (Embedding.ZSCORE, Embedding.WHITE):
-        transform = _scaling(rows if basis is None else basis, whitens=embedding is Embedding.WHITE)
+        whitens = embedding is Embedding.WHITE
+        transform = _scaling(rows if basis is None else basis, whitens=whitens, is_new=basis is None)
     else:
         transform = _ROW_BY_ROW[embedding]
     embedded, blocks = np.empty(rows.shape, dtype), row_blocks(rows)
@@ -103,7 +112,7 @@ _ROW_BY_ROW: dict[Embedding, Callable[[Array], Array]] = {
 }
 
 
-def _scaling(basis: Array, *, whitens: bool) -> Callable[[Array], Array]:
+def _scaling(basis: Array, *, whitens: bool, is_new: bool) -> Callable[[Array], Array]:
     """Divide by the deviations (with n − 1), and perhaps decorrelate. A constant column becomes zeros."""
     n_rows, n_features = basis.shape
     if whitens and n_rows <= n_features:
@@ -126,6 +135,8 @@ def _scaling(basis: Array, *, whitens: bool) -> Callable[[Array], Array]:
     from gpu_kernels.host.products import multiply_rows
 
     whitener = _whitener(((block - mean) / spread for block in offsets()), n_rows, n_features)
+    if is_new:
+        _require_more_than_rounding(basis, deviation, whitener)
     return lambda rows: multiply_rows((rows - origin) / deviation, whitener)
 
 
@@ -138,9 +149,26 @@ def _whitener(scores: Iterator[Array], n_rows: int, n_features: int) -> Array:
     return np.ascontiguousarray(axes / np.sqrt(variances))
 
 
-def _singular_covariance() -> InputError:
+def _require_more_than_rounding(rows: Array, deviation: Array, whitener: Array) -> None:
+    """Refuse a column that is a combination of others but for rounding, which whitening would magnify."""
+    n_rows, n_features = rows.shape
+    # The thinnest axis of a few rows is thinner than that of their population.
+    shrinkage = (n_rows - n_features) / (n_rows - 1)
+    thin_axes = whitener[:, 1 / np.square(whitener).sum(axis=0) < _THIN_VARIANCE * shrinkage**2]
+    if not thin_axes.size:
+        return
+    errors = rounding_deviations(rows) / deviation
+    errors[errors * np.sqrt(12) > 1] = 0  # A column that varies by less than a step is exact, as 0 and 1 are.
+    with repeatable_blas(n_features):
+        share = np.linalg.norm(errors[:, None] * thin_axes, 2) ** 2
+    if share * shrinkage > _ROUNDING_SHARE:
+        raise _singular_covariance(" Here one is such a combination, apart from its rounding error.")
+
+
+def _singular_covariance(detail: str = "") -> InputError:
     return InputError(
         "singular_covariance",
         "mahalanobis needs an invertible covariance: more rows than columns, and no column that is "
-        "constant or a combination of others. Leave such columns out, or use seuclidean.",
+        f"constant or a combination of others, as shares of a whole are.{detail} "
+        "Leave such a column out, or use seuclidean.",
     )

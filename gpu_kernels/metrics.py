@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from gpu_kernels.common import Array, InputError
+from gpu_kernels.common import Array, InputError, require_at_least
 from gpu_kernels.embeddings import Embedding
 
 MetricName: TypeAlias = Literal[
@@ -133,8 +133,7 @@ class Metric:
     def __post_init__(self) -> None:
         if self.name not in _NAMES:
             raise InputError("unknown_metric", f"{self.name!r} is not one of {_NAMES}.")
-        if not self.p >= MIN_MINKOWSKI_P:
-            raise InputError("invalid_p", f"p is {self.p}; it must be at least {MIN_MINKOWSKI_P}.")
+        require_at_least("p", self.p, MIN_MINKOWSKI_P)
 
     @property
     def embedding(self) -> Embedding:
@@ -153,11 +152,13 @@ class Metric:
     def core(self, n_features: int) -> Core:
         if self.name == "gower":
             if self.columns is None or len(self.columns.settings) != n_features:
-                raise ValueError("gower needs the rows and the metric of one GowerEncoding")
+                message = "gower needs the rows and the metric of one GowerEncoding."
+                raise InputError("unfitted_metric", message)
             return Core(Fold.GOWER, columns=self.columns)
         if self.name == "precomputed":
             if self.table is None or n_features != 1:
-                raise ValueError("precomputed needs the rows and the metric that precomputed() returns")
+                message = "precomputed needs the rows and the metric that precomputed() returns."
+                raise InputError("unfitted_metric", message)
             return Core(Fold.LOOKUP, table=self.table)
         if self.name == "hamming":
             return Core(Fold.MISMATCHES, divisor=n_features)

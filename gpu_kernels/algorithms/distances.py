@@ -40,7 +40,7 @@ def distances(
     if out is None:
         out = np.empty(shape, out_dtype)
     elif (out.shape, out.dtype) != (shape, out_dtype) or not out.flags.c_contiguous:
-        raise ValueError(f"out must be a C-contiguous {out_dtype} array of shape {shape}")
+        raise InputError("invalid_out", f"out must be a C-contiguous {out_dtype} array of shape {shape}.")
     if out.size:
         points.pairwise(metric.core(data.n_features), other, out, progress)
     # Only rows that were widened for their range can give a distance that float32 cannot hold.

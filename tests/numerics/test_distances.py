@@ -2,6 +2,7 @@ from typing import get_args
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_breast_cancer, load_diabetes
 
 from gpu_kernels import InputError, Matrix, Metric, distances, open_cpu
 from gpu_kernels.metrics import MetricName
@@ -146,3 +147,73 @@ def test_a_dead_column_widens_float32_only_if_it_alone_tells_rows_apart(backend)
         )
     found = distances(Matrix(rows, backend), Metric(), against=twin)
     np.testing.assert_allclose(found, distances_between(rows, twin, "euclidean"), rtol=1e-5)
+
+
+def shares(n=200, d=3):
+    return np.random.default_rng(0).dirichlet([2] * d, n)
+
+
+def significant(rows, digits):
+    return np.array([[float(f"{value:.{digits}g}") for value in row] for row in rows])
+
+
+CELSIUS = np.random.default_rng(0).normal(15, 8, 200).round(1)
+ONLY_ROUNDING = {
+    "ten rows": shares(10).round(3),
+    "whole percent": (100 * shares(d=5)).round(),
+    "halves of a percent": (200 * shares()).round() / 2,
+    "float32": shares().round(4).astype(np.float32),
+    "float16": shares().astype(np.float16),
+    "four digits": significant(shares(), 4),
+    "z-scores": (shares().round(3) - 0.31) / [0.171, 0.183, 0.177],
+    "offset": shares().round(3) + 1e6,
+    "beside other columns": np.c_[blobs(200, 4, 2), shares().round(2)],
+    "another unit": np.c_[CELSIUS, (1.8 * CELSIUS + 32).round()],
+}
+NOISE = np.random.default_rng(1).normal(size=(200, 3))
+THIN_BUT_REAL = {
+    "a share left out": shares()[:, 1:].round(2),
+    "measured apart": (shares() + 0.003 * NOISE).round(3),
+    "unrounded": shares() + 1e-4 * NOISE,
+    "ratings": (3 + NOISE[:, :1] + 0.3 * NOISE[::-1]).round().clip(1, 5),
+    "a rare level left out": np.eye(4)[np.append(np.arange(199) % 3, 3), :3],
+    "a row of fill values": np.vstack([NOISE.round(2), [-9999] * 3]),
+    "breast cancer": load_breast_cancer().data[:200],
+    "diabetes": load_diabetes(scaled=False).data[:200],
+}
+
+
+@pytest.mark.parametrize("name", ONLY_ROUNDING)
+def test_mahalanobis_refuses_a_dimension_of_rounding_error(backend, name):
+    with pytest.raises(InputError, match="apart from its rounding error"):
+        distances(Matrix(ONLY_ROUNDING[name], backend), Metric("mahalanobis"))
+
+
+@pytest.mark.parametrize("name", THIN_BUT_REAL)
+def test_mahalanobis_keeps_a_thin_dimension_that_is_real(name):
+    rows = THIN_BUT_REAL[name]
+    expected = distances_between(rows, rows, "mahalanobis")[np.triu_indices(len(rows), 1)]
+    np.testing.assert_allclose(
+        distances(Matrix(rows, open_cpu()), Metric("mahalanobis")), expected, rtol=1e-6
+    )
+
+
+def test_a_model_that_was_fitted_on_rounded_shares_still_measures():
+    rows, new = np.split(shares().round(3), 2)
+    found = distances(Matrix(rows, open_cpu(), basis=rows), Metric("mahalanobis"), against=new)
+    np.testing.assert_allclose(found, distances_between(rows, new, "mahalanobis"), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "p", "message"),
+    [
+        ("euclid", 2, "not one of"),
+        ("minkowski", np.nan, "p is nan"),
+        ("minkowski", -1, "p is -1"),
+        ("gower", 2, "GowerEncoding"),
+        ("precomputed", 2, "precomputed needs"),
+    ],
+)
+def test_a_bad_metric_is_refused(name, p, message):
+    with pytest.raises(InputError, match=message):
+        distances(Matrix(np.eye(3), open_cpu()), Metric(name, p))

@@ -96,7 +96,7 @@ def _picking(space: Space, places: list[int]) -> Linear:
 
 def _by_components(space: Space, points: Points, weights: Array, n_axes: int) -> Layout:
     embedding = points.metric.embedding
-    values = embed(points.values, embedding, np.float64)
+    values = embed(points.values, embedding, np.float64, basis=points.values)
     linear, shares = principal_components(values, weights, n_axes)
     columns = counted(space.width, "column" if space.table_rows is None else "row")
     steps = f", {_EMBEDDED[embedding]}" if embedding in _EMBEDDED else ""

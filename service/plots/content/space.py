@@ -39,7 +39,7 @@ def most_rows(width: int) -> int:
 
 
 def on_cpu(values: Array) -> Matrix:
-    return Matrix(values, open_cpu(_THREADS))
+    return Matrix(values, open_cpu(_THREADS), basis=values)
 
 
 @dataclass(frozen=True)
