@@ -12,7 +12,15 @@ from gpu_kernels.algorithms.medoid_search import Solution, assign_rows, faster_p
 from gpu_kernels.algorithms.numbering import cluster_order
 from gpu_kernels.algorithms.starts import default_n_init, require_enough_rows
 from gpu_kernels.backends.interface.medoids import Medoids, stored_matrix_bytes
-from gpu_kernels.common import Array, InputError, Progress, no_progress, padding_bytes, progress_of_part
+from gpu_kernels.common import (
+    Array,
+    InputError,
+    Progress,
+    no_progress,
+    padding_bytes,
+    progress_of_part,
+    require_count,
+)
 from gpu_kernels.embeddings import Embedding
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Fold, Metric
@@ -92,8 +100,10 @@ def predict_kmedoids(
 def check_kmedoids(n_rows: int, options: KMedoidsOptions) -> None:
     """Raise an `InputError` for options that no table of `n_rows` could satisfy."""
     require_enough_rows(options.k, n_rows)
-    if options.n_init is not None and options.n_init < 1:
-        raise InputError("invalid_n_init", f"n_init is {options.n_init}; it must be at least 1.")
+    require_count("k", options.k, 1)
+    require_count("seed", options.seed, 0)
+    if options.n_init is not None:
+        require_count("n_init", options.n_init, 1)
     if isinstance(options.init, str):
         if options.init not in get_args(MedoidStart):
             message = f"A medoid is a row, so init is kmeans++, sample or given rows, not {options.init}."

@@ -241,3 +241,11 @@ def test_the_memory_estimate_covers_the_peak(n, d, k):
 @pytest.mark.parametrize("stage", CHECKS)
 def test_the_self_test_passes(backend, stage):
     assert CHECKS[stage](backend) is None
+
+
+@pytest.mark.parametrize(
+    "bad", [{"k": 1.5}, {"k": np.nan}, {"n_init": np.nan}, {"n_init": 1.5}, {"seed": -1}, {"init": "random"}]
+)
+def test_a_bad_option_is_refused(bad):
+    with pytest.raises(InputError, match=next(iter(bad))):
+        fit_rows(open_cpu(), np.eye(3), **{"k": 2} | bad)
