@@ -3,7 +3,7 @@
 import io
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -34,6 +34,7 @@ class ReadOptions(TypedDict, total=False):
     delimiter: str
     decimal: Literal[".", ","]
     encoding: str
+    na_values: str | float | Iterable[str | float]
     kind: Literal["table", "distances"]
 
 
@@ -94,7 +95,7 @@ class _Repeatable:
 
 
 def prepare_upload(data: object, options: Mapping[str, object]) -> Upload:
-    query = {name: str(value) for name, value in options.items() if value is not None}
+    query = {name: _as_query(value) for name, value in options.items() if value is not None}
     if isinstance(data, str | os.PathLike):
         return _of_file(Path(data).expanduser(), query)
     if _is_table(data):
@@ -122,6 +123,15 @@ def as_rows(data: Any, columns: list[str]) -> Any:
     if len(columns) < 2 or _is_table(data):
         return data
     return [data] if is_list else data.reshape(1, -1)
+
+
+def _as_query(value: object) -> str:
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return str(value)
+    items = sorted(map(str, value))
+    if any("," in item for item in items):
+        raise ValueError("Commas separate the `na_values`, so none of them can hold one.")
+    return ",".join(items)
 
 
 def _named(query: dict[str, str], default: str, extension: str) -> dict[str, str]:

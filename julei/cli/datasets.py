@@ -43,7 +43,7 @@ def upload(context: typer.Context) -> None:
     parser.add_argument("data", metavar="FILE", help="Or - for standard input.")
     parser.add_argument("--json", action="store_true", help=JSON_HELP)
     add_reader_flags(parser, with_help=asks_for_help(context.args))
-    arguments = parser.parse_args(context.args)
+    arguments = parser.parse_typed(context.args)
     path, options = source_of(arguments)
     with reported_errors():
         _print(julei.Client().upload(path, **options), as_json=arguments.json)

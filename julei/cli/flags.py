@@ -1,6 +1,7 @@
 """Flags and their help, made from JSON Schemas. They are known only at run time, so argparse reads them."""
 
 import argparse
+import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, NoReturn
@@ -14,6 +15,8 @@ PASS_THROUGH: dict[str, Any] = {
     "add_help_option": False,
 }
 _MAX_FORM_IN_USAGE = 30
+_FLAG = re.compile(r"--[\w-]+")
+_NEGATIVE = re.compile(r"-[0-9.,]|--?,|-inf")
 
 
 class Parser(argparse.ArgumentParser):
@@ -27,6 +30,16 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"Error: {plain(message).rstrip('.')}. See `{self.prog} --help`.\n")
+
+    def parse_typed(self, typed: list[str]) -> argparse.Namespace:
+        """Like `parse_args`, which takes a value such as -9999,NA or -1e30 for a flag."""
+        joined: list[str] = []
+        for word in typed:
+            if joined and _FLAG.fullmatch(joined[-1]) and _NEGATIVE.match(word):
+                joined[-1] += f"={word}"
+            else:
+                joined.append(word)
+        return self.parse_args(joined)
 
     def add_fields(self, group: str, title: str, fields: Mapping[str, Schema]) -> None:
         section = self.add_argument_group(title)

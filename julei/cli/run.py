@@ -44,7 +44,7 @@ def run(context: typer.Context) -> None:
         if not typed or typed[0] not in schemas:
             return _list_algorithms(schemas, typed)
         parser = _parser(typed[0], schemas, with_help=is_help)
-        arguments = parser.parse_args(typed[1:])
+        arguments = parser.parse_typed(typed[1:])
         fields = _fields(parser, arguments, schemas[typed[0]], is_temporary=is_temporary)
         data, reading = source_of(arguments)
         inputs = [path for path in (data, fields.get("against")) if path]

@@ -1,8 +1,9 @@
 """From an uploaded file to a dataset's folder. Runs in the helper pool."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,14 @@ from service import npy
 from service.datasets import stored
 from service.datasets.distances.cells import NamedGrid, find_grid
 from service.datasets.distances.condense import identify, refuse_unstated_distances, write_condensed
+from service.datasets.fill_values import (
+    extremes_of,
+    find_fill_values,
+    finite_extremes_of,
+    notes_on_fill_values,
+)
 from service.datasets.limits import Limits
-from service.datasets.readers.array import read_npy, read_npz
+from service.datasets.readers.array import mask_array, read_npy, read_npz
 from service.datasets.readers.common import Content, Lines, NpyFile, Reading, Table, default_name
 from service.datasets.readers.delimited import read_delimited
 from service.datasets.readers.json_table import read_json, read_json_lines
@@ -35,12 +42,13 @@ Fields = dict[str, Any]  # of a `DatasetRecord`
 _WORKING_BYTES = 64 << 20
 _USUAL_GZIP_RATIO = 4
 _SCAN_CELLS = 1 << 18
+_MIN_SCAN_ROWS = 16  # Each block costs several steps per column.
 
 
 @dataclass(frozen=True)
 class Format:
     read: Callable[[Reading], Content]
-    options: tuple[str, ...] = ()  # which apply, besides `filename` and `kind`
+    options: tuple[str, ...] = ()  # which apply, besides `_FOR_EVERY_FORMAT`
     usual_memory: int = 0  # per byte of the file: what is reserved while it is read
     size_tells: bool = False  # whether that is sure enough for a refusal; other readers check for themselves
 
@@ -49,6 +57,7 @@ class Format:
         return self.usual_memory if self.size_tells else 0
 
 
+_FOR_EVERY_FORMAT = ("filename", "kind", "na_values")
 _CELLS = ("name_column", "decimal")
 _FORMATS = {
     **dict.fromkeys(
@@ -83,7 +92,7 @@ def ingest(upload: Path, options: ReadOptions, limits: Limits) -> Fields:
         pa.default_memory_pool().release_unused()
     with ThreadPoolExecutor(2) as disk:
         synced, removed = disk.submit(sync, folder / stored.FEATURES), disk.submit(upload.unlink, True)
-        _index_gaps(reading, [column for column in columns if column["role"] == "feature"])
+        _scan_features(reading, [column for column in columns if column["role"] == "feature"])
         synced.result()
         removed.result()
     sync_folder(folder)
@@ -98,7 +107,7 @@ def require_format(options: ReadOptions) -> Format:
             f"The name {quoted(options.filename or '')} must end in one of {listed(list(_FORMATS), 20)}, "
             "perhaps followed by .gz. If it is delimited text, give it a name that ends in .txt.",
         )
-    for option in options.model_dump(exclude_none=True, exclude={"filename", "kind", *form.options}):
+    for option in options.model_dump(exclude_none=True, exclude={*_FOR_EVERY_FORMAT, *form.options}):
         raise InputError("invalid_option", f"`{option}` does not apply to a .{extension} file.")
     return form
 
@@ -140,7 +149,12 @@ def _read(reading: Reading) -> Content:
     if not (size := reading.path.stat().st_size):
         raise InputError("empty_data", "The file is empty.")
     reading.limits.require_memory(size * form.memory_per_byte)
-    return form.read(reading)
+    content = form.read(reading)
+    if isinstance(content, NpyFile):
+        mask_array(reading)
+    if reading.options.na_values is not None:
+        reading.choices["na_values"] = reading.options.na_values
+    return content
 
 
 def _store(content: Content, reading: Reading) -> tuple[list[Column], bool]:
@@ -173,24 +187,25 @@ def _store_distances(grid: NamedGrid, reading: Reading) -> tuple[list[Column], b
     return [Column(name="name", type="nominal", role="name", missing=0)], True
 
 
-def _index_gaps(reading: Reading, columns: list[Column]) -> None:
-    """Count each feature's missing cells and list the incomplete rows, so that no job has to search."""
+def _scan_features(reading: Reading, columns: list[Column]) -> None:
+    """Count each feature's missing cells, list the incomplete rows and find fill values.
+
+    So no job has to search for any of them.
+    """
     path = reading.path.with_name(stored.FEATURES)
     missing, incomplete = np.zeros(len(columns), np.int64), [np.empty(0, np.int64)]
-    first_infinity = None
-    features = np.load(path, mmap_mode="r")
-    with path.open("rb") as file:  # Reading, unlike mapping, keeps memory flat.
-        file.seek(features.offset)
-        for rows in row_blocks(features, _SCAN_CELLS) if features.dtype.kind == "f" and columns else ():
-            block = np.fromfile(file, features.dtype, features[rows].size).reshape(features[rows].shape)
-            if _is_finite(block):
-                continue
-            incomplete.append(rows.start + np.flatnonzero(~np.isfinite(block).all(axis=1)))
+    extremes = np.full((2, len(columns)), np.nan)
+    first_infinity, start = None, 0
+    for block in _read_blocks(path) if columns else ():
+        if not np.isfinite(ends := extremes_of(block)).all():
+            ends = finite_extremes_of(block, is_finite := np.isfinite(block))
+            incomplete.append(start + np.flatnonzero(~is_finite.all(axis=1)))
             missing += np.isnan(block).sum(axis=0)
             if not first_infinity and len(cells := np.argwhere(np.isinf(block))):
-                first_infinity = (
-                    f"Row {rows.start + cells[0, 0]}, column {quoted(columns[cells[0, 1]]['name'])}"
-                )
+                first_infinity = f"Row {start + cells[0, 0]}, column {quoted(columns[cells[0, 1]]['name'])}"
+        np.fmin(extremes[0], ends[0], out=extremes[0])
+        np.fmax(extremes[1], ends[1], out=extremes[1])
+        start += len(block)
     for column, count in zip(columns, missing.tolist(), strict=True):
         column["missing"] = count
     if first_infinity:
@@ -198,9 +213,17 @@ def _index_gaps(reading: Reading, columns: list[Column]) -> None:
             "infinite_value", f"{first_infinity} is infinite. A job must leave out such rows or columns."
         )
     npy.save(path.with_name(stored.INCOMPLETE), np.concatenate(incomplete))
+    for place, values in find_fill_values(
+        partial(_read_blocks, path), extremes, npy.mapped(path).dtype
+    ).items():
+        columns[place]["fill_values"] = values
+    reading.notes += notes_on_fill_values(columns)
 
 
-def _is_finite(block: Array) -> bool:
-    if block.dtype == np.float16:  # NumPy has no vector loop for it, so look for an exponent of all ones.
-        return bool((block.view(np.uint16) & 0x7FFF).max() < 0x7C00)
-    return bool(np.isfinite(block).all())
+def _read_blocks(path: Path) -> Iterator[Array]:
+    """Reading, unlike mapping, keeps memory flat."""
+    features = np.load(path, mmap_mode="r")
+    with path.open("rb") as file:
+        file.seek(features.offset)
+        for rows in row_blocks(features, max(_SCAN_CELLS, _MIN_SCAN_ROWS * features.shape[1])):
+            yield np.fromfile(file, features.dtype, features[rows].size).reshape(features[rows].shape)

@@ -18,6 +18,7 @@ class Column(TypedDict):
     role: Literal["name", "feature", "annotation"]
     missing: int
     unreadable: NotRequired[int]  # how many of the missing cells hold stray text
+    fill_values: NotRequired[list[str]]  # numbers such as -9999 that likely mean missing
 
 
 class ReadOptions(BaseModel):
@@ -35,6 +36,9 @@ class ReadOptions(BaseModel):
     delimiter: str | None = Field(None, description="One character, `tab`, or `space` for runs of spaces.")
     decimal: Literal[".", ","] | None = None
     encoding: str | None = Field(None, description="Such as `utf-8`, `cp1252` or `gb18030`.")
+    na_values: str | None = Field(
+        None, max_length=1000, description="The cells that mean missing, with commas between: `NA,-9999`."
+    )
     kind: Kind | None = Field(None, description="`distances` for a dissimilarity matrix.")
 
     @field_validator("delimiter")

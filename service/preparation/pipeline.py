@@ -16,6 +16,7 @@ from service.preparation import scaling
 from service.preparation.cells import Cells, Part, Survey
 from service.preparation.columns import UNORDERED_KINDS, cell_name
 from service.preparation.encoding import encode_gower, encode_vdm
+from service.preparation.fill_values import notes_on_used_fill_values
 from service.preparation.filling import fill_values, filling_bytes
 from service.preparation.recipe import MIXED_METRICS, ArcsinhSpec, Recipe, Statistics
 from service.preparation.selection import Centers, Selection
@@ -84,15 +85,15 @@ def preparation_bytes(selection: Selection, recipe: Recipe) -> int:
 
 
 def measure(cells: Cells, recipe: Recipe, known: Statistics, survey: Survey) -> tuple[Statistics, list[Note]]:
-    """Add to the `known` statistics those that preparing numbers needs. Only `survey` reads any."""
-    statistics, notes = known.copy(), []
+    """Add to the `known` statistics those that preparing numbers needs. `survey` reads the rows for them."""
+    statistics, notes = known.copy(), notes_on_used_fill_values(cells)
     if np.isin(cells.source.kinds, UNORDERED_KINDS).any():
         statistics["levels"] = cells.source.levels
     with _kept_in_range(cells):
         if recipe.fills_gaps and "fill" not in known:
             statistics["fill"] = fill_values(cells, recipe, survey).tolist()
         if recipe.is_scaled and recipe.standardize_axis == "columns" and "scale" not in known:
-            notes = _measure_columns(cells, recipe, statistics, survey)
+            notes += _measure_columns(cells, recipe, statistics, survey)
         if recipe.has_row_statistics and "row_scale" not in known:
             offset, scale = np.hstack(survey(_measure_rows, recipe, statistics))
             statistics["row_offset"], statistics["row_scale"] = offset.tolist(), scale.tolist()

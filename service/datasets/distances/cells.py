@@ -11,6 +11,7 @@ from gpu_kernels import InputError
 from gpu_kernels.common import Array
 from service.datasets.readers.common import Lines, Reading
 from service.datasets.readers.layout import is_remark
+from service.datasets.readers.na_values import NaValues
 from service.datasets.readers.numbers import (
     GAPS,
     choose_decimal,
@@ -34,11 +35,11 @@ class NamedGrid:
 class _Line:
     """Arrow holds a large matrix's cells in a fraction of the memory that Python's strings take."""
 
-    def __init__(self, cells: list[str]) -> None:
+    def __init__(self, cells: list[str], na_values: NaValues) -> None:
         self.cells = pa.array(cells, pa.string())
         self.start, self.last, self.width = cells[:_LEADING_CELLS], cells[-1], len(cells)
         self.label = cells[0]
-        self.n_words = sum(map(is_word, self.start[1:]))
+        self.n_words = sum(map(is_word, na_values.masked_line(self.start[1:])))
         self.has_number = any(map(is_number, cells))
 
 
@@ -49,7 +50,7 @@ def find_grid(content: Lines, reading: Reading) -> NamedGrid:
         stated = reading.options.header_row
         has_heading = is_word(start[0][0]) if stated is None else stated != "none"
         return _one_column(chain(start[has_heading:], rows), reading)
-    lines = _without_remarks(list(map(_Line, chain(start, rows))), reading)
+    lines = _without_remarks([_Line(cells, reading.na_values) for cells in chain(start, rows)], reading)
     if not lines:
         return NamedGrid(np.empty((0, 0)))
     stated = reading.options.header_row
@@ -133,6 +134,8 @@ def _numbers(rows: list[pa.Array], names: list[str] | None, reading: Reading) ->
     reading.limits.require_cells(len(rows) * width)
     reading.limits.require_memory(8 * len(rows) * width)
     cells, starts = pa.chunked_array(rows, pa.string()), [0, *accumulate(map(len, rows))]
+    if reading.na_values.texts:
+        cells = reading.na_values.masked_text(cells)
     numbers = plain_numbers(cells)
     decimal = reading.options.decimal or (
         "." if numbers is not None else choose_decimal({"distances": cells}, {})
@@ -146,6 +149,7 @@ def _numbers(rows: list[pa.Array], names: list[str] | None, reading: Reading) ->
             message = f"{where} holds {quoted(cells[int(stray[0])].as_py())}, which is not a number."
             raise InputError("invalid_distances", message)
     reading.choices["decimal"] = decimal
+    numbers = reading.na_values.masked_numbers(numbers)
     values = np.full((len(rows), width), np.nan)
     for row, start in enumerate(starts[:-1]):
         values[row, : len(rows[row])] = numbers[start : starts[row + 1]]

@@ -11,6 +11,7 @@ from gpu_kernels import InputError
 from gpu_kernels.common import Array, row_blocks
 from service import npy
 from service.datasets.readers.common import NpyFile, Reading, parsing
+from service.datasets.readers.na_values import dtype_with_nan
 from service.datasets.readers.packed import require_inflatable
 from service.problems import listed, quoted
 
@@ -99,6 +100,15 @@ def write_rows(reading: Reading, shape: Shape, dtype: np.dtype, bands: Iterable[
             for rows in row_blocks(band, BLOCK_CELLS):
                 file.write(np.ascontiguousarray(band[rows], dtype).data)
     return NpyFile()
+
+
+def mask_array(reading: Reading) -> None:
+    """Put NaN for `na_values` in the `.npy` file being read. Integers become floats only if any matches."""
+    na_values, array = reading.na_values, npy.mapped(reading.path)
+    blocks = row_blocks(array) if na_values.texts else []
+    if any(na_values.marks(array[rows]).any() for rows in blocks):
+        masked = (na_values.masked_numbers(array[rows]) for rows in blocks)
+        write_rows(reading, array.shape, dtype_with_nan(array.dtype), masked)
 
 
 def _numeric_shape(member: IO[bytes]) -> Shape | None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pyarrow as pa
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
 from service.datasets.limits import Limits
+from service.datasets.readers.na_values import NaValues
 from service.datasets.schemas import ReadOptions
 from service.problems import Note
 
@@ -32,6 +34,10 @@ class Reading:
     @property
     def wants_distances(self) -> bool:
         return self.options.kind == "distances"
+
+    @cached_property
+    def na_values(self) -> NaValues:
+        return NaValues(self.options.na_values)
 
     @property
     def numbers_path(self) -> Path:

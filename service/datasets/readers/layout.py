@@ -110,6 +110,11 @@ def find_layout(head: list[Line], tail: list[Line], reading: Reading) -> Layout:
         where = f" at or below header_row={stated}" if isinstance(stated, int) else ""
         raise InputError("empty_data", f"The file has no data{where}.")
     _refuse_triangle(head, reading)
+    as_typed = {line.number: line for line in head}
+    head, tail = (
+        [line._replace(cells=reading.na_values.masked_line(line.cells)) for line in lines]
+        for lines in (head, tail)
+    )
     body = Body(head)
     footnotes = _footnotes(tail, body)
     if footnotes and head[-1].cells == tail[-1].cells:
@@ -118,6 +123,7 @@ def find_layout(head: list[Line], tail: list[Line], reading: Reading) -> Layout:
         header, first = _find_header(head, body, reading)
     else:
         header, first = (None, 0) if stated == "none" else (head[0], 1)
+    header = header and as_typed[header.number]
     if header and first < len(head) and (body.is_units(head[first]) or _RULE.fullmatch(head[first].text)):
         _note_skipped(reading, "units_row", "below the header", [head[first]])
         first += 1

@@ -36,7 +36,8 @@ def store_table(table: Table, reading: Reading) -> list[Column]:
     reading.limits.require_shape(len(table.columns[0]) if table.columns else 0, len(table.columns))
     header = [heading.strip() for heading in table.header] if table.header else None
     names, notes = _distinct_names(header, len(table.columns))
-    columns, decimal = _parse(dict(zip(names, table.columns, strict=True)), reading)
+    masked = (_with_stated_gaps(cells, reading) for cells in table.columns)
+    columns, decimal = _parse(dict(zip(names, masked, strict=True)), reading)
     if n_summaries := _count_summary_rows(columns, reading):
         columns, decimal = _parse({name: columns[name].cells[:-n_summaries] for name in names}, reading)
     n_rows = len(columns[names[0]].cells)
@@ -93,6 +94,16 @@ def _distinct_names(header: list[str] | None, width: int) -> tuple[list[str], li
     return list(names), [Note(code="renamed_columns", message=message)] if renamed else []
 
 
+def _with_stated_gaps(cells: Cells, reading: Reading) -> Cells:
+    if not (na_values := reading.na_values).texts:
+        return cells
+    text = None if cells.text is None else na_values.masked_text(cells.text)
+    numbers = None if cells.numbers is None else na_values.masked_numbers(cells.numbers)
+    if numbers is not cells.numbers:
+        reading.numbers_path.unlink(missing_ok=True)  # It is out of date, though its views stay readable.
+    return Cells(text, numbers, cells.is_nominal)
+
+
 def _parse(cells: dict[str, Cells], reading: Reading) -> tuple[dict[str, Parsed], str]:
     texts = {
         name: column.text
@@ -110,8 +121,11 @@ def _parse(cells: dict[str, Cells], reading: Reading) -> tuple[dict[str, Parsed]
             {name: texts[name] for name in texts if plain[name] is not None},
             has_semicolons=reading.choices.get("delimiter") == ";",
         )
-        parsed = for_each(lambda name: parse_column(name, cells[name], plain.get(name), mark), cells)
-        return dict(zip(cells, parsed, strict=True)), mark
+        parsed = list(for_each(lambda name: parse_column(name, cells[name], plain.get(name), mark), cells))
+    for column in parsed:
+        if column.numbers is not None and column.cells.text is not None:  # -9999 may be typed -9999.00.
+            column.numbers = reading.na_values.masked_numbers(column.numbers)
+    return dict(zip(cells, parsed, strict=True)), mark
 
 
 def _notes_on_cells(columns: list[Parsed]) -> list[Note]:

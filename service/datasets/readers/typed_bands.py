@@ -57,7 +57,7 @@ def read_typed(
     rows = [row for row in first_rows if len(row) == layout.width]
     if not rows or reading.path.stat().st_size < _MIN_BYTES:
         return None
-    samples = list(zip(*rows, strict=True))
+    samples = list(zip(*map(reading.na_values.masked_line, rows), strict=True))
     decimal = reading.options.decimal or proven_decimal(
         cell for cells in samples[:100] if not any(map(is_word, cells)) for cell in cells
     )
@@ -65,7 +65,7 @@ def read_typed(
     for place, heading in enumerate(layout.header or [""] * layout.width):
         if (heading or default_name(place)) == reading.options.name_column:
             columns[place] = _Column("text")  # Names stay as they were typed.
-    parser = _Parser(columns, delimiter, decimal or _NO_DECIMAL)
+    parser = _Parser(columns, delimiter, decimal or _NO_DECIMAL, GAPS | reading.na_values.texts)
     if not parser.numeric:
         return None
     try:
@@ -107,7 +107,7 @@ def _spans(source: BinaryIO, layout: Layout, band_bytes: int) -> list[range]:
 
 
 class _Parser:
-    def __init__(self, columns: list[_Column], delimiter: str, decimal: str) -> None:
+    def __init__(self, columns: list[_Column], delimiter: str, decimal: str, gaps: frozenset[str]) -> None:
         named = {str(place): column for place, column in enumerate(columns)}
         self._names = list(named)
         self.numeric = [name for name in named if named[name].kind != "text"]
@@ -117,7 +117,7 @@ class _Parser:
         self._splitting = csv.ParseOptions(delimiter=delimiter)
         self._converting = csv.ConvertOptions(
             column_types=dict.fromkeys(named, pa.string()) | dict.fromkeys(self.numeric, pa.float64()),
-            null_values=list(GAPS),
+            null_values=list(gaps),
             decimal_point=decimal,
         )
 

@@ -30,6 +30,7 @@ const MENTIONED = {
   metric: "Distance",
   missing: "Missing cells",
   n_init: "Restarts",
+  na_values: "Cells that mean missing",
   name_column: "Row names",
   sheet: "Sheet",
   standardize: "Scaling",

@@ -32,6 +32,7 @@ const OPTIONS = {
   },
   encoding: { files: [TEXT] },
   name_column: {},
+  na_values: { placeholder: "Such as NA,-9999" },
   kind: {
     choices: [
       ["table", "A table of measurements"],
@@ -58,10 +59,10 @@ export function proposedOptions(message) {
 /** The fields for this file, and `read()` for what they hold. `columns` are known once it has been read. */
 export function readerFields(filename, given, columns) {
   const inputs = new Map();
-  for (const [name, { files, choices }] of Object.entries(OPTIONS)) {
+  for (const [name, { files, choices, placeholder = "Automatic" }] of Object.entries(OPTIONS)) {
     if (files && !files.some((pattern) => pattern.test(filename))) continue;
     const listed = name === "name_column" && columns ? nameChoices(columns) : choices;
-    const typed = { type: "text", value: given[name], placeholder: "Automatic" };
+    const typed = { type: "text", value: given[name], placeholder };
     inputs.set(name, listed ? select([[AUTOMATIC, "Automatic"], ...listed], given[name]) : h("input", typed));
   }
   const isGiven = (input) => input.value !== (input.type === "text" ? "" : AUTOMATIC);
