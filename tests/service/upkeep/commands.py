@@ -21,9 +21,9 @@ def julei(*arguments, **env):
     return CliRunner().invoke(app, list(map(str, arguments)), env=env, catch_exceptions=False)
 
 
-def unpack_release(folder):
-    """Fill `folder / "data"` as 0.1.0 did, and return what it answered. See `released/make.py`."""
-    with tarfile.open(Path(__file__).with_name("released") / "0.1.0.tar.gz") as archive:
+def unpack_release(folder, version="0.1.0"):
+    """Fill `folder / "data"` as a release did, and return what it answered. See `released/make.py`."""
+    with tarfile.open(Path(__file__).with_name("released") / f"{version}.tar.gz") as archive:
         archive.extractall(folder, filter="data")
     return json.loads((folder / "expected.json").read_text())
 

@@ -5,7 +5,6 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-import numpy as np
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -16,22 +15,11 @@ from service.database import Table
 from service.problems import StartError
 from service.storage import FORMAT
 from tests.postgres import database_for
-from tests.service.helpers import cancel
-from tests.service.server import Server
-from tests.service.upkeep.commands import SQLITE, contents, julei, stored_files, unpack_release, with_database
+from tests.service.upkeep.commands import contents, julei, stored_files, unpack_release, with_database
 
 
 def execute(statement):
     return lambda database: database.write(lambda session: session.execute(text(statement)))
-
-
-def includes(found, expected):
-    """Later versions may add fields."""
-    if isinstance(expected, dict):
-        return all(name in found and includes(found[name], value) for name, value in expected.items())
-    if isinstance(expected, list):
-        return len(found) == len(expected) and all(map(includes, found, expected))
-    return found == expected
 
 
 def test_the_migrations_build_the_tables_that_the_code_declares(tmp_path, url):
@@ -40,27 +28,6 @@ def test_the_migrations_build_the_tables_that_the_code_declares(tmp_path, url):
         return context.get_current_revision(), compare_metadata(context, Table.metadata)
 
     assert with_database(tmp_path, url, lambda database: database.read(compare)) == (FORMAT, [])
-
-
-def test_what_the_first_release_wrote_opens_whole(tmp_path):
-    expected = unpack_release(tmp_path)
-    token = (tmp_path / "data" / "admin.token").read_text().strip()
-    with Server(tmp_path, "--device", "cpu", env=SQLITE | {"JULEI_EXPIRE_DAYS": "1"}) as server:
-        assert server.token == token
-        assert cancel(server, expected["endless"])["state"] == "cancelled"
-        for path, answer in expected["answers"].items():
-            reply = server.get(path)
-            assert includes(reply.text if path.endswith(".csv") else reply.json(), answer), path
-        # Each has a twin that the release ran. They include `predict` and `cut`, from its stored models.
-        assert len(expected["unfinished"]) == 18
-        for job_id, twin_id in expected["unfinished"].items():
-            job, twin = server.finish(server.job({"id": job_id})), server.job({"id": twin_id})
-            assert job["state"] == "succeeded", job
-            for name in twin["arrays"]:
-                found, old = server.array(job, name), server.array(twin, name)
-                np.testing.assert_allclose(found, old, 1e-6, 1e-9, err_msg=f"{name} of {job['spec']}")
-    assert not (server.data_dir / "unlisted").exists()
-    assert "Traceback" not in server.log
 
 
 def test_a_newer_directory_is_refused_before_anything_is_touched(tmp_path):

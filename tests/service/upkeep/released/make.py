@@ -1,6 +1,7 @@
 """Writes a data directory as a release leaves it when killed, with what that release answered about it.
 
-In a checkout of the release: `PYTHONPATH=. python PATH/TO/make.py VERSION.tar.gz`
+In a `git archive` of the release: `PYTHONPATH=. python PATH/TO/make.py VERSION.tar.gz`
+The archive of 0.1.0 has only what `fill` writes, as that release had no users.
 """
 
 import json
@@ -13,6 +14,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.distance import pdist
 
+from tests.service.accounts.people import acting_with, new_user, path_of, share
 from tests.service.helpers import as_csv, blobs, cancel, start_endless
 from tests.service.server import Server
 
@@ -29,6 +31,67 @@ FITS = {
     "lvq": {"class_column": "group"},
     "evaluate": {"label_column": "group"},
 }
+# Every algorithm that predicts, with its defaults.
+MODELS = {
+    "kmeans": {"algorithm": "kmeans", "k": 3},
+    "gmm": {"algorithm": "gmm", "k": 3},
+    "kmedoids": {"algorithm": "kmedoids", "k": 3},
+    "dbscan": {"algorithm": "dbscan"},
+    "lvq": {"algorithm": "lvq", "class_column": "group"},
+    "knn": {"algorithm": "knn", "class_column": "group"},
+    "svm rbf": {"algorithm": "svm", "class_column": "group"},
+    "svm poly": {"algorithm": "svm", "class_column": "group", "kernel": "poly"},
+}
+OFFSETS = np.array([30, -20, 0])
+
+
+def fit_models(user):
+    """The new rows lie between the groups too, so that a moved boundary changes a prediction."""
+    rows = [[*values.round(3), "abc"[i % 3]] for i, values in enumerate(blobs(60) + OFFSETS)]
+    known = user.upload(as_csv(["x", "y", "z", "group"], rows))
+    between = np.random.default_rng(1).uniform(8, 18, (120, 3))
+    new = user.upload(as_csv(["x", "y", "z"], (np.vstack([between, blobs(30, seed=2)]) + OFFSETS).round(3)))
+    fits = {name: user.run(known, **spec) for name, spec in MODELS.items()}
+    predictions = {}
+    for name, fit in fits.items():
+        spec = {
+            "dataset": new["id"],
+            "algorithm": "predict",
+            "job": fit["id"],
+            "probabilities": name == "gmm",
+        }
+        job = user.run(None, **spec)
+        arrays = {array: user.array(job, array).tolist() for array in job["arrays"]}
+        predictions[name] = {"spec": spec, "arrays": arrays}
+    return known, fits, predictions
+
+
+def fill_accounts(server):
+    owner, reader = new_user(server, "owner", max_jobs=50), new_user(server, "reader")
+    disabled = new_user(server, "disabled", disabled=True)
+    issued = server.http.post(f"/v1/users/{owner.name}/tokens", json={"name": "laptop"}).json()
+    dataset, fits, predictions = fit_models(acting_with(server, issued["token"]))
+    for record in (dataset, fits["kmeans"]):
+        share(owner, record, reader)
+    sparse = owner.upload(
+        as_csv(["x", "y"], [[x, y if i < 6 else ""] for i, (x, y, _) in enumerate(blobs(30))])
+    )
+    owned = [*map(path_of, [dataset, *fits.values()]), f"{path_of(dataset)}/shares"]
+    shared = ["/v1/datasets?shared=true", "/v1/jobs?shared=true", f"{path_of(dataset)}/rows"]
+    return {
+        "tokens": {"owner": owner.token, "laptop": issued["token"], "reader": reader.token},
+        "disabled_token": disabled.token,
+        "seen_by": {
+            name: {path: user.http.get(path).raise_for_status().json() for path in paths}
+            for name, user, paths in (
+                ("owner", owner, owned),
+                ("laptop", owner, owned[:1]),
+                ("reader", reader, shared),
+            )
+        },
+        "predictions": predictions,
+        "tree_of_few_rows": owner.run(sparse, "hierarchical", cut={"k": 2})["id"],
+    }
 
 
 def fill(server):
@@ -72,13 +135,15 @@ def fill(server):
 
 
 def worth_keeping(member):
-    return None if member.name.startswith(("data/staging/", "data/cluster.pem")) else member
+    return (
+        None if member.name.startswith(("data/staging/", "data/cluster.pem", "data/server.url")) else member
+    )
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name, tarfile.open(sys.argv[1], "w:gz") as archive:
         with Server(folder := Path(name), "--device", "cpu") as server:
-            (folder / "expected.json").write_text(json.dumps(fill(server)))
+            (folder / "expected.json").write_text(json.dumps(fill_accounts(server) | fill(server)))
             server.stop(signal.SIGKILL)
         for entry in ("data", "expected.json"):
             archive.add(folder / entry, entry, filter=worth_keeping)
