@@ -1,14 +1,14 @@
-"""k-means by Lloyd's algorithm, under MATLAB's five metrics."""
+"""k-means under MATLAB's five metrics: Lloyd's algorithm, from a start that is refined by default."""
 
-import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias, TypeVar, get_args
 
 import numpy as np
 
-from gpu_kernels.algorithms.copies import first_copies
+from gpu_kernels.algorithms import breathing
+from gpu_kernels.algorithms.breathing import Breathing, Clustering
+from gpu_kernels.algorithms.lloyd import Run, run_lloyd
 from gpu_kernels.algorithms.numbering import cluster_order
 from gpu_kernels.algorithms.starts import (
     StartMethod,
@@ -18,13 +18,15 @@ from gpu_kernels.algorithms.starts import (
     require_enough_rows,
 )
 from gpu_kernels.backends.interface import Points
-from gpu_kernels.backends.interface.kmeans import CenterRule, Lloyd, Outcome
+from gpu_kernels.backends.interface.kmeans import CenterRule
 from gpu_kernels.common import (
     Array,
     InputError,
     Progress,
     no_progress,
     progress_of_part,
+    require_at_least,
+    require_one_of,
     row_blocks,
 )
 from gpu_kernels.embeddings import embed
@@ -32,10 +34,12 @@ from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
 KMeansMetric: TypeAlias = Literal["sqeuclidean", "cityblock", "cosine", "correlation", "hamming"]
+T = TypeVar("T")
 
-_SEED_BLOCK_CELLS = 1 << 14  # The search for distinct rows takes this many at a time.
 # On a table this small, a pass costs less than the calls or messages around it, so restarts share those.
 _SMALL_CELLS, _SMALL_CENTER_CELLS, _SMALL_COLUMNS, _SMALL_RUNS_PER_PASS = 1 << 17, 1 << 14, 128, 10
+_LEAST_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER = 10_000, 200
+_RARE_ROWS = 10  # A group with fewer rows than this in the sample may count for far too much or too little.
 
 _RULES = {
     "sqeuclidean": CenterRule.MEAN,
@@ -54,8 +58,31 @@ class KMeansOptions:
     init: StartMethod | Array = "kmeans++"  # or (k, d) centres, which are transformed as the rows are
     n_init: int | None = None
     max_iter: int = 300
-    tol: float = 1e-4  # on the centres' squared shift, as a share of the columns' mean variance
+    tol: float = 1e-4  # on the centres' squared shift, as a share of the mean variance within clusters
     seed: int = 0
+    refine: bool = True  # whether to repair the misplaced centres of a drawn start
+
+    def __post_init__(self) -> None:
+        require_one_of("metric", self.metric, _RULES)
+        if isinstance(self.init, str):
+            require_one_of("init", self.init, get_args(StartMethod))
+        if self.n_init is not None:
+            require_at_least("n_init", self.n_init, 1)
+        require_at_least("max_iter", self.max_iter, 0)
+        require_at_least("tol", self.tol, 0)
+        require_at_least("seed", self.seed, 0)
+
+    @property
+    def is_refined(self) -> bool:
+        """Ward's criterion needs means, and a run of no updates returns its start."""
+        has_means = _RULES[self.metric] is not CenterRule.MEDIAN
+        return self.refine and has_means and isinstance(self.init, str) and self.max_iter > 0 and self.k > 1
+
+    def n_runs(self, n_rows: int) -> int:
+        """`n_init`, or its default. Refining one start does better than restarts do."""
+        if not isinstance(self.init, str):
+            return 1  # Every run would end alike.
+        return self.n_init or (1 if self.is_refined else default_n_init(n_rows, given_start=False))
 
 
 @dataclass(frozen=True)
@@ -78,27 +105,12 @@ class KMeansFit:
 
 
 def kmeans(data: Matrix, options: KMeansOptions, progress: Progress = no_progress) -> KMeansFit:
-    """Return the best of `n_init` runs. Clusters follow a given start's order, otherwise falling size."""
-    best: KMeansFit | None = None
-    divisor = Metric(options.metric).core(data.n_features).divisor
-    for outcomes in _batches_of_runs(data, options, progress):
-        objectives = [outcome.fitted.objective(outcome.run) / divisor for outcome in outcomes]
-        least = min(objectives)
-        if best is None or least < best.objective:
-            best = _read_fit(outcomes[objectives.index(least)], least, options)
-        outcomes.clear()  # Or the stepper's copy of the rows would live beside the next one's.
-    assert best is not None
-    return best
-
-
-def _read_fit(outcome: Outcome, objective: float, options: KMeansOptions) -> KMeansFit:
-    fitted, run, n_iter, converged = outcome
-    given_start = not isinstance(options.init, str)
-    sizes, centers = fitted.sizes(run), fitted.centers(run)
-    order = cluster_order(sizes, given_start=given_start)
-    numbering = order.argsort().astype(np.int32)
-    model = KMeansModel(options.metric, centers if given_start else centers[order], tie_order=numbering)
-    return KMeansFit(model, fitted.labels(run, numbering), sizes[order], objective, n_iter, converged)
+    """Fit k centres. Clusters follow a given start's order, otherwise falling size."""
+    require_enough_rows(options.k, data.n_rows)
+    rng = np.random.default_rng(options.seed)
+    if options.is_refined:
+        return _read_fit(_refined_run(data, options, rng, progress), data, options)
+    return _best_run(data, options, rng, progress, lambda run: _read_fit(run, data, options))
 
 
 def predict_kmeans(data: Matrix, model: KMeansModel) -> Array:
@@ -110,21 +122,97 @@ def predict_kmeans(data: Matrix, model: KMeansModel) -> Array:
 
 
 def kmeans_centers(data: Matrix, options: KMeansOptions, progress: Progress) -> Iterator[Array]:
-    """Each restart's final centres."""
-    for outcomes in _batches_of_runs(data, options, progress):
-        centers = [outcome.fitted.centers(outcome.run) for outcome in outcomes]
-        outcomes.clear()
-        yield from centers
-
-
-def _batches_of_runs(data: Matrix, options: KMeansOptions, progress: Progress) -> Iterator[list[Outcome]]:
-    """As many restarts at once as the backend serves with one read of the rows."""
+    """Each restart's final centres. If the fit is refined, its centres take the place of the first."""
     require_enough_rows(options.k, data.n_rows)
+    n_runs, rng = options.n_runs(data.n_rows), np.random.default_rng(options.seed)
+    if options.is_refined:
+        yield _centers_of(_refined_run(data, replace(options, n_init=1), rng, progress))
+        n_runs -= 1
+    if n_runs:
+        for runs in _batches_of_runs(data, replace(options, n_init=n_runs), rng, progress):
+            centers = [_centers_of(run) for run in runs]
+            runs.clear()
+            yield from centers
+
+
+def refining_rows(n_rows: int, k: int) -> int:
+    """The number of rows that the centres are refined on: a sample, if that saves half of the work."""
+    n_sampled = max(_LEAST_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER * k)
+    return n_sampled if 2 * n_sampled < n_rows else n_rows
+
+
+def _refined_run(data: Matrix, options: KMeansOptions, rng: np.random.Generator, progress: Progress) -> Run:
+    """Refine the best of the restarts, on a sample if the table is large, and then converge on all rows."""
+    points, rule = _points(data, options.metric), _RULES[options.metric]
+
+    def converge(centers: Array) -> Run:
+        return run_lloyd(points, rule, [centers], options.max_iter, options.tol, progress)[0]
+
+    n_sampled = refining_rows(data.n_rows, options.k)
+    if n_sampled == data.n_rows:
+        return converge(_refined_centers(data, options, rng, progress))
+
+    sample = np.sort(rng.choice(data.n_rows, n_sampled, replace=False))
+    try:
+        centers = _refined_centers(Matrix(data.rows[sample], data.backend), options, rng, progress)
+    except InputError:  # Such as too few distinct rows, which need not hold for the whole table.
+        return converge(_refined_centers(data, options, rng, progress))
+    run = converge(centers)
+    if not _rare_rows_matter(data, run, sample):
+        return run
+    fit = Clustering.of(run)
+    del run
+    return converge(Breathing(points, data.backend, rule, rng, progress).repair(fit, patience=1))
+
+
+def _refined_centers(
+    data: Matrix, options: KMeansOptions, rng: np.random.Generator, progress: Progress
+) -> Array:
+    rough = replace(
+        options, max_iter=breathing.MERGE_STEPS, tol=breathing.search_tol(options.k, data.n_features)
+    )
+    best = _best_run(data, rough, rng, lambda _, fraction: progress("start", fraction), Clustering.of)
+    points, rule = _points(data, options.metric), _RULES[options.metric]
+    return Breathing(points, data.backend, rule, rng, progress).repair(
+        best, breathing.patience_for(*data.rows.shape, options.k)
+    )
+
+
+def _rare_rows_matter(data: Matrix, run: Run, sample: Array) -> bool:
+    """Whether a group too small for the sample to judge has a centre, or might gain more than one costs."""
+    sizes, costs = run.lloyd.sizes(run.number), run.lloyd.costs(run.number)
+    if sizes.min() * len(sample) < _RARE_ROWS * data.n_rows:
+        return True
+    far_costs = costs[costs > np.partition(costs[sample], -_RARE_ROWS)[-_RARE_ROWS]]
+    gain = far_costs.sum() - len(far_costs) * run.objective / data.n_rows
+    return bool(gain > breathing.cheapest_merges(data.backend, _centers_of(run), sizes)[1].min())
+
+
+def _best_run(
+    data: Matrix,
+    options: KMeansOptions,
+    rng: np.random.Generator,
+    progress: Progress,
+    read: Callable[[Run], T],
+) -> T:
+    """What `read` takes from the restart with the lowest objective, the first of equals."""
+    least = np.inf
+    for runs in _batches_of_runs(data, options, rng, progress):
+        run = min(runs, key=lambda run: run.objective)
+        if run.objective < least:
+            least, best = run.objective, read(run)
+        del run
+        runs.clear()  # Or the stepper's copy of the rows would live beside the next one's.
+    return best
+
+
+def _batches_of_runs(
+    data: Matrix, options: KMeansOptions, rng: np.random.Generator, progress: Progress
+) -> Iterator[list[Run]]:
+    """As many restarts at once as the backend serves with one read of the rows."""
     points = _points(data, options.metric)
     rule, embedding = _RULES[options.metric], Metric(options.metric).embedding
-    # Every run from a given start would end alike. Seeding a generator takes as long as a small fit.
-    rng = np.random.default_rng(options.seed) if isinstance(options.init, str) else None
-    n_init = (options.n_init or default_n_init(data.n_rows, given_start=False)) if rng else 1
+    n_init = options.n_runs(data.n_rows)
     is_small = (
         data.n_rows * data.n_features <= _SMALL_CELLS
         and options.k * data.n_features <= _SMALL_CENTER_CELLS
@@ -136,7 +224,6 @@ def _batches_of_runs(data: Matrix, options: KMeansOptions, progress: Progress) -
         n_runs = min(per_pass, n_init - done)
         report = progress_of_part(progress, done, n_init, n_runs)
         if isinstance(options.init, str):
-            assert rng
             starts = draw_starts(points, options.init, options.k, n_runs, rule.fold, rng, report)
         else:
             starts = [checked_centers(options.init, options.k, data.n_features)]
@@ -144,76 +231,22 @@ def _batches_of_runs(data: Matrix, options: KMeansOptions, progress: Progress) -
             starts = [embed(start, embedding, np.float64) for start in starts]
         except InputError as error:
             raise InputError("invalid_init", f"In the start centres: {error}") from error
-        yield _iterate(points, rule, starts, options, report)
+        yield run_lloyd(points, rule, starts, options.max_iter, options.tol, report)
 
 
-def _iterate(
-    points: Points, rule: CenterRule, starts: list[Array], options: KMeansOptions, progress: Progress
-) -> list[Outcome]:
-    negligible_shift = options.tol * float(points.summary.variance.mean()) if options.tol > 0 else -math.inf
-    if finished := points.short_runs(rule, starts, options.max_iter, negligible_shift):
-        progress("iterate", 1.0)
-        return finished
-    lloyd = points.lloyd(rule, starts)
-    outcomes = []
-    running = list(range(len(starts)))
-    for n_iter in range(options.max_iter + 1):
-        report = partial(progress, "iterate", n_iter / (options.max_iter + 1))
-        report()
-        if n_iter:
-            lloyd.update(running)
-        for run, step in zip(list(running), lloyd.assign(running), strict=True):
-            if step.n_empty:
-                _reseed_empty_clusters(lloyd, run, points, step.n_empty, report)
-            is_still = step.n_moved == 0 or step.shift <= negligible_shift
-            converged = n_iter > 0 and is_still and not step.n_empty
-            if converged or n_iter == options.max_iter:
-                running.remove(run)
-                outcomes.append(Outcome(lloyd, run, n_iter, converged))
-        if not running:
-            break
-    return sorted(outcomes, key=lambda outcome: outcome.run)
+def _centers_of(run: Run) -> Array:
+    return run.lloyd.centers(run.number)
 
 
-def _reseed_empty_clusters(
-    lloyd: Lloyd, run: int, points: Points, n_empty: int, report: Callable[[], None]
-) -> None:
-    """Move each empty centre onto one of the rows farthest from their own centres."""
-    rounds_left = len(lloyd.sizes(run))  # Each round pins at least one more centre to a row of its own.
-    while n_empty:
-        report()
-        centers, sizes, costs = lloyd.centers(run), lloyd.sizes(run), lloyd.costs(run)
-        seeds = _farthest_distinct_rows(points.rows, costs, n_empty)
-        if not len(seeds) or not rounds_left:
-            raise InputError(
-                "too_few_distinct_rows",
-                f"k is {len(centers)}, but the data has only {len(centers) - n_empty} distinct rows. "
-                "Ask for fewer clusters.",
-            )
-        centers[np.flatnonzero(sizes == 0)[: len(seeds)]] = seeds
-        lloyd.replace_centers(run, centers)
-        n_empty = lloyd.assign([run])[0].n_empty
-        rounds_left -= 1
-
-
-def _farthest_distinct_rows(rows: Array, costs: Array, count: int) -> Array:
-    """Up to `count` rows of positive cost, farthest first."""
-    chosen = np.zeros(0, np.int64)
-    for block in _farthest_first(costs, max(_SEED_BLOCK_CELLS // rows.shape[1], 2 * count)):
-        chosen = np.concatenate([chosen, block])
-        chosen = chosen[np.unique(first_copies(rows[chosen]))]
-        if len(chosen) >= count:
-            break
-    return rows[chosen[:count]]
-
-
-def _farthest_first(costs: Array, height: int) -> Iterator[Array]:
-    """The rows of positive cost, in blocks. The first block is mostly enough, so the rest is sorted later."""
-    cut = np.partition(costs, -height)[-height] if height < len(costs) else 0
-    for is_taken in (costs > cut, (costs <= cut) & (costs > 0)):
-        rows = np.flatnonzero(is_taken)
-        rows = rows[np.argsort(-costs[rows], kind="stable")]
-        yield from (rows[start : start + height] for start in range(0, len(rows), height))
+def _read_fit(run: Run, data: Matrix, options: KMeansOptions) -> KMeansFit:
+    given_start = not isinstance(options.init, str)
+    sizes, centers = run.lloyd.sizes(run.number), _centers_of(run)
+    order = cluster_order(sizes, given_start=given_start)
+    numbering = order.argsort().astype(np.int32)
+    model = KMeansModel(options.metric, centers if given_start else centers[order], tie_order=numbering)
+    objective = run.objective / Metric(options.metric).core(data.n_features).divisor
+    labels = run.lloyd.labels(run.number, numbering)
+    return KMeansFit(model, labels, sizes[order], objective, run.n_iter, run.converged)
 
 
 def _points(data: Matrix, metric: KMeansMetric) -> Points:

@@ -29,12 +29,6 @@ def _check_packed_kmeans(backend: Backend) -> None:
         _check_kmeans(backend, np.random.default_rng(0).normal(size=(100, 450)), 40)
 
 
-def _check_small_and_long_kmeans(backend: Backend) -> None:
-    _check_kmeans(backend, sample_rows(150, 4, np.float64), 3)
-    if backend.name == "cpu":  # It has a route of its own for small tables.
-        _check_kmeans(backend, sample_rows(8200, 2, np.float64), 3)
-
-
 def _check_silhouette(backend: Backend, dtype: DTypeLike) -> None:
     half = 200 if backend.name == "cpu" else 45  # Enough for the CPU to measure each pair only once.
     rows, labels = sample_rows(2 * half, 3, dtype), np.arange(2 * half) % 2
@@ -72,7 +66,7 @@ def _check_cosine(backend: Backend) -> None:
 
 
 CHECKS: dict[str, Check] = {
-    "k-means": _check_small_and_long_kmeans,
+    "k-means": lambda backend: _check_kmeans(backend, sample_rows(150, 4, np.float64), 3),
     "silhouette": lambda backend: _check_silhouette(backend, np.float64),
     "mixtures": lambda backend: _check_mixtures(backend, np.float64),
     "distances": lambda backend: _check_distances(backend, np.float64, Metric()),

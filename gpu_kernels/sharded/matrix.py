@@ -51,9 +51,6 @@ class _ShardedPoints:
         self._crew.ask(Shard.start_lloyd, self._form, rule, starts)
         return ShardedLloyd(self._crew)
 
-    def short_runs(self, *_: object) -> None:
-        return None
-
     def em(self) -> Em:
         return ShardedEm(self._crew, self._bounds, self._form)
 

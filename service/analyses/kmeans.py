@@ -4,11 +4,11 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from gpu_kernels import InputError, KMeansModel, KMeansOptions, kmeans, predict_kmeans
-from gpu_kernels.algorithms.kmeans import KMeansMetric
+from gpu_kernels.algorithms.kmeans import KMeansMetric, refining_rows
 from gpu_kernels.algorithms.starts import StartMethod
 from gpu_kernels.common import Array, padding_bytes
 from gpu_kernels.embeddings import undefined_rows
-from service.analyses import labels
+from service.analyses import labels, sweep
 from service.analyses.base import Cost, Outcome, Run
 from service.analyses.partitions import ShardableSpec
 from service.analyses.sources import Parent, Sources
@@ -19,16 +19,20 @@ from service.problems import listed
 
 # Twice what the backend allows its bounds on a table of any size, which leaves room for the threads' scratch.
 _BOUNDS_BYTES = 256 << 20
+_REFINING_PASSES = 150  # About five rounds.
 
 
 class KMeansSpec(ShardableSpec):
-    """Split the rows into k clusters, each around a centre (Lloyd's algorithm)."""
+    """Split the rows into k clusters, each around a centre."""
 
     algorithm: Literal["kmeans"]
     metric: Annotated[Literal[KMeansMetric, "euclidean", "manhattan"], respelled(euclidean="sqeuclidean")] = (
         "sqeuclidean"
     )
     init: StartMethod | StartSpec = "kmeans++"
+    refine: bool = Field(
+        True, description="Repair the misplaced centres of a drawn start. Off, it is plain Lloyd's algorithm."
+    )
     max_iter: MaxUpdates = 300
     tol: float = Field(1e-4, ge=0, description="On the centres' shift; 0 runs until no label changes.")
 
@@ -57,6 +61,10 @@ class KMeansSpec(ShardableSpec):
             raise InputError("cannot_shard", f"{message} Leave out `shards`, or use another metric.")
         return super().complete(selection, sources)
 
+    def default_restarts(self, selection: Selection) -> int:
+        assert isinstance(self.init, str)
+        return self._options(sweep.values_of(self.k)[-1], self.init).n_runs(selection.n_rows)
+
     def check_start(self, k: int, selection: Selection) -> None:
         assert isinstance(self.init, StartSpec)
         centers = self.init.check(k, selection)
@@ -74,12 +82,13 @@ class KMeansSpec(ShardableSpec):
     def fit_cost(self, k: int, selection: Selection) -> Cost:
         passes = (self.n_init or 1) * (self.max_iter + 1)
         medians = Cost(memory=4 * selection.n_cells * (self.metric == "cityblock"))
-        return lloyd_cost(selection, k, passes, self.shards) + medians
+        cost = lloyd_cost(selection, k, passes, self.shards) + medians
+        is_refined = isinstance(self.init, str) and self._options(k, self.init).is_refined
+        return cost + refining_cost(selection, k) if is_refined else cost
 
     def fit(self, k: int, run: Run) -> Outcome:
         init = self.init if isinstance(self.init, str) else self.init.centers_in(run.prepared)
-        options = KMeansOptions(k, self._metric, init, self.n_init, self.max_iter, self.tol, self.seed)
-        fit = kmeans(run.data, options, run.progress)
+        fit = kmeans(run.data, self._options(k, init), run.progress)
         given_start = not isinstance(init, str)
         order, numbers = labels.renumbering(run, fit.labels, k, given_start=given_start)
         outcome = labels.labelled_by_size(run, fit.labels, fit.sizes, given_start=given_start)
@@ -101,6 +110,11 @@ class KMeansSpec(ShardableSpec):
         found = predict_kmeans(run.data, model)
         return labels.labelled(run, found, np.bincount(found, minlength=fitted.n_clusters))
 
+    def _options(self, k: int, init: StartMethod | Array) -> KMeansOptions:
+        return KMeansOptions(
+            k, self._metric, init, self.n_init, self.max_iter, self.tol, self.seed, self.refine
+        )
+
     @property
     def _metric(self) -> KMeansMetric:
         assert self.metric != "euclidean" and self.metric != "manhattan"  # noqa: PT018
@@ -115,3 +129,11 @@ def lloyd_cost(selection: Selection, k: int, passes: int, shards: int = 1) -> Co
     memory = tiles + bounds + 64 * share.n_rows + (200 + 48 * (shards - 1)) * center_cells
     memory += padding_bytes(selection.n_columns)
     return Cost(memory, disk=8 * center_cells, work=passes * selection.n_cells * k, steps=passes)
+
+
+def refining_cost(selection: Selection, k: int) -> Cost:
+    """Beyond `lloyd_cost`: a sample of the rows, k more centres, and each row's label, cost and draw."""
+    n_rows, center_cells = refining_rows(selection.n_rows, k), k * selection.n_columns
+    sample_bytes = (n_rows < selection.n_rows) * n_rows * selection.n_columns * (selection.dtype.itemsize + 8)
+    memory = sample_bytes + 32 * selection.n_rows + 200 * center_cells
+    return Cost(memory, work=_REFINING_PASSES * n_rows * center_cells, steps=_REFINING_PASSES)

@@ -32,13 +32,15 @@ class PartitionSpec(ModelSpec):
         ks = sweep.values_of(self.k)
         labels.require_clusterable(ks[-1], selection)
         if isinstance(self.init, str):
-            n_init = self.n_init or default_n_init(selection.n_rows, given_start=False)
-            return self.model_copy(update={"n_init": n_init})
+            return self.model_copy(update={"n_init": self.n_init or self.default_restarts(selection)})
         if len(ks) > 1:
             message = "A given start fixes the number of clusters. Give one `k`, or leave out `init`."
             raise InputError("invalid_init", message)
         self.check_start(ks[0], selection)
         return self.model_copy(update={"n_init": 1})
+
+    def default_restarts(self, selection: Selection) -> int:
+        return default_n_init(selection.n_rows, given_start=False)
 
     def check_values(self, values: Array) -> None:
         labels.require_distinct_rows(sweep.values_of(self.k)[0], values)

@@ -16,7 +16,7 @@ from service.problems import counted
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Restarts = Annotated[
     Count | None,
-    Field(description="Runs to take the best of: 10 up to 10,000 rows, else 1; 1 from a given start."),
+    Field(description="Starts to take the best of. The default suits the table and the algorithm."),
 ]
 MaxUpdates = Annotated[int, Field(ge=0, lt=2**31, description="The most updates in a run.")]
 Rows = Annotated[list[RowNumber | Name], Field(min_length=1, description="Row numbers or row names.")]

@@ -7,7 +7,6 @@ from dataclasses import replace
 import pytest
 
 from gpu_kernels import open_cpu
-from gpu_kernels.backends.cpu.kmeans import short_runs
 from gpu_kernels.backends.cuda import CudaBackend, find_devices, open_cuda
 from gpu_kernels.backends.cuda.cupy_gpu import CupyGpu
 from tests.emulator import AMPLE_MEMORY, TURING, EmulatedGpu, Order
@@ -61,11 +60,7 @@ def make_cuda(request, has_gpu):
 
 @pytest.fixture(params=["cpu", "cuda", "cuda-chunked"])
 def backend(request, make_cuda):
-    """A test may also ask for "cpu-stepper", on which small tables take the k-means route of large ones."""
-    is_cpu = request.param.startswith("cpu")
-    if request.param == "cpu-stepper":
-        request.getfixturevalue("monkeypatch").setattr(short_runs, "_MOST_PASS_WORK", 0)
-    if is_cpu:
+    if is_cpu := request.param == "cpu":
         backend = open_cpu()
     elif request.param == "cuda":
         backend = make_cuda()

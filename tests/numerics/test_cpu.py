@@ -7,7 +7,6 @@ import sys
 import threading
 import tracemalloc
 import weakref
-from dataclasses import astuple
 from functools import partial
 
 import numba
@@ -19,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from gpu_kernels import GmmOptions, KMeansOptions, Matrix, Metric, distances, gmm, kmeans, open_cpu
 from gpu_kernels.backends.cpu import elementary, simd
-from gpu_kernels.backends.cpu.kmeans import lloyd, search, short_runs
+from gpu_kernels.backends.cpu.kmeans import lloyd, search
 from gpu_kernels.backends.cpu.mixtures import expectation
 from gpu_kernels.backends.cpu.pairs import condensed_index
 from gpu_kernels.backends.cpu.threads import Threads
@@ -27,11 +26,6 @@ from gpu_kernels.backends.interface.kmeans import CenterRule
 from gpu_kernels.backends.interface.mixtures import Gaussians
 from gpu_kernels.compile_cache import compile_cache_dir
 from tests.numerics.reference import assert_nearest, blobs
-
-
-@pytest.fixture(autouse=True)
-def as_on_large_tables(monkeypatch):
-    monkeypatch.setattr(short_runs, "_MOST_PASS_WORK", 0)
 
 
 def awkward_rows(seed):
@@ -58,21 +52,10 @@ def test_margins_change_no_answer(monkeypatch, seed, metric, margin_bytes):
     assert_nearest(rows, fits[1])
 
 
-@pytest.mark.parametrize("seed", range(24))
-def test_short_runs_change_no_bit(monkeypatch, seed):
-    rows = awkward_rows(seed).astype(["float64", "float32"][seed % 8 in (0, 1)])
-    init, tol = ["kmeans++", "sample", "uniform"][seed % 3], [0, 1e-4, 1e-2][seed // 8]
-    options, fits = KMeansOptions(1 + seed // 2, init=init, n_init=2, max_iter=2 * seed, tol=tol), []
-    for work in (0, 1e9):
-        monkeypatch.setattr(short_runs, "_MOST_PASS_WORK", work)
-        fits.append(astuple(kmeans(Matrix(rows, open_cpu()), options)))
-    np.testing.assert_equal(fits[0], fits[1])
-
-
 def test_margins_rule_out_most_centres(monkeypatch):
     made, open_margins = [], search.open_margins
     monkeypatch.setattr(search, "open_margins", lambda *shape: made.append(open_margins(*shape)) or made[-1])
-    kmeans(Matrix(blobs(20_000, 16, 64), open_cpu()), KMeansOptions(64))
+    kmeans(Matrix(blobs(20_000, 16, 64), open_cpu()), KMeansOptions(64, refine=False))
     assert (made[-1].values > 0).mean() > 0.8
 
 

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from gpu_kernels import InputError, KMeansOptions, Matrix, Metric, distances, kmeans, open_cpu
 from gpu_kernels.algorithms.neighbors import nearest_rows
 from gpu_kernels.backends.cpu import screen, simd
-from gpu_kernels.backends.cpu.kmeans import matrix_seeder, short_runs, wide_seeder
+from gpu_kernels.backends.cpu.kmeans import matrix_seeder, wide_seeder
 from gpu_kernels.backends.cpu.packing import PAIR_LENGTH, PAIRS, PLAIN
 from gpu_kernels.backends.interface.kmeans import CenterRule
 from gpu_kernels.embeddings import embed
@@ -24,7 +24,6 @@ def always_packed(monkeypatch):
     monkeypatch.setattr(screen, "has_clumps", lambda *_: False)
     monkeypatch.setattr(wide_seeder, "_LEAST_CENTER_CELLS", 0)
     monkeypatch.setattr(matrix_seeder, "_BAND_CELLS", 12_000)
-    monkeypatch.setattr(short_runs, "_MOST_PASS_WORK", 0)
 
 
 def awkward_rows(kind):

@@ -17,10 +17,6 @@ from gpu_kernels import (
 )
 from tests.numerics.reference import assert_nearest, blobs, same_partition
 
-on_every_route = pytest.mark.parametrize(
-    "backend", ["cpu", "cpu-stepper", "cuda", "cuda-chunked"], indirect=True
-)
-
 
 def column(values, dtype=np.float32):
     return np.asarray(values, dtype).reshape(-1, 1)
@@ -34,7 +30,6 @@ def fit_gmm(backend, rows, k, **options):
     return gmm(Matrix(rows, backend), GmmOptions(k, **options))
 
 
-@on_every_route
 class TestNumerics:
     def test_an_offset_costs_no_digits(self, backend):
         assert fit_kmeans(backend, column(1e6 + np.array([0, 1, 2, 20, 21, 22])), 2).objective == 4
@@ -123,7 +118,6 @@ class TestNumerics:
         assert np.isfinite(fit_gmm(backend, rows, 3, n_init=6, seed=seed, **options).log_likelihood)
 
 
-@on_every_route
 class TestDegenerateData:
     @pytest.mark.parametrize("init", ["kmeans++", "sample", "uniform"])
     @pytest.mark.parametrize("fit", [fit_kmeans, fit_gmm])

@@ -3,16 +3,10 @@ import pytest
 from sklearn.cluster import KMeans
 
 from gpu_kernels import InputError, KMeansOptions, Matrix, kmeans, predict_kmeans
-from gpu_kernels.backends.cpu.kmeans import short_runs
 from gpu_kernels.metrics import Fold
 from tests.numerics.reference import DTYPES, assert_nearest, blobs, kmeans_costs, lloyd, tolerance
 
 LARGE = pytest.mark.large
-
-
-@pytest.fixture(autouse=True)
-def as_on_large_tables(monkeypatch):
-    monkeypatch.setattr(short_runs, "_MOST_PASS_WORK", 0)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -50,10 +44,11 @@ def test_other_metrics_follow_the_textbook(backend, metric, n, d, k, dtype):
 
 
 @pytest.mark.parametrize("tol", [0, 1e-4, 3e-2])
-def test_stops_where_scikit_learn_does(backend, tol):
+def test_stops_where_scikit_learn_does_with_tol_scaled_to_the_variance_within_clusters(backend, tol):
     rows = blobs(600, 4, 6, seed=1, spread=1)
     fit = kmeans(Matrix(rows, backend), KMeansOptions(6, init=rows[:6], tol=tol))
-    peer = KMeans(6, init=rows[:6], n_init=1, tol=tol).fit(rows)
+    share_within = fit.objective / rows.size / rows.var(axis=0).mean()
+    peer = KMeans(6, init=rows[:6], n_init=1, tol=tol * share_within).fit(rows)
     assert fit.converged
     np.testing.assert_array_equal(fit.labels, peer.labels_)
     np.testing.assert_allclose(fit.model.centers, peer.cluster_centers_, atol=1e-12)
@@ -82,7 +77,8 @@ def test_any_fit_is_consistent_and_numbered_by_falling_size(backend, seed):
 
 def test_restarts_keep_the_best_run(backend):
     data = Matrix(blobs(150, 2, 9, spread=4), backend)
-    objectives = [kmeans(data, KMeansOptions(9, init="sample", n_init=n)).objective for n in (1, 3, 18)]
+    options = [KMeansOptions(9, init="sample", n_init=n, refine=False) for n in (1, 3, 18)]
+    objectives = [kmeans(data, own).objective for own in options]
     assert objectives[0] >= objectives[1] >= objectives[2]
     assert objectives[0] > objectives[2]
 
@@ -156,10 +152,19 @@ def test_bad_input_names_its_cause(backend, rows, options, message):
         kmeans(Matrix(rows, backend), options)
 
 
-def test_progress_can_cancel(backend):
+@pytest.mark.parametrize(
+    "option", [{"init": "random"}, {"metric": "l2"}, {"max_iter": -1}, {"n_init": 0}, {"tol": np.nan}]
+)
+def test_a_bad_option_is_named(option):
+    with pytest.raises(InputError, match=f"^{next(iter(option))} is "):
+        KMeansOptions(2, **option)
+
+
+@pytest.mark.parametrize("last_stage", ["start", "refine", "iterate"])
+def test_progress_can_cancel(backend, last_stage):
     def cancel(stage, fraction):
-        if stage == "iterate" and fraction > 0:
+        if stage == last_stage:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        kmeans(Matrix(blobs(100, 2, 3), backend), KMeansOptions(3), cancel)
+        kmeans(Matrix(blobs(100, 2, 3, spread=1), backend), KMeansOptions(9), cancel)

@@ -10,7 +10,6 @@ from gpu_kernels.backends.cpu.extents import CpuExtents
 from gpu_kernels.backends.cpu.hierarchy import CpuHierarchy
 from gpu_kernels.backends.cpu.kmeans.lloyd import CpuLloyd
 from gpu_kernels.backends.cpu.kmeans.matrix_seeder import MatrixSeedCosts, cost_matrix, matrix_pays
-from gpu_kernels.backends.cpu.kmeans.short_runs import short_runs
 from gpu_kernels.backends.cpu.kmeans.wide_seeder import seed_costs
 from gpu_kernels.backends.cpu.lookup_sums import given_cluster_distances
 from gpu_kernels.backends.cpu.medoids import CpuMedoids
@@ -23,7 +22,7 @@ from gpu_kernels.backends.cpu.svm import CpuSvm
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.backends.cpu.unit_rows import UnitRows
 from gpu_kernels.backends.interface import Summary, Whole
-from gpu_kernels.backends.interface.kmeans import CenterRule, Outcome, SeedCosts
+from gpu_kernels.backends.interface.kmeans import CenterRule, SeedCosts
 from gpu_kernels.backends.seeding import GreedySeeder
 from gpu_kernels.common import Array, Progress, central_row
 from gpu_kernels.metrics import Core, Fold
@@ -65,13 +64,6 @@ class CpuPoints:
 
     def lloyd(self, rule: CenterRule, starts: Sequence[Array]) -> CpuLloyd:
         return CpuLloyd(self._screen(rule.fold), rule, starts)
-
-    def short_runs(
-        self, rule: CenterRule, starts: Sequence[Array], max_iter: int, negligible_shift: float
-    ) -> list[Outcome] | None:
-        if rule is not CenterRule.MEAN:
-            return None
-        return short_runs(self.rows, self._view, self.summary, starts, max_iter, negligible_shift)
 
     def em(self) -> CpuEm:
         return CpuEm(self._view, self._threads)

@@ -42,9 +42,6 @@ class CudaPoints(DeviceRows):
     def lloyd(self, rule: CenterRule, starts: Sequence[Array]) -> Lloyd:
         return start_lloyd(self, rule, starts)
 
-    def short_runs(self, *_: object) -> None:
-        return None
-
     def em(self) -> Em:
         return CudaEm(self)
 

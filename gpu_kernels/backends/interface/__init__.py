@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 
 from gpu_kernels.backends.interface.extents import Extents
 from gpu_kernels.backends.interface.hierarchy import Hierarchy
-from gpu_kernels.backends.interface.kmeans import CenterRule, Lloyd, Outcome, SeedCosts, Seeder
+from gpu_kernels.backends.interface.kmeans import CenterRule, Lloyd, SeedCosts, Seeder
 from gpu_kernels.backends.interface.medoids import Medoids
 from gpu_kernels.backends.interface.mixtures import Em
 from gpu_kernels.backends.interface.neighbors import Neighbors
@@ -85,11 +85,6 @@ class Points(Protocol):
 
     def lloyd(self, rule: CenterRule, starts: Sequence[Array]) -> Lloyd:
         """Start one k-means run from each float64 (k, d) array. k may exceed n."""
-
-    def short_runs(
-        self, rule: CenterRule, starts: Sequence[Array], max_iter: int, negligible_shift: float
-    ) -> list[Outcome] | None:
-        """Finish these runs as `lloyd` would, if that takes a moment and no cluster empties."""
 
     def em(self) -> Em: ...
 

@@ -30,32 +30,7 @@ class Assignment(NamedTuple):
     shift: float  # Σ |new − old|² over the centres compared with, in the last `update`; 0 before any
 
 
-class Fitted(Protocol):
-    """What can be read from k-means runs."""
-
-    def centers(self, run: int) -> Array:
-        """The current centres, float64 (k, d)."""
-
-    def sizes(self, run: int) -> Array:
-        """The number of rows in each cluster, int64 (k,)."""
-
-    def labels(self, run: int, numbering: Array) -> Array:
-        """`numbering[label]` for each row, int32 (n,)."""
-
-    def objective(self, run: int) -> float:
-        """The sum of the rows' costs."""
-
-
-class Outcome(NamedTuple):
-    """A finished run, still held by its backend."""
-
-    fitted: Fitted
-    run: int
-    n_iter: int
-    converged: bool
-
-
-class Lloyd(Fitted, Protocol):
+class Lloyd(Protocol):
     """A batch of k-means runs over the same rows, numbered as their starts were.
 
     A row's cost is the rule's fold between it and its centre.
@@ -76,6 +51,18 @@ class Lloyd(Fitted, Protocol):
 
     def replace_centers(self, run: int, centers: Array) -> None:
         """Overwrite the centres. An `assign` follows."""
+
+    def centers(self, run: int) -> Array:
+        """The current centres, float64 (k, d)."""
+
+    def sizes(self, run: int) -> Array:
+        """The number of rows in each cluster, int64 (k,)."""
+
+    def labels(self, run: int, numbering: Array) -> Array:
+        """`numbering[label]` for each row, int32 (n,)."""
+
+    def objective(self, run: int) -> float:
+        """The sum of the rows' costs."""
 
     def costs(self, run: int) -> Array:
         """Each row's cost, float64 (n,). It is 0 only where the row equals the centre compared with."""

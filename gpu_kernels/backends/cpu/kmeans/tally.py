@@ -14,7 +14,6 @@ from gpu_kernels.common import Array, greatest
 
 # Each block of rows has its own sums, so that their order does not depend on the threads.
 _MAX_BLOCKS, _MIN_BLOCK_ROWS, _MIN_ROWS_PER_SUM = 64, 4096, 32
-ONE_BLOCK_ROWS = 2 * _MIN_BLOCK_ROWS - 1
 # A sum has 106 bits. While a column's magnitudes span no more than this, a large value that joins and
 # leaves a cluster costs the small ones none of their digits. Otherwise every pass sums afresh.
 _MAX_RANGE_IN_PLACE = 2.0**40
@@ -31,7 +30,7 @@ class _Blocks(NamedTuple):
     are_stale: Array  # (runs, k): whether a cluster's centre may differ from the one that its rows give
 
 
-def must_sum_afresh(summary: Summary) -> bool:
+def _must_sum_afresh(summary: Summary) -> bool:
     return greatest(np.maximum(-summary.low, summary.high) - _MAX_RANGE_IN_PLACE * summary.smallest) > 0
 
 
@@ -48,7 +47,7 @@ class Tally:
             np.zeros((n_runs, n_blocks), np.int64),
             np.ones((n_runs, k), bool),
         )
-        self._afresh = with_sums and must_sum_afresh(screen.summary)
+        self._afresh = with_sums and _must_sum_afresh(screen.summary)
         self._n_moved = n_rows
 
     def recount(self, runs: Sequence[int]) -> list[list[int]]:
@@ -139,8 +138,8 @@ def _recount(
                 row, upcoming = queue[index], queue[min(index + 2, n_queued - 1)]
                 old, new = counted[row], labels[row]
                 if old >= 0 and not afresh:
-                    add_row(rows, row, upcoming, -1, sums, sizes, old)
-                add_row(rows, row, upcoming, 1, sums, sizes, new)
+                    _add_row(rows, row, upcoming, -1, sums, sizes, old)
+                _add_row(rows, row, upcoming, 1, sums, sizes, new)
                 counted[row] = new
                 n_moved += old != new
                 # Reading first keeps the threads from fighting over these cache lines.
@@ -172,7 +171,7 @@ def _size(sizes: Array, run: int, cluster: int) -> int:
 
 
 @inlined
-def add_row(rows: Rows, row: int, upcoming: int, sign: int, sums: Array, sizes: Array, cluster: int) -> None:
+def _add_row(rows: Rows, row: int, upcoming: int, sign: int, sums: Array, sizes: Array, cluster: int) -> None:
     sizes[cluster] += sign
     for column in range(0, sums.shape[2], CHUNK):
         prefetch_cell(rows, upcoming, column)  # `prefetch_row` fetches only the start of a wide row.
@@ -202,11 +201,11 @@ def _divide(
             are_due[run, cluster] = False
             size = _size(sizes, run, cluster)
             for column in range(0, means.shape[2], CHUNK):
-                store(means, (run, cluster, column), mean_of(sums[run], cluster, column, size))
+                store(means, (run, cluster, column), _mean_of(sums[run], cluster, column, size))
 
 
 @inlined
-def mean_of(sums: Array, cluster: int, column: int, size: int) -> Vec:
+def _mean_of(sums: Array, cluster: int, column: int, size: int) -> Vec:
     """A chunk of one cluster's mean, from the sums of all blocks."""
     high = low = full(0, CHUNK, np.float64)
     for block in range(len(sums)):
