@@ -18,10 +18,11 @@ _HUGE = 1e20
 _HUGE_RATIO = 1e6
 _NINES = [10**digits - 1 for digits in range(2, 13)]
 _DECIMAL_NINES = [float(f"{whole}.{tail}") for whole in _NINES[:4] for tail in (9, 99)]
-_REPEATED = [float(digit * digits) for digit in "678" for digits in range(3, 7)]
+# Surveys add these for other reasons to be missing. One alone proves nothing.
+_SECOND_CODES = [*(int(digit * digits) for digit in "678" for digits in range(3, 7)), 998, 9998, 99998]
 _INTEGER_LIMITS = [2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31, 2**32 - 1, 2**63]
 _CUSTOMARY = np.array(
-    [*_NINES, *_DECIMAL_NINES, *_REPEATED, *_INTEGER_LIMITS, 99.999, 999.999, 999.25, 9.99e8], np.float64
+    [*_NINES, *_DECIMAL_NINES, *_SECOND_CODES, *_INTEGER_LIMITS, 99.999, 999.999, 999.25, 9.99e8], np.float64
 )
 # Below this, as with 99, a suspect is often a true value and needs more evidence.
 _LONG = 100
@@ -59,7 +60,7 @@ def find_fill_values(
         for side, at in np.argwhere(counts).tolist():
             suspects[int(places[at])][float(ends[side, places[at]])] = int(counts[side, at])
         ends[:, places] = np.where(counts.any(axis=0), inner, ends[:, places])
-        is_suspect[:, places] = (counts > 0) & _is_customary(inner, dtype) & (np.abs(inner) >= _LONG)
+        is_suspect[:, places] = (counts > 0) & _is_long_code(inner, dtype)
     found = {
         place: [
             _as_text(value, dtype) for value in sorted(held) if _is_fill(value, held[value], *ends[:, place])
@@ -100,12 +101,16 @@ def _is_customary(values: Array, dtype: np.dtype) -> Array:
     return np.asarray(np.isin(np.abs(values), stored) & np.isfinite(values))
 
 
+def _is_long_code(values: Array, dtype: np.dtype) -> Array:
+    return np.asarray(_is_customary(values, dtype) & (np.abs(values) >= _LONG))
+
+
 def _look_inside(
     blocks: Iterable[Array], places: Array, bounds: Array, is_suspect: Array
 ) -> tuple[Array, Array]:
     """The extremes between the `bounds`, and each suspect's count.
 
-    A suspect with a value near it is ordinary, and gets the count 0. That mostly shows in the first block.
+    A suspect with an ordinary value near it gets the count 0. That mostly shows in the first block.
     """
     lower, upper = bounds
     inner, counts = np.full(bounds.shape, np.nan), np.zeros(bounds.shape, np.int64)
@@ -117,17 +122,17 @@ def _look_inside(
         low, high = finite_extremes_of(values, (values > lower[live]) & (values < upper[live]))
         inner[:, live] = np.fmin(inner[0, live], low), np.fmax(inner[1, live], high)
         counts[:, live] += [np.count_nonzero(values == bound, axis=0) for bound in bounds[:, live]]
-        is_apart &= ~(np.abs(inner / 2 - bounds / 2) < np.abs(bounds) / 4)
+        if (is_near := is_apart & (np.abs(inner / 2 - bounds / 2) < np.abs(bounds) / 4)).any():
+            is_apart[is_near] = _is_long_code(inner[is_near], block.dtype)
     return inner, counts * is_apart
 
 
 def _is_fill(value: float, count: int, low: float, high: float) -> bool:
     """`low` and `high` bound the column's other values, and are NaN if there are none."""
-    size = abs(value)
-    if size >= _HUGE:
+    if (size := abs(value)) >= _HUGE:
         return size / _HUGE_RATIO > max(abs(low), abs(high))
     gap, spread = max(low - value, value - high), high - low
-    if not gap >= size / 2:
+    if not gap >= size / 2 or (count == 1 and size in _SECOND_CODES):
         return False
     if value <= -_LONG and (count > 1 or low >= 0):
         return True

@@ -38,6 +38,8 @@ def found_in(rows):
         (holding(NORMAL, np.finfo(float).min), ["-1.7976931348623157e308"]),
         (holding(NORMAL, -9999, -999, 9999), ["-9999", "-999", "9999"]),
         (holding(LIKERT, 99, dtype=np.uint8), ["99"]),
+        (holding(LIKERT, 777, 999), ["777", "999"]),
+        (holding(NORMAL, -9999, -9998), ["-9999", "-9998"]),
         (holding(LIKERT, -99), ["-99"]),
         (holding(LIKERT, -32768, dtype=np.int16), ["-32768"]),
         (holding(LIKERT > 3, -9999), ["-9999"]),
