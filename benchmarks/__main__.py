@@ -12,12 +12,13 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks import blas
 from benchmarks.harness import ONE_THREAD, Processes, closest_race, compare
 from benchmarks.workloads import all_workloads, find_workload
 
 _PACKAGES = (
     "numba numpy scipy scikit-learn scikit-learn-intelex faiss-cpu superkmeans numkong "
-    "fastcluster quitefastmst kmedoids dbscan fast-hdbscan "
+    "bkmeans fastcluster quitefastmst kmedoids dbscan fast-hdbscan "
     "cupy-cuda12x cupy-cuda13x torch flashlib torchgmm rapids-singlecell-cu13 cuml-cu13 cuhc"
 )
 
@@ -57,6 +58,8 @@ def report(workload, timings):
         quality = "  ".join(f"{measure} {value:.8g}" for measure, value in timing.quality.items())
         versus = f"  ({seconds[timing.matches] / timing.seconds:.1f}x)" if timing.matches else ""
         print(f"  {timing.contender:36} {timing.seconds:9.4f} s {timing.peak_mb:6} MB  {quality}{versus}")
+    libraries = {(each["owner"], each["kernel"]): each for timing in timings for each in timing.blas}
+    print(f"  BLAS kernels: {blas.describe(libraries.values())}")
     ours, peer = closest_race(workload, timings)
     ratio = peer and peer.seconds / ours.seconds
     print(f"  => {ratio:.1f}x {peer.contender}" if ratio else "  => no ratio", flush=True)
@@ -105,9 +108,6 @@ def main():
         print("\n".join(f"{each.name:48}{each.title}" for each in chosen))
         return
 
-    # These would hold the peers' BLAS to an older instruction set.
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-        os.environ.pop(name, None)
     if options.one_thread:
         os.sched_setaffinity(0, [psutil.Process().cpu_num()])
         os.environ[ONE_THREAD] = "1"

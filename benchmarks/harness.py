@@ -14,8 +14,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
+
+from benchmarks import blas
 
 OURS = "julei"
 OURS_COLD = "julei, host to host"  # On a GPU: with the upload, and nothing kept between calls.
@@ -50,6 +53,7 @@ class Timing:
     quality: dict = field(default_factory=dict)
     failure: str | None = None
     matches: str | None = None  # the unlike peer whose quality this run of ours equals
+    blas: list = field(default_factory=list)  # the libraries in its process, each with its kernel
 
     @property
     def is_peer(self):
@@ -71,6 +75,7 @@ def _set_up(find_workload, contender, data_path, target):
     call = workload.match(data, target) if target else workload.contenders[contender](data)
     call()
     _state.update(workload=workload, data=data, call=call)
+    return blas.loaded_libraries()
 
 
 def _time_once():
@@ -105,8 +110,16 @@ def _forget():
 class Processes(dict):
     """One for each contender's name. They outlive a workload, as imports take longer than most calls."""
 
+    def __init__(self):
+        self.forced_kernels = {}  # by name, where a library's own choice proved worse
+
     def __missing__(self, name):
-        return self.setdefault(name, multiprocessing.get_context("spawn").Pool(1))
+        with patch.dict(os.environ):  # OpenBLAS reads these once, as it loads.
+            for variable in (blas.CORETYPE, "OPENBLAS_L2_SIZE"):
+                os.environ.pop(variable, None)
+            if name in self.forced_kernels:
+                os.environ[blas.CORETYPE] = self.forced_kernels[name]
+            return self.setdefault(name, multiprocessing.get_context("spawn").Pool(1))
 
     def stop(self, *names):
         for name in names:
@@ -115,11 +128,23 @@ class Processes(dict):
 
 class _Contender:
     def __init__(self, timing, processes, *set_up_arguments):
-        self.timing, self._processes = timing, processes
+        self.timing, self._processes, self._set_up_arguments = timing, processes, set_up_arguments
         self._set_up = self._start(_set_up, *set_up_arguments)
 
     def wait_for_set_up(self):
-        self._result(lambda: self._set_up)
+        """Start again with the best BLAS kernel if a library chose an older one. End the run if it stays."""
+        name, forced = self.timing.contender, self._processes.forced_kernels
+        self.timing.blas = self._result(lambda: self._set_up) or []
+        if not (outdated := blas.outdated(self.timing.blas)):
+            return
+        if name in forced:
+            raise SystemExit(
+                f"{name} runs an older BLAS kernel than {forced[name]}: {blas.describe(outdated)}."
+            )
+        forced[name] = blas.best_kernels()[0]
+        self._processes.stop(name)
+        self._set_up = self._start(_set_up, *self._set_up_arguments)
+        self.wait_for_set_up()
 
     def take_turn(self):
         timing = self.timing
