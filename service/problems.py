@@ -17,6 +17,7 @@ from gpu_kernels.common import Array
 log = logging.getLogger(__name__)
 
 LISTED = 10  # items, in a message
+_LOST_MOUNT = (errno.ESTALE, errno.ENOTCONN, errno.EIO)
 
 
 class Note(TypedDict):
@@ -57,6 +58,10 @@ def problem_from(error: BaseException) -> Problem:
         return problem(422, error.code, error.message)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return problem(507, "disk_full", "The server's disk is full. Delete datasets or jobs, then retry.")
+    if isinstance(error, FileNotFoundError) or (isinstance(error, OSError) and error.errno in _LOST_MOUNT):
+        log.error("A file is unavailable", exc_info=error)
+        detail = "A file that this needs is missing or out of reach. Tell an admin: the log names it."
+        return problem(500, "file_unavailable", detail)
     if isinstance(error, MemoryError):
         return problem(507, "out_of_memory", "The server ran out of memory. Retry, or use less data.")
     log.error("Unexpected error", exc_info=error)

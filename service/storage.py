@@ -20,7 +20,8 @@ from service.upkeep.reserve import Reserve
 FORMAT = max(path.name[:4] for path in Path(__file__).with_name("migrations").glob("versions/[0-9]*.py"))
 
 _ID_BYTES = 10
-_ID = re.compile(f"[0-9a-f]{{{2 * _ID_BYTES}}}")
+ID_PATTERN = f"[0-9a-f]{{{2 * _ID_BYTES}}}"
+_ID = re.compile(ID_PATTERN)
 _DELETED = ".deleted"
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
@@ -11,6 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from gpu_kernels import InputError
 from service.analyses import SPECS
+from service.deletions import INPUT_DELETED, ids_named_by, is_any_deleted
 from service.problems import Problem, ServiceError, problem, problem_from
 from service.validation import describe
 
@@ -53,9 +55,10 @@ async def _answer(request: Request, error: Exception) -> Response:
             return problem_response(problem(error.status_code, "bad_request", error.detail), error.headers)
         case ClientDisconnect():
             return problem_response(problem(400, "incomplete_body", "The request ended before its body."))
-        case FileNotFoundError():
-            detail = "Its files were deleted while this request was being served."
-            return problem_response(problem(410, "input_deleted", detail))
+        case FileNotFoundError() if ids := ids_named_by(error):
+            with suppress(ServiceError):  # The database may be away too.
+                if await request.app.state.parts.database.read(is_any_deleted, ids):
+                    return problem_response(INPUT_DELETED)
     return problem_response(problem_from(error))
 
 

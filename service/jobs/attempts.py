@@ -5,11 +5,12 @@ import logging
 import time
 from collections.abc import Awaitable
 
+from service.deletions import INPUT_DELETED
 from service.jobs import metrics
 from service.jobs.recorder import Recorder
 from service.jobs.schemas import Why
 from service.jobs.ticket import Ticket
-from service.problems import problem, problem_from
+from service.problems import Problem, problem, problem_from
 from service.workers.messages import Attempt, Ending, Failure, Lost, Postponed, Stopped, Success
 
 log = logging.getLogger(__name__)
@@ -18,6 +19,8 @@ MAX_CRASHES = 3
 # A full disk is no fault of the job's. But one that never mends must not loop for ever.
 _MAX_FAILED_WRITES = 10
 _SECONDS_AFTER_FAILED_WRITE = 2.0
+# Gives a mount time to return.
+_SECONDS_AFTER_MISSING_FILE = 3.0
 
 
 async def run_within(seconds: float, ticket: Ticket, running: Awaitable[Ending]) -> Ending:
@@ -58,6 +61,8 @@ async def settle(ticket: Ticket, attempt: Attempt, ending: Ending, recorder: Rec
             ticket.failed_writes += 1
             why: Why = "disk", "Its result could not be stored. It runs again when the disk has room."
             return await _postpone(ticket, why, _SECONDS_AFTER_FAILED_WRITE * ticket.failed_writes, recorder)
+        case Failure({"code": "file_unavailable"}):
+            return await _retry_unless_deleted(ticket, ending.problem, recorder)
         case Failure(cause):
             await recorder.failed(ticket, cause)
         case Postponed(reason, seconds):
@@ -75,6 +80,22 @@ async def settle(ticket: Ticket, attempt: Attempt, ending: Ending, recorder: Rec
             )
             await recorder.failed(ticket, problem(500, "worker_died", detail))
     return None
+
+
+async def _retry_unless_deleted(ticket: Ticket, cause: Problem, recorder: Recorder) -> float | None:
+    if await recorder.has_deleted_input(ticket):
+        await recorder.failed(ticket, INPUT_DELETED)
+        return None
+    ticket.crashes += 1
+    message = "Attempt %d of job %s could not reach a file on %s. Check the data directory's mount there."
+    log.warning(message, ticket.attempts, ticket.id, ", ".join(ticket.places), extra=ticket.log_fields)
+    if ticket.crashes >= MAX_CRASHES:
+        await recorder.failed(ticket, cause)
+        return None
+    ticket.avoids = ticket.places[0]
+    ticket.resting = "disk", "Its worker could not reach a file. It runs again shortly."
+    await recorder.requeued(ticket)
+    return _SECONDS_AFTER_MISSING_FILE * ticket.crashes
 
 
 async def _postpone(ticket: Ticket, why: Why, seconds: float, recorder: Recorder) -> float:

@@ -17,6 +17,7 @@ from sqlalchemy.orm import Session
 from service.analyses import load_spec
 from service.analyses.base import JobSpec
 from service.database import Database, DatabaseLostError
+from service.deletions import is_any_deleted
 from service.jobs import metrics
 from service.jobs.admission import recheck_sources, require_disk
 from service.jobs.tables import JobRecord
@@ -59,6 +60,10 @@ class Recorder:
 
     async def discard_files(self, ticket: Ticket, folder: Path) -> None:
         await asyncio.to_thread(remove, folder, self._directory.jobs / ticket.id)
+
+    async def has_deleted_input(self, ticket: Ticket) -> bool:
+        ids = list(filter(None, ticket.references))
+        return await _insist(ticket, partial(self._database.read, is_any_deleted, ids))
 
     async def requeued(self, ticket: Ticket) -> None:
         await _insist(ticket, partial(self._change, ticket, state="queued", device=None))
