@@ -5,8 +5,6 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
-from dask.system import cpu_count
-
 from service import host
 from service.accounts.tokens import ensure_admin
 from service.database import Database
@@ -20,8 +18,8 @@ from service.upkeep.opening import opened_database
 from service.upkeep.rounds import doing_rounds
 from service.upkeep.space import Space
 from service.workers.cluster import Cluster
-from service.workers.devices import GpuSearch
-from service.workers.startup import hire_late_gpus, started_cluster
+from service.workers.devices import GpuSearch, hire_late_gpus
+from service.workers.startup import started_cluster
 
 # For the server, a worker, and the helpers that parse and draw.
 _CORES_TO_START_ALL = 4
@@ -62,7 +60,7 @@ async def started(settings: Settings, directory: DataDirectory) -> AsyncIterator
         dispatcher = Dispatcher(settings, database, directory, cluster, space)
         stack.push_async_callback(dispatcher.close)
         await dispatcher.open()
-        hiring = hire_late_gpus(settings, cluster, search, dispatcher.queue.wants_a_gpu)
+        hiring = hire_late_gpus(settings, search, cluster.crew.hire_gpu_worker, dispatcher.queue.wants_a_gpu)
         stack.callback(asyncio.create_task(hiring).cancel)
         parts = Parts(
             settings, directory, database, space, pool, drawing, cluster, dispatcher, search, threads
@@ -73,7 +71,7 @@ async def started(settings: Settings, directory: DataDirectory) -> AsyncIterator
 
 async def _warm_up_drawing(drawing: Pool, cluster: Cluster) -> None:
     """With few cores the workers go first, as a figure mostly follows a job."""
-    while cpu_count() < _CORES_TO_START_ALL:
+    while host.cpu_count() < _CORES_TO_START_ALL:
         if {worker.state for worker in cluster.workers} != {"starting"}:
             break
         await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)

@@ -20,6 +20,11 @@ from service.preparation.selection import Selection, select, select_centers
 from service.problems import Note
 
 _SAME_CELLS = ("dataset", "columns", "types", "missing", *SCALING)
+# A GPU measures these in the rows' own precision, and all others in float64.
+_FLOAT32_METRICS = ("euclidean", "sqeuclidean", "cityblock", "chebychev")
+
+# How most of a job's work would be done by a GPU worker. Serial work runs on one core of its host.
+Arithmetic = Literal["float32", "float64", "serial"]
 
 
 @dataclass(frozen=True)
@@ -79,9 +84,10 @@ class JobSpec(Recipe, _Target):
 
     needs_coordinates: ClassVar[bool] = False  # whether distances alone are not enough
     places_new_rows: ClassVar[bool] = False  # whether its columns stand for its parent's, one by one
+    fixed_arithmetic: ClassVar[Arithmetic | None] = None  # where the dtype and the metric play no part
 
     seed: int = Field(0, ge=0, lt=2**63)
-    device: Literal["auto", "cpu", "gpu"] = Field("auto", description="`auto` chooses by the job's size.")
+    device: Literal["auto", "cpu", "gpu"] = Field("auto", description="`auto` estimates which is faster.")
     scores: bool = Field(True, description="Add the silhouette, and for a tree the cophenetic correlation.")
 
     @model_validator(mode="after")
@@ -155,6 +161,12 @@ class JobSpec(Recipe, _Target):
 
     @abstractmethod
     def cost(self, selection: Selection, sources: Sources) -> Cost: ...
+
+    def arithmetic(self, selection: Selection) -> Arithmetic:
+        if self.fixed_arithmetic:
+            return self.fixed_arithmetic
+        is_narrow = selection.dtype.itemsize <= 4 and self.metric in _FLOAT32_METRICS
+        return "float32" if is_narrow else "float64"
 
     def advice_if_too_large(self) -> str:
         return "Use fewer rows or columns, or float32 data."

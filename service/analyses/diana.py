@@ -11,6 +11,8 @@ from service.preparation.selection import Selection
 class DianaSpec(JobSpec):
     """Build a tree from the top, by splitting the widest cluster in two, and cut it if asked."""
 
+    fixed_arithmetic = "serial"
+
     algorithm: Literal["diana"]
     cut: CutRuleSpec | None = None
 

@@ -25,6 +25,8 @@ _REFINING_PASSES = 150  # About five rounds.
 class KMeansSpec(ShardableSpec):
     """Split the rows into k clusters, each around a centre."""
 
+    fixed_arithmetic = "float32"  # Rows of any dtype are screened in it.
+
     algorithm: Literal["kmeans"]
     metric: Annotated[Literal[KMeansMetric, "euclidean", "manhattan"], respelled(euclidean="sqeuclidean")] = (
         "sqeuclidean"

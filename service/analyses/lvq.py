@@ -28,6 +28,7 @@ class LvqSpec(ClassifierSpec):
     """Learn prototypes of known classes (LVQ1). Each prototype is also the centre of a cluster."""
 
     needs_coordinates = True
+    fixed_arithmetic = "serial"
 
     algorithm: Literal["lvq"]
     metric: OnlyEuclidean = "euclidean"

@@ -25,7 +25,7 @@ from service.problems import ServiceError, counted, in_bytes
 from service.records import Share
 from service.storage import DataDirectory
 from service.upkeep.room import MAKE_ROOM, Room
-from service.workers.devices import DeviceKind, faster_device
+from service.workers.devices import DeviceKind, Gpu, faster_device
 from service.workers.messages import Plan
 
 # Up to this many cells, the preparation is tried at submission, so that its faults are refusals too.
@@ -57,6 +57,8 @@ class Capacity:
     slots: list[Slot]
     hosts: dict[str, Host]
     prefers_gpu: bool  # whatever the job's size
+    threads: int  # of the largest CPU worker
+    gpus: list[Gpu]
 
     def n_workers(self, kind: DeviceKind) -> int:
         return sum(slot.kind == kind and not slot.lane_for for slot in self.slots)
@@ -108,7 +110,7 @@ def admit(spec: JobSpec, sources: Sources, capacity: Capacity) -> Admitted:
         memory=preparation_bytes(selection, spec) + row_numbers, disk=row_numbers
     )
 
-    device = _choose_device(spec, cost, capacity)
+    device = _choose_device(spec, selection, cost, capacity)
     _require_workers(spec, cost, device, capacity)
     if values is not None:
         spec.check_values(values)
@@ -143,7 +145,7 @@ def _try_preparing(spec: JobSpec, sources: Sources) -> tuple[Selection, Array | 
     return prepared.selection, prepared.values
 
 
-def _choose_device(spec: JobSpec, cost: Cost, capacity: Capacity) -> DeviceKind:
+def _choose_device(spec: JobSpec, selection: Selection, cost: Cost, capacity: Capacity) -> DeviceKind:
     has_gpu = capacity.budgets["gpu"] is not None
     if spec.device == "gpu" and not has_gpu:
         message = "This server has no working GPU; GET /v1/system says more. Use `device: auto` or `cpu`."
@@ -152,7 +154,8 @@ def _choose_device(spec: JobSpec, cost: Cost, capacity: Capacity) -> DeviceKind:
         return spec.device
     if not has_gpu:
         return "cpu"
-    best: DeviceKind = "gpu" if capacity.prefers_gpu else faster_device(cost.work)
+    faster = faster_device(cost.work, spec.arithmetic(selection), capacity.threads, capacity.gpus)
+    best: DeviceKind = "gpu" if capacity.prefers_gpu else faster
     other: DeviceKind = "cpu" if best == "gpu" else "gpu"
     lacks_shards = capacity.n_workers(best) < spec.n_workers > 1 and spec.n_workers <= capacity.n_workers(
         other

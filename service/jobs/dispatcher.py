@@ -84,7 +84,10 @@ class Dispatcher:
 
     def capacity(self) -> Capacity:
         prefers_gpu = self._settings.device == "gpu"
-        return Capacity(self._current_budgets(), self._fleet.slots(), self.memory.hosts(), prefers_gpu)
+        threads = max((worker.threads for worker in self._cluster.of_kind("cpu")), default=0)
+        gpus = [worker.gpu for worker in self._cluster.of_kind("gpu") if worker.gpu]
+        slots, hosts = self._fleet.slots(), self.memory.hosts()
+        return Capacity(self._current_budgets(), slots, hosts, prefers_gpu, threads, gpus)
 
     async def submit(self, job: JobRecord, plan: Plan, max_unfinished: int) -> JobRecord:
         """Return once the job is on the disk. A retry gets the job that its first try made."""

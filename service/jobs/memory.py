@@ -16,11 +16,16 @@ _PATIENCE_SECONDS = 300
 
 class Memory:
     def __init__(self, budget: int, cluster: Cluster, on_release: Callable[[], None]) -> None:
-        self.budget = budget  # of the server's own host
+        self._whole_budget = budget
         self._cluster, self._on_release = cluster, on_release
         self._lasting, self._brief = Counter[str](), Counter[str]()  # bytes, by host
         self._awaited = 0  # by callers of `reserved`
         self._released = asyncio.Event()
+
+    @property
+    def budget(self) -> int:
+        """Of the server's own host."""
+        return self._budgets()[self._cluster.host]
 
     @asynccontextmanager
     async def reserved(self, n_bytes: int) -> AsyncIterator[None]:
@@ -54,11 +59,9 @@ class Memory:
 
     def hosts(self) -> dict[str, Host]:
         """An idle worker's cache does not count, as `evict_for` can take it back."""
-        budgets = {worker.host: worker.host_budget for worker in self._cluster.workers}
-        budgets[self._cluster.host] = self.budget
         return {
             name: Host(budget, self._lasting[name] + self._cached(name, idle=False), self._brief[name])
-            for name, budget in budgets.items()
+            for name, budget in self._budgets().items()
         }
 
     def hosts_for_jobs(self) -> dict[str, Host]:
@@ -81,6 +84,13 @@ class Memory:
         await asyncio.gather(*(w.evict_all_but(keep if w in starting else None) for w in holders))
         self.wake_waiters()
         self._on_release()
+
+    def _budgets(self) -> dict[str, int]:
+        """A worker's is less than its host's whole budget if an integrated GPU has a part of that."""
+        budgets = {self._cluster.host: self._whole_budget}
+        for worker in self._cluster.workers:
+            budgets[worker.host] = min(worker.host_budget, budgets.get(worker.host, worker.host_budget))
+        return budgets
 
     async def _until_free(self, n_bytes: int, *, is_small: bool) -> None:
         self._awaited += n_bytes

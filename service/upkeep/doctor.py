@@ -30,7 +30,7 @@ from service.storage import FORMAT, DataDirectory, named_folders
 from service.upkeep.backup import listed_folders
 from service.upkeep.pairing import require_pair
 from service.upkeep.room import floor_for
-from service.workers.devices import GpuSearch, gpus_to_use
+from service.workers.devices import NO_DEVICE_YET, GpuSearch, gpus_to_use
 
 _NETWORK_FILESYSTEMS = (
     *("nfs", "nfs4", "cifs", "smb3", "9p", "afs", "ceph", "lustre", "gpfs", "beegfs", "panfs", "wekafs"),
@@ -167,6 +167,8 @@ def _devices(settings: Settings, stages: tuple[str, ...]) -> Iterator[Finding]:
         search = GpuSearch(problem=str(error))
     if search.problem:
         yield Finding("problem", "GPU", search.problem)
+    elif search.may_appear:
+        yield Finding("warning", "GPU", f"{NO_DEVICE_YET} If there is one, run nvidia-smi, which loads it.")
     elif not search.gpus:
         advice = " For the host's GPUs, set CONTAINER_RUNTIME=nvidia." if settings.in_container else ""
         yield Finding("ok", "GPU", f"None was found, so jobs run on the CPU.{advice}")
@@ -202,28 +204,41 @@ def _kernels(gpu: int | None, threads: int, stages: tuple[str, ...]) -> Finding:
     """In a process of their own, since a bad kernel may crash it."""
     name = "the CPU" if gpu is None else f"cuda:{gpu}"
 
-    async def test() -> None:
+    async def test() -> bool:
         pool = Pool(1)
         try:
-            await pool.run(_self_test, gpu, threads, stages)
+            return await pool.run(_self_test, gpu, threads, stages)
         finally:
             pool.close()
 
     try:
-        asyncio.run(test())
+        has_run = asyncio.run(test())
     except Exception as error:
         advice = (
             "Reinstall Julei." if gpu is None else "Check it with nvidia-smi, or leave it out by JULEI_GPUS."
         )
         return Finding("problem", "kernels", f"They fail on {name}: {error!r}. {advice}")
+    if not has_run:
+        message = (
+            f"Not checked on {name}, which other programs hold. Jobs wait for it; nvidia-smi names them."
+        )
+        return Finding("warning", "kernels", message)
     return Finding(
         "ok", "kernels", f"{len(stages)} of {len(STAGES)} groups ran on {name}, and agree with NumPy."
     )
 
 
-def _self_test(gpu: int | None, threads: int, stages: tuple[str, ...]) -> None:
+def _self_test(gpu: int | None, threads: int, stages: tuple[str, ...]) -> bool:
+    """False if the GPU is too full or busy to try."""
     if gpu is None:
-        return self_test(open_cpu(threads), stages=stages)
+        self_test(open_cpu(threads), stages=stages)
+        return True
     from gpu_kernels.backends import cuda
 
-    return self_test(cuda.open_cuda(gpu), stages=stages)
+    try:
+        self_test(cuda.open_cuda(gpu), stages=stages)
+    except Exception as error:
+        if cuda.is_device_full(error):
+            return False
+        raise
+    return True

@@ -89,7 +89,7 @@ class Cluster:
 
     def gpu_problems(self) -> list[str]:
         """What is wrong with any card, and with the GPU set-up of joined hosts."""
-        hosts = [(host.name, host.posting.offer.gpu_problem) for host in self._hosts.values()]
+        hosts = [(host.name, host.gpu_problem) for host in self._hosts.values()]
         cards = [(worker.name, worker.problem) for worker in self.workers if worker.gpu]
         return [f"{name}: {problem}" for name, problem in hosts + cards if problem]
 

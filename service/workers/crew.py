@@ -8,19 +8,16 @@ import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from uuid import uuid4
 
-import psutil
 from distributed import Nanny
 from distributed.security import Security
-from distributed.system import memory_limit
 
 from service import host
 from service.settings import Settings
 from service.storage import DataDirectory
 from service.workers.cards import watch_card
-from service.workers.devices import Gpu
+from service.workers.devices import Gpu, GpuCap
 from service.workers.engine import DASHBOARD_ADDRESS
 from service.workers.link import Failed, Hired, Kill, Measured, News, Offer, Retire
 
@@ -29,6 +26,8 @@ log = logging.getLogger(__name__)
 # How much the workers may keep between jobs: of the memory budget on the CPU, and of a GPU's own memory.
 _CPU_CACHE_SHARE = 0.25
 _GPU_CACHE_SHARE = 0.5
+# Of the memory budget, for a GPU whose memory is the host's.
+_INTEGRATED_GPU_SHARE = 0.5
 _MAX_FAILED_STARTS = 3
 _SECONDS_TO_CLOSE = 3.0
 _SECONDS_BETWEEN_TRIES = 2.0
@@ -42,7 +41,7 @@ def make_offer(settings: Settings, directory: DataDirectory, gpu_problem: str | 
         root=directory.root,
         scratch=directory.new_staging_path().name,
         budget=host.memory_budget(settings),
-        memory_id=_memory_id(settings),
+        memory_id=host.memory_id(settings),
         threads=host.threads_per_worker(settings),
         gpu_cap=settings.gpu_memory,
         gpu_idle_seconds=settings.gpu_idle_seconds,
@@ -50,12 +49,11 @@ def make_offer(settings: Settings, directory: DataDirectory, gpu_problem: str | 
     )
 
 
-def _memory_id(settings: Settings) -> str:
-    """Crews with no limit of their own share the machine's memory, from separate containers too."""
-    if not settings.memory_budget and memory_limit() >= psutil.virtual_memory().total:
-        with suppress(OSError):
-            return Path("/proc/sys/kernel/random/boot_id").read_text()
-    return uuid4().hex
+def _gpu_cap(gpu: Gpu, offer: Offer) -> GpuCap | None:
+    caps = [GpuCap(offer.gpu_cap, "JULEI_GPU_MEMORY")] if offer.gpu_cap else []
+    if gpu.is_integrated:
+        caps.append(GpuCap(int(_INTEGRATED_GPU_SHARE * offer.budget), "JULEI_MEMORY_BUDGET"))
+    return min(caps, default=None)
 
 
 class Crew:
@@ -79,8 +77,9 @@ class Crew:
 
     def hire_gpu_worker(self, gpu: Gpu) -> None:
         device, loop = f"cuda:{gpu.number}", asyncio.get_running_loop()
-        memory = min(gpu.total_memory, self._offer.gpu_cap or gpu.total_memory)
-        self._hire(Hired(device, gpu, int(_GPU_CACHE_SHARE * memory)))
+        cap = _gpu_cap(gpu, self._offer)
+        memory = min(gpu.total_memory, cap.n_bytes) if cap else gpu.total_memory
+        self._hire(Hired(device, gpu, int(_GPU_CACHE_SHARE * memory), cap))
         watch_card(
             gpu.bus_id,
             lambda reading: loop.call_soon_threadsafe(self._tell, Measured(device, reading)),

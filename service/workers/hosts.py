@@ -4,7 +4,7 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from service.workers.link import Dismiss, Failed, Hired, Leaving, Measured, News
+from service.workers.link import Dismiss, Failed, Hired, Leaving, Measured, News, Searched
 from service.workers.messages import Lost, Postponed
 from service.workers.posting import Posting
 from service.workers.rendezvous import Budgets
@@ -20,17 +20,21 @@ class Host:
         self.posting, self.name = posting, posting.name
         self.workers: dict[str, Worker] = {}  # by device
         self.is_leaving = False
+        self.gpu_problem = posting.offer.gpu_problem
         self._tasks: list[asyncio.Task[None]] = []
 
     def hear(self, news: News) -> None:
         match news:
             case Hired():
                 self.workers[news.device] = Worker(news, self.posting)
+                self._set_unified_memory_aside()
                 self.posting.on_change()
             case Failed():
                 self.workers[news.device].give_up(news.problem)
             case Measured():
                 self.workers[news.device].on_reading(news.reading)
+            case Searched():
+                self.gpu_problem = news.problem
             case Leaving():
                 self._tasks.append(asyncio.create_task(self._drain(news.drain_seconds)))
 
@@ -45,6 +49,13 @@ class Host:
         for worker in self.workers.values():
             worker.farewell = worker.farewell or Lost(f"its host {self.name} {fate}")
             worker.close()
+
+    def _set_unified_memory_aside(self) -> None:
+        """What an integrated GPU may hold is the host's memory, so jobs cannot reserve it too."""
+        workers = self.workers.values()
+        taken = sum(w.gpu_cap.n_bytes for w in workers if w.gpu_cap and w.gpu and w.gpu.is_integrated)
+        for worker in workers:
+            worker.host_budget = self.posting.offer.budget - taken
 
     async def _drain(self, seconds: float) -> None:
         log.info("Host %s is leaving.", self.name)

@@ -18,9 +18,9 @@ from service.processes import configure_logging
 from service.settings import Settings
 from service.storage import DataDirectory, remove
 from service.workers.crew import Crew, make_offer
-from service.workers.devices import GpuSearch, gpus_to_use
+from service.workers.devices import GpuSearch, gpus_to_use, hire_late_gpus
 from service.workers.engine import configure_engine
-from service.workers.link import Dismiss, Leaving, Link, Offer, Order, Retire
+from service.workers.link import Dismiss, Leaving, Link, Offer, Order, Retire, Searched
 from service.workers.rendezvous import JOIN, Notice, describe_build
 from service.workers.security import cluster_security
 
@@ -100,7 +100,7 @@ class _Member:
     def _describe(self, search: GpuSearch) -> None:
         settings = self._settings
         if not settings.workers and not search.gpus:
-            raise StartError(f"--workers 0 leaves nothing to lend. {search.problem or 'No GPU was found.'}")
+            raise StartError(f"--workers 0 leaves nothing to lend. {search.why_none}")
         log.info(
             "CPU: %s of %s, and %s of memory for jobs. GPUs: %s.",
             counted(settings.workers, "worker"),
@@ -161,8 +161,13 @@ class _Member:
             await crew.close()  # First, so that nothing still writes when the server clears up.
             comm.abort()
 
+        async def hire_when_the_driver_is_up() -> None:
+            await hire_late_gpus(self._settings, search, crew.hire_gpu_worker)
+            link.send(Searched(search.problem))
+
         closing: list[asyncio.Task[None]] = []
         self._link = link
+        hiring = asyncio.create_task(hire_when_the_driver_is_up())
         try:
             crew.hire_cpu_workers(self._settings.workers)
             for gpu in search.gpus:
@@ -172,6 +177,7 @@ class _Member:
                 log.warning("The server %s. Its jobs here are stopped.", fate)
         finally:
             self._link = None
+            hiring.cancel()
             await asyncio.shield(crew.close())
 
 

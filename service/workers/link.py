@@ -10,7 +10,7 @@ from typing import Any
 from distributed.comm.core import Comm
 
 from service.workers.cards import Reading
-from service.workers.devices import Gpu
+from service.workers.devices import Gpu, GpuCap
 
 _BEATS_PER_TIMEOUT = 5
 
@@ -35,6 +35,7 @@ class Hired:
     device: str  # "cpu:0" or "cuda:1"
     gpu: Gpu | None
     cache_capacity: int
+    gpu_cap: GpuCap | None = None
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,18 @@ class Measured:
 
 
 @dataclass(frozen=True)
+class Searched:
+    """The search for GPUs has ended, and this replaces `Offer.gpu_problem`."""
+
+    problem: str | None
+
+
+@dataclass(frozen=True)
 class Leaving:
     drain_seconds: float
 
 
-News = Hired | Failed | Measured | Leaving
+News = Hired | Failed | Measured | Searched | Leaving
 
 
 @dataclass(frozen=True)

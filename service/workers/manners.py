@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from service.problems import Note, in_bytes, problem
 from service.workers.cache import ResidentCache
+from service.workers.devices import GpuCap
 from service.workers.messages import Failure, Plan, Postponed
 
 # The context and compiled code count as used, but as nobody's. Others are there if more is out of reach.
@@ -29,12 +30,12 @@ class _Shortage(NamedTuple):
 class SharedCard:
     """Lives in a GPU worker's process. CUDA is imported late, as CPU workers have no use for it."""
 
-    def __init__(self, index: int, cap: int | None, cache_capacity: int) -> None:
+    def __init__(self, index: int, cap: GpuCap | None, cache_capacity: int) -> None:
         from gpu_kernels.backends import cuda
 
         self.backend = cuda.open_cuda(index)
         self.cache = ResidentCache(cache_capacity, self.backend.release_cached_memory)
-        self._cap = cap
+        self._cap, self._cap_setting = cap or (None, None)
         self._reachable = self._total = 0  # as last measured
         self._shortages: dict[int, _Shortage] = {}  # by `_identity`
 
@@ -78,7 +79,8 @@ class SharedCard:
         if self._reachable > planned_with * _CHANGE_WORTH_A_TRY:  # They have gone since it began.
             return Postponed("It starts again, now that other programs have freed the GPU's memory.")
         is_capped = self._cap and self._cap < self._total
-        limit = f"the {in_bytes(self._limit())} that {'JULEI_GPU_MEMORY allows' if is_capped else 'it has'}"
+        source = f"{self._cap_setting} allows" if is_capped else "it has"
+        limit = f"the {in_bytes(self._limit())} that {source}"
         detail = f'Even in chunks, this job needs more of the GPU than {limit}. Set "device" to "cpu".'
         return Failure(problem(507, "out_of_memory", detail))
 

@@ -3,14 +3,17 @@
 import logging
 import pickle
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from gpu_kernels import Backend, Progress, open_cpu
 from gpu_kernels.selftest import STAGES, self_test
 from service.preparation.threads import use_threads
-from service.problems import problem, problem_from
+from service.problems import problem_from
 from service.workers.cache import ResidentCache
 from service.workers.compiling import compile_elsewhere
+from service.workers.devices import GpuCap
 from service.workers.execute import Cancelled, execute
 from service.workers.manners import SharedCard
 from service.workers.messages import (
@@ -32,6 +35,10 @@ _PROGRESS_INTERVAL = 0.1
 _FIRST_STAGES = 2  # k-means and the silhouette
 
 
+class WorkerError(Exception):
+    """Another exception as text. The server may lack the library that defines it, as it may lack CuPy."""
+
+
 @dataclass
 class _Runtime:
     backend: Backend
@@ -44,7 +51,7 @@ class _Runtime:
 _runtime: _Runtime | None = None
 
 
-def start(gpu_index: int | None, threads: int, cache_capacity: int, gpu_cap: int | None) -> bool:
+def start(gpu_index: int | None, threads: int, cache_capacity: int, gpu_cap: GpuCap | None) -> bool:
     """Open this worker's device and check its first kernels, which also compiles them.
 
     Returns False if other programs leave no room on the GPU for that.
@@ -67,15 +74,29 @@ def start(gpu_index: int | None, threads: int, cache_capacity: int, gpu_cap: int
     return True
 
 
+def as_text(error: BaseException) -> str:
+    return str(error) if isinstance(error, WorkerError) else f"{type(error).__name__}: {error}"
+
+
+def call(function: Callable[..., object], *args: Any) -> object:
+    """All that the server asks of this process goes through here."""
+    try:
+        return function(*args)
+    except Exception as error:
+        log.exception("A call from the server failed")
+        text = as_text(error)
+    raise WorkerError(text)  # Out here it has no `__context__`, which Dask would send along.
+
+
 def call_pickled(task: bytes) -> object:
-    return pickle.loads(task)()
+    return call(pickle.loads(task))
 
 
 def later_failure() -> str | None:
     """What the rest of the self-test found wrong: None while it runs, and empty if it passed."""
     if not (outcome := _started().warming.outcome).done():
         return None
-    return f"{type(error).__name__}: {error}" if (error := outcome.exception()) else ""
+    return as_text(error) if (error := outcome.exception()) else ""
 
 
 def run_on_worker(attempt: Attempt) -> Report:
@@ -116,7 +137,12 @@ def evict_all_but(keep: str | None) -> None:
 
 def has_room() -> bool:
     card = _started().card
-    return card is None or card.has_room()
+    try:
+        return card is None or card.has_room()
+    except Exception as error:
+        if SharedCard.is_lost(error):
+            return True  # Waiting would never end. The next job meets the error, and replaces the process.
+        raise
 
 
 def give_memory_back() -> None:
@@ -159,8 +185,6 @@ def _run(runtime: _Runtime, attempt: Attempt, progress: Progress) -> Ending:
         return replace(success, notes=success.notes + card.notes()) if card else success
     except Cancelled:
         return Stopped()
-    except FileNotFoundError:
-        return Failure(problem(410, "input_deleted", "A dataset or job that this job reads was deleted."))
     except Exception as error:
         if card and card.is_lost(error):
             log.exception("The device failed")

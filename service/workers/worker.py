@@ -57,7 +57,7 @@ class Process:
 class Worker:
     def __init__(self, hired: Hired, posting: Posting) -> None:
         self.name = f"{posting.name}/{hired.device}" if posting.name else hired.device
-        self.gpu, self.threads = hired.gpu, posting.offer.threads
+        self.gpu, self.gpu_cap, self.threads = hired.gpu, hired.gpu_cap, posting.offer.threads
         # Workers with one `host` share its budget of memory.
         self.host, self.host_budget = posting.memory_name, posting.offer.budget
         self.kind: DeviceKind = "gpu" if self.gpu else "cpu"
@@ -116,7 +116,8 @@ class Worker:
             return Stopped() if stop.is_set() else self.farewell or died
         except Exception as error:
             log.exception("Dask failed to run %s", attempt.key)
-            ending, has_room = Lost(f"its worker failed with {type(error).__name__}"), True
+            kind = runtime.as_text(error).partition(":")[0]  # The rest may name the server's paths.
+            ending, has_room = Lost(f"its worker failed with {kind}"), True
         finally:
             stopper.cancel()
         if isinstance(ending, Lost):  # After a sticky CUDA error, only a new process can use the device.
@@ -151,7 +152,7 @@ class Worker:
                 failed_starts += 1
                 continue
             except Exception as error:
-                return self.give_up(f"It failed to start: {type(error).__name__}: {error}")
+                return self.give_up(f"It failed to start: {runtime.as_text(error)}")
             failed_starts = 0
             if not is_open:
                 await self._wait_for_room(process, free_before)
@@ -168,8 +169,8 @@ class Worker:
             if await process.ends_within(_SECONDS_TO_STOP):
                 raise ProcessGoneError from error
             raise OSError(f"the server cannot reach it at {process.address}. Check the firewall.") from error
-        number, offer = self.gpu.number if self.gpu else None, self._posting.offer
-        start = partial(runtime.start, number, self.threads, self._hired.cache_capacity, offer.gpu_cap)
+        number = self.gpu.number if self.gpu else None
+        start = partial(runtime.start, number, self.threads, self._hired.cache_capacity, self.gpu_cap)
         return await self._submit(process, start)
 
     async def _serve(self, process: Process) -> str | None:
@@ -259,7 +260,7 @@ class Worker:
         with suppress(Exception):
             async with asyncio.timeout(_SECONDS_TO_STOP):
                 args = self._posting.relocated(args)
-                replies = await self._client.run(function, *args, workers=[process.address])
+                replies = await self._client.run(runtime.call, function, *args, workers=[process.address])
                 reply: T = replies[process.address]
                 return reply
         return None

@@ -6,6 +6,7 @@ import sys
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 
 from gpu_kernels import KMeansOptions, Matrix, kmeans
@@ -20,7 +21,12 @@ from gpu_kernels.backends.cuda import (
     staging,
 )
 from gpu_kernels.backends.cuda.backend import CudaBackend
+from gpu_kernels.backends.cuda.toolkit import Attribute
 from tests.emulator import EmulatedGpu
+
+# Of an H100.
+PROPERTIES = {"major": 9, "minor": 0, "multiProcessorCount": 132, "totalGlobalMem": 1 << 30}
+ATTRIBUTES = {13: 1_980_000, 18: 0, 20: 0, 87: 2}  # the clock, integrated, compute mode, float32 : float64
 
 
 class CUDARuntimeError(RuntimeError):
@@ -33,6 +39,8 @@ class CUDARuntimeError(RuntimeError):
 def search(monkeypatch):
     """Returns a function that runs `find_devices` on a made-up machine. An exception stands for a failure."""
 
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
     def outcome(value):
         if isinstance(value, Exception):
             raise value
@@ -43,7 +51,8 @@ def search(monkeypatch):
             driverGetVersion=lambda: driver_version,
             deviceGetPCIBusId=lambda index: f"bus {index}",
             getDeviceCount=lambda: outcome(count),
-            getDeviceProperties=lambda index: {"name": b"Card %d" % index, "totalGlobalMem": 1 << 30},
+            getDeviceProperties=lambda index: PROPERTIES | {"name": b"Card %d" % index},
+            deviceGetAttribute=lambda attribute, index: ATTRIBUTES[attribute],
         )
         monkeypatch.setattr(devices, "find_spec", lambda name: object())
         monkeypatch.setattr(
@@ -57,8 +66,13 @@ def search(monkeypatch):
     return run
 
 
-def test_no_driver_or_no_device_is_no_problem(search):
+def test_no_driver_is_no_problem(search):
     assert search(driver_version=0, count=CUDARuntimeError(35)) == DeviceSearch()
+
+
+def test_a_driver_that_sees_no_device_may_be_loading_unless_they_are_hidden(search, monkeypatch):
+    assert search(count=CUDARuntimeError(100)) == DeviceSearch(may_appear=True)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert search(count=CUDARuntimeError(100)) == DeviceSearch()
 
 
@@ -70,7 +84,27 @@ def test_an_old_driver_is_a_problem(search):
 
 
 def test_working_devices_are_listed(search):
-    assert search(count=2) == DeviceSearch([Device(i, f"Card {i}", 1 << 30, f"bus {i}") for i in range(2)])
+    rates = 33.45408e12, 16.72704e12  # NVIDIA states 67 and 34 TFLOPS, with two to a multiply-add.
+    expected = [Device(i, f"Card {i}", 1 << 30, f"bus {i}", False, *rates) for i in range(2)]
+    assert search(count=2) == DeviceSearch(expected)
+
+
+def test_a_prohibited_device_is_a_problem_and_one_in_exclusive_use_is_only_busy(search, open_on_host_memory):
+    with pytest.raises(cupy_gpu.DeviceProhibitedError) as refusal:
+        open_on_host_memory({Attribute.COMPUTE_MODE: 2})
+    assert not is_device_full(refusal.value)
+    open_on_host_memory({Attribute.COMPUTE_MODE: 3})
+    found = search(count=2, cards=(refusal.value, CUDARuntimeError(46)))
+    assert [device.index for device in found.devices] == [1]
+    assert found.problem.startswith("cuda:0 cannot be used: its compute mode is Prohibited.")
+    assert "extra" not in found.problem
+
+
+@pytest.mark.parametrize(("is_integrated", "free"), [(0, 2 << 29), (1, 3 << 29)])
+def test_an_integrated_gpu_can_have_the_page_cache(open_on_host_memory, monkeypatch, is_integrated, free):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=3 << 29))
+    gpu = open_on_host_memory({Attribute.INTEGRATED: is_integrated})
+    assert (gpu.measure_memory(), gpu.memory_budget) == ((free, 1 << 31), int(0.9 * free))
 
 
 def test_a_full_device_is_listed_and_a_forbidden_one_is_left_alone(search):
@@ -121,8 +155,9 @@ def test_a_driver_without_cupy_names_the_extra(monkeypatch, version, init_status
 
     monkeypatch.setattr(devices, "find_spec", lambda name: None)
     monkeypatch.setattr(ctypes, "CDLL", load_driver)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     found = find_devices()
-    assert found.devices == []
+    assert (found.devices, found.may_appear) == ([], init_status == 100)
     assert found.problem is None if advice is None else advice in found.problem
 
 
@@ -130,7 +165,9 @@ def test_only_sticky_errors_lose_the_device():
     wrapped = ValueError("the job failed")
     wrapped.__cause__ = CUDARuntimeError(700)
     assert is_device_lost(wrapped)
-    assert not is_device_lost(CUDARuntimeError(2))
+    assert is_device_lost(CUDARuntimeError(810))
+    for status in (2, 46, 807):
+        assert (is_device_lost(error := CUDARuntimeError(status)), is_device_full(error)) == (False, True)
     assert not is_device_lost(MemoryError())
 
 
@@ -172,13 +209,12 @@ class HostPointer(bytearray):
 
 
 @pytest.fixture
-def gpu_on_host_memory(monkeypatch):
-    """A `CupyGpu` whose device memory is host memory, with staging buffers of 1,000 bytes."""
+def open_on_host_memory(monkeypatch):
+    """Opens a `CupyGpu` whose device memory is host memory, with staging buffers of 1,000 bytes."""
     stream = LazyStream()
-    properties = {"major": 9, "minor": 0, "multiProcessorCount": 132}
     runtime = SimpleNamespace(
         setDevice=lambda index: None,
-        getDeviceProperties=lambda index: properties | {"sharedMemPerBlock": 1, "sharedMemPerBlockOptin": 2},
+        getDeviceProperties=lambda index: PROPERTIES | {"sharedMemPerBlock": 1, "sharedMemPerBlockOptin": 2},
         memGetInfo=lambda: (1 << 30, 1 << 31),
         memcpyAsync=lambda target, source, nbytes, kind, _: stream.queue.append((target, source, nbytes)),
         memcpyHostToDevice=1,
@@ -197,7 +233,17 @@ def gpu_on_host_memory(monkeypatch):
     monkeypatch.setattr(cupy_gpu, "_MAX_DIRECT_UPLOAD_BYTES", 0)
     monkeypatch.setattr(staging, "_PIECE_BYTES", 1000)
     monkeypatch.setattr(staging, "_MIN_BYTES_PER_THREAD", 250)
-    return cupy_gpu.CupyGpu(0, memory_limit=1 << 20)
+
+    def open_gpu(attributes, memory_limit=None):
+        runtime.deviceGetAttribute = lambda attribute, index: (ATTRIBUTES | attributes)[attribute]
+        return cupy_gpu.CupyGpu(0, memory_limit)
+
+    return open_gpu
+
+
+@pytest.fixture
+def gpu_on_host_memory(open_on_host_memory):
+    return open_on_host_memory({}, memory_limit=1 << 20)
 
 
 @pytest.mark.parametrize("n_values", [1, 250, 251, 1777])

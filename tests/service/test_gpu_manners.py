@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.service.helpers import blobs, notes, start_endless
+from tests.service.helpers import blobs, notes, refusal, start_endless
+from tests.service.joined import JoinedWorker
 from tests.service.server import Server, eventually
 
 pytestmark = pytest.mark.slow
@@ -97,6 +98,31 @@ def test_a_job_survives_a_reboot_whose_driver_comes_up_late(tmp_path):
         assert (job["state"], job["device"], job["attempts"]) == ("succeeded", "cuda:0", 1)
     finally:
         server.stop()
+
+
+def test_a_server_and_a_joined_host_find_a_late_driver_with_no_job_waiting(tmp_path):
+    leave_free(card := tmp_path / "card", "driver loading")
+    server = stand_in(tmp_path).start(wait_until_ready=False)
+    try:
+        with JoinedWorker(server.data_dir, tmp_path / "worker.log", env=server.env) as worker:
+            eventually(lambda: all("keeps looking" in log for log in (server.log, worker.log)))
+            assert server.get("/v1/system").json()["gpu_problem"] is None
+            leave_free(card, 16 * 10**9)
+            eventually(lambda: [each["device"] for each in server.workers()].count("cuda:0") == 2)
+            assert server.run(server.upload(blobs()), "kmeans", k=3, device="gpu")["device"] == "cuda:0"
+    finally:
+        server.stop()
+
+
+def test_an_integrated_gpu_and_the_jobs_divide_one_budget(tmp_path):
+    leave_free(tmp_path / "card", 16 * 10**9)
+    with stand_in(tmp_path, JULEI_MEMORY_BUDGET="2GB", STAND_IN_INTEGRATED="1") as server:
+        system = server.get("/v1/system").json()
+        assert system["limits"]["memory_budget_bytes"] == system["hosts"][0]["budget_bytes"] == 10**9
+        tree = server.try_job(server.upload(blobs(14_000)), "diana", device="gpu")
+        assert "allows 1.0 GB" in refusal(tree, "insufficient_memory")
+        job = server.finish(server.submit(hungry(server), "kmeans", k=3, device="gpu"))
+        assert "the 1.0 GB that JULEI_MEMORY_BUDGET allows" in job["error"]["detail"]
 
 
 @pytest.fixture(scope="module")

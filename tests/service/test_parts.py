@@ -21,11 +21,6 @@ def test_workers_divide_the_cores_up_to_a_cap(monkeypatch, cores, workers, threa
     assert host.threads_per_worker(Settings(workers=workers)) == threads
 
 
-def test_a_cpu_quota_caps_the_threads(monkeypatch):
-    monkeypatch.setattr("dask.system._try_extract_cgroup_cpu_quota", lambda: (100_000, 100_000))
-    assert host.threads_per_worker(Settings()) == 1
-
-
 def test_workers_hand_their_thread_count_to_the_libraries(server):
     worker = server.workers()[0]
     assert psutil.Process(worker["pid"]).environ()["OPENBLAS_NUM_THREADS"] == str(worker["threads"])

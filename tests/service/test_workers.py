@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.service.helpers import ENDLESS, blobs, cancel, start_endless
+from tests.service.helpers import ENDLESS, as_csv, blobs, cancel, start_endless
 from tests.service.server import Server, eventually
 
 # The marks of stand_in_gpu/sitecustomize.py.
@@ -21,6 +21,7 @@ def lab(tmp_path_factory):
         "STAND_IN_HANGING": str(folder / "hanging"),
         "JULEI_MEMORY_BUDGET": "100MB",
         "JULEI_IN_CONTAINER": "1",
+        "JULEI_THREADS": "1",  # With many cores, `auto` would leave these jobs on the CPU.
     }
     with Server(folder, env=env) as server:
         wait_for_workers(server)
@@ -41,7 +42,7 @@ def test_devices_and_their_problems_are_reported(lab):
     assert "GPU cuda:0: Stand-in" in lab.log
     assert "docker compose exec julei julei token" in lab.log
     for text in (lab.log, lab.get("/v1/system").json()["gpu_problem"]):
-        assert "this card gives wrong answers" in text
+        assert "It failed to start: CUDARuntimeError: this card gives wrong answers" in text
 
 
 def test_auto_chooses_by_size(lab):
@@ -51,6 +52,13 @@ def test_auto_chooses_by_size(lab):
     assert lab.run(large, "kmeans", k=16, device="cpu")["device"] == "cpu"
     jobs = [lab.run(large, "kmeans", k=16) for _ in range(2)]
     assert [(job["device"], job["resident"]) for job in jobs] == [("cuda:0", False), ("cuda:0", True)]
+
+
+def test_auto_leaves_serial_work_on_the_cpu(lab):
+    table = as_csv(["x", "y", "z", "kind"], [[*row, "abc"[i % 3]] for i, row in enumerate(blobs())])
+    job = lab.submit(lab.upload(table), "lvq", class_column="kind", epochs=10**7)
+    cancel(lab, job)
+    assert (job["estimate"]["device"], job["estimate"]["is_small"]) == ("cpu", False)
 
 
 def test_jobs_that_do_not_fit_together_take_turns(lab):

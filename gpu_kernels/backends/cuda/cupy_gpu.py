@@ -3,17 +3,24 @@
 from functools import cache
 from typing import Any
 
+import psutil
+
 from gpu_kernels.backends.cuda.arrays import DeviceArray
 from gpu_kernels.backends.cuda.gpu import USABLE_SHARE, Dim3, Gpu, Hardware
 from gpu_kernels.backends.cuda.kernel import Variant
 from gpu_kernels.backends.cuda.staging import Staging
-from gpu_kernels.backends.cuda.toolkit import compile_options, import_cupy
+from gpu_kernels.backends.cuda.toolkit import Attribute, compile_options, import_cupy
 from gpu_kernels.common import Array
 
 # The driver queues an upload this small without waiting for the device, which staging might.
 _MAX_DIRECT_UPLOAD_BYTES = 64 << 10
 # Freeing waits for the device, so less than this is not worth giving back.
 _MIN_TRIMMED_BYTES = 64 << 20
+_PROHIBITED = 2  # cudaComputeModeProhibited
+
+
+class DeviceProhibitedError(RuntimeError):
+    """CUDA itself would answer with error 46, as it does for a device that is only busy."""
 
 
 class CupyGpu(Gpu):
@@ -21,6 +28,11 @@ class CupyGpu(Gpu):
         self._cupy = import_cupy()
         self._runtime = self._cupy.cuda.runtime
         self._index = index
+        if self._runtime.deviceGetAttribute(Attribute.COMPUTE_MODE, index) == _PROHIBITED:
+            raise DeviceProhibitedError(
+                "its compute mode is Prohibited. Run nvidia-smi -c DEFAULT, or leave it out by JULEI_GPUS"
+            )
+        self._is_integrated = self._runtime.deviceGetAttribute(Attribute.INTEGRATED, index)
         self._select()
         properties = self._runtime.getDeviceProperties(index)
         hardware = Hardware(
@@ -28,7 +40,7 @@ class CupyGpu(Gpu):
             n_multiprocessors=properties["multiProcessorCount"],
             shared_memory_limit=max(properties["sharedMemPerBlock"], properties["sharedMemPerBlockOptin"]),
         )
-        usable = int(USABLE_SHARE * self._runtime.memGetInfo()[0])
+        usable = int(USABLE_SHARE * self._free_and_total()[0])
         super().__init__(hardware, usable if memory_limit is None else min(memory_limit, usable))
         self._pool = self._cupy.cuda.MemoryPool()
         # The default stream, which is where RawKernel launches and the pool orders its reuse.
@@ -37,7 +49,7 @@ class CupyGpu(Gpu):
 
     def measure_memory(self) -> tuple[int, int]:
         self._select()
-        free, total = self._runtime.memGetInfo()
+        free, total = self._free_and_total()
         return free + self._pool.total_bytes(), total
 
     def synchronize(self) -> None:
@@ -47,6 +59,12 @@ class CupyGpu(Gpu):
     def release_cached_memory(self) -> None:
         self._select()
         self._pool.free_all_blocks()
+
+    def _free_and_total(self) -> tuple[int, int]:
+        free, total = self._runtime.memGetInfo()
+        if self._is_integrated:  # CUDA reports MemFree, which leaves out the page cache that Linux gives up.
+            free = min(total, max(free, psutil.virtual_memory().available))
+        return free, total
 
     def _select(self) -> None:
         """The current device belongs to the thread, and successive jobs may run on different threads."""

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+from enum import IntEnum
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -11,6 +12,15 @@ from gpu_kernels.backends.cuda.kernel import COMPILE_OPTIONS
 from gpu_kernels.compile_cache import compile_cache_dir
 
 _WHEEL_SUFFIXES = {12: "-cu12", 13: ""}
+
+
+class Attribute(IntEnum):
+    """Values of `cudaDeviceAttr`. CUDA 13 dropped most of these from a device's properties."""
+
+    CLOCK_KHZ = 13
+    INTEGRATED = 18
+    COMPUTE_MODE = 20
+    FLOAT32_TO_FLOAT64_RATIO = 87
 
 
 class NvrtcWheels(NamedTuple):

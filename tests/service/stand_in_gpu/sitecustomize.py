@@ -1,7 +1,8 @@
 """On a server's PYTHONPATH, this replaces the CUDA backend in all its processes with the CPU's.
 
 A dataset whose first cell is one of the marks below makes the stand-in fail as a GPU might. The file that
-STAND_IN_CARD names holds the bytes that other programs leave free on cuda:0, "lost" or "no driver".
+STAND_IN_CARD names holds the bytes that other programs leave free on cuda:0, "lost", "no driver", or
+"driver loading". With STAND_IN_INTEGRATED, its memory is the host's.
 """
 
 import ctypes
@@ -30,11 +31,19 @@ def card():
     return Path(os.environ["STAND_IN_CARD"]).read_text() if "STAND_IN_CARD" in os.environ else TOTAL
 
 
+def cupy_error(message):
+    """Its module exists only in the process that raised it, as CuPy does on a GPU's host."""
+    module = sys.modules["stand_in_cupy"] = ModuleType("stand_in_cupy")
+    module.__file__ = __file__  # Or cloudpickle would send the class along.
+    module.CUDARuntimeError = type("CUDARuntimeError", (RuntimeError,), {"__module__": module.__name__})
+    return module.CUDARuntimeError(message)
+
+
 def open_cuda(index):
     from gpu_kernels.backends.cpu import CpuBackend
 
     if index == 1:
-        raise RuntimeError("this card gives wrong answers")
+        raise cupy_error("this card gives wrong answers")
     if int(card()) < CONTEXT:
         raise DeviceFullError
 
@@ -72,11 +81,20 @@ cuda.is_device_lost = lambda error: isinstance(error, DeviceLostError)
 cuda.is_device_full = lambda error: isinstance(error, DeviceFullError)
 cuda.find_devices = lambda allowed=None: SimpleNamespace(
     devices=[
-        SimpleNamespace(index=index, name="Stand-in", total_memory=TOTAL, bus_id=f"bus {index}")
+        SimpleNamespace(
+            index=index,
+            name="Stand-in",
+            total_memory=TOTAL,
+            bus_id=f"bus {index}",
+            is_integrated="STAND_IN_INTEGRATED" in os.environ,
+            float32_rate=3e13,
+            float64_rate=1.5e13,
+        )
         for index in range(2)
-        if card() != "no driver" and (allowed is None or index in allowed)
+        if card() not in ("no driver", "driver loading") and (allowed is None or index in allowed)
     ],
     problem=None,
+    may_appear=card() == "driver loading",
 )
 
 

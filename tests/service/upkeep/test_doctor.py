@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from gpu_kernels.backends import cuda
 from service.settings import Settings
 from service.upkeep import doctor
 from tests.service.upkeep.commands import contents, julei, unpack_release, with_database
@@ -30,6 +31,24 @@ def test_a_gpu_that_gives_wrong_answers_is_the_only_problem_beside_a_running_ser
     (problem,) = (line for line in ended.output.splitlines() if line.startswith("problem"))
     assert (ended.exit_code, "cuda:1" in problem, "wrong answers" in problem) == (1, True, True)
     assert all(f"ran on {device}" in ended.output for device in ("the CPU", "cuda:0"))
+
+
+def test_a_gpu_that_others_hold_or_a_driver_that_is_loading_is_a_warning(tmp_path):
+    env = {"PYTHONPATH": str(Path(__file__).parents[1] / "stand_in_gpu"), "JULEI_GPUS": "0"}
+    for state, words in (("1000", "Not checked on cuda:0"), ("driver loading", "sees no GPU")):
+        (card := tmp_path / "card").write_text(state)
+        ended = julei("doctor", "--data-dir", tmp_path / "data", STAND_IN_CARD=str(card), **env)
+        assert ended.exit_code == 0, ended.output
+        assert any(line.startswith("warning") and words in line for line in ended.output.splitlines())
+
+
+@pytest.mark.parametrize("status", [2, 46])
+def test_a_full_or_busy_gpu_has_not_failed_its_kernels(monkeypatch, status):
+    def open_cuda(index):
+        raise type("CUDARuntimeError", (RuntimeError,), {"status": status})
+
+    monkeypatch.setattr(cuda, "open_cuda", open_cuda)
+    assert doctor._self_test(0, 1, ()) is False
 
 
 def test_a_new_or_sound_directory_passes_and_is_left_alone(tmp_path, data_dir):
