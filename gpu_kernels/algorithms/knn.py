@@ -35,6 +35,7 @@ def knn(
     votes that are left, so the rows' order does not matter. Without `share_ties` the lowest rows take them.
     """
     from gpu_kernels.host.sets import commonest
+    from gpu_kernels.host.votes import hinges_on_ties
 
     check_knn(data.n_rows, k)
     codes, class_of_row = checked_classes(classes, data.n_rows)
@@ -43,10 +44,10 @@ def knn(
     queries = data.rows if others is None else np.asarray(others)
     winners, is_tied = np.empty(len(queries), np.int64), np.zeros(len(queries), bool)
     for found in batches:  # A list's first row is its farthest.
-        winners[found.queries] = commonest(class_of_row[found.rows[:, n_spare:]], len(codes))
+        votes = class_of_row[found.rows]
+        winners[found.queries] = leaders = commonest(np.ascontiguousarray(votes[:, n_spare:]), len(codes))
         if n_spare:
-            kth = found.distances[:, 1:].max(axis=1)
-            is_tied[found.queries] = found.distances[:, 0] <= kth * (1 + _TIE_TOLERANCE)
+            is_tied[found.queries] = hinges_on_ties(votes, found.distances, leaders, _TIE_TOLERANCE)
     if is_tied.any():
         winners[is_tied] = _vote_with_ties(data, class_of_row, metric, k, queries[is_tied], progress)
     return np.asarray(codes[winners])

@@ -35,7 +35,7 @@ def class_starts(
     data: Matrix, members: list[Array], counts: Array, seed: int, progress: Progress
 ) -> ClassStarts:
     """For each class, `members` holds its row numbers and `counts` its number of prototypes."""
-    parts = []
+    parts: list[ClassStarts] = []
     for own, k in zip(members, counts.tolist(), strict=True):
         report = progress_of_part(lambda _, done: progress("start", done), len(parts), len(members))
         parts.append(_one_class(Matrix(data.rows[own], data.backend), k, seed, report))

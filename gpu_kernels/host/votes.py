@@ -21,3 +21,21 @@ def shared_votes(classes: Array, is_near: Array, is_tied: Array, k: int, n_class
                 most, winners[query] = votes[name], name
             votes[name] = 0
     return winners
+
+
+@compiled
+def hinges_on_ties(classes: Array, distances: Array, winners: Array, tolerance: float) -> Array:
+    """Whether the kth place is tied, and the nearer rows alone give the winner no majority.
+
+    Each list has k + 1 entries, the farthest first.
+    """
+    hinges, k = np.zeros(len(classes), np.bool_), classes.shape[1] - 1
+    for query in range(len(classes)):
+        kth = distances[query, 1:].max()
+        if distances[query, 0] <= kth * (1 + tolerance):
+            sure = 0
+            for place in range(1, k + 1):
+                is_near = distances[query, place] < kth * (1 - tolerance)
+                sure += is_near and classes[query, place] == winners[query]
+            hinges[query] = 2 * sure <= k
+    return hinges

@@ -88,7 +88,7 @@ class SvmSpec(ClassifierSpec):
         return _deciding_cost(len(fitted.model_array("vectors")), len(fitted.model["classes"]), selection)
 
     def predict(self, fitted: Parent, run: Run, *, probabilities: bool) -> Outcome:
-        arrays = {name: fitted.model_array(name).copy() for name in _MODEL_ARRAYS}
+        arrays: dict[str, Any] = {name: fitted.model_array(name).copy() for name in _MODEL_ARRAYS}
         model = SvmModel(self.kernel, fitted.model["gamma"], fitted.model["degree"], **arrays)
         if "radius" in fitted.model:
             model = replace(model, origin=fitted.model_array("origin").copy(), radius=fitted.model["radius"])
