@@ -1,4 +1,4 @@
-FROM python:3.12-slim
+FROM docker.io/library/python:3.12-slim
 
 # cuda12 runs on every driver from 525 on. cuda13 is smaller, and needs driver 580 and a card from 2018 on.
 # CUDA's libraries come from PyPI, so the host needs only its driver.

@@ -1,8 +1,9 @@
-# Starts with or without a GPU. Settings go in a file named .env beside this one:
+# Needs Compose 2.24 or newer. Starts with or without a GPU. Settings go in a file named .env beside this one:
 #   CONTAINER_RUNTIME=nvidia   hands the host's GPUs to the container (needs the NVIDIA Container Toolkit)
 #   PUBLISH_ON=0.0.0.0         opens port 8000 to the network, in plain HTTP
 #   JULEI_...                  any setting of docs/configuration.md but the host, port and data directory
 # For the profile `cluster`, which adds PostgreSQL and separate workers, start from deploy/cluster.env.
+# Under Podman, hand over the GPUs with deploy/cdi.yml.
 x-gpus: &gpus
   NVIDIA_VISIBLE_DEVICES: ${NVIDIA_VISIBLE_DEVICES:-all}
   NVIDIA_DRIVER_CAPABILITIES: compute,utility
@@ -13,7 +14,8 @@ x-julei: &julei
     args:
       CUDA_EXTRA: ${CUDA_EXTRA:-cuda12}
   # Reserving a GPU would keep the service from starting on a host that has none.
-  runtime: ${CONTAINER_RUNTIME:-runc}
+  # Empty means the engine's default, as Podman may have no runc.
+  runtime: ${CONTAINER_RUNTIME:-}
   env_file:
     - path: .env
       required: false
@@ -51,7 +53,7 @@ services:
     depends_on: [julei]
 
   postgres:
-    image: postgres:15
+    image: docker.io/library/postgres:15
     profiles: [cluster]
     environment:
       POSTGRES_USER: julei
