@@ -3,7 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from julei.errors import ConfigurationError, JobError, JuleiError, RequestError, UnreachableError
+from julei.errors import (
+    ConfigurationError,
+    JobError,
+    JuleiError,
+    RequestError,
+    RowsLeftOutWarning,
+    UnreachableError,
+)
 
 __all__ = [
     "Client",
@@ -14,6 +21,7 @@ __all__ = [
     "JobError",
     "JuleiError",
     "RequestError",
+    "RowsLeftOutWarning",
     "UnreachableError",
 ]
 

@@ -1,4 +1,4 @@
-"""What the client raises. Where the server gave a message, it is the error's own."""
+"""What the client raises and warns of. Where the server gave a message, it is the error's own."""
 
 
 class JuleiError(Exception):
@@ -11,6 +11,10 @@ class ConfigurationError(JuleiError):
 
 class UnreachableError(JuleiError):
     """The server did not answer, for as long as the client kept trying."""
+
+
+class RowsLeftOutWarning(UserWarning):
+    """A job did not use some of its rows, as for their missing cells."""
 
 
 class RequestError(JuleiError):

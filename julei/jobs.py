@@ -1,5 +1,6 @@
 """A job on the server. Asking for any of its results waits for it to end."""
 
+import inspect
 import math
 import time
 import warnings
@@ -11,7 +12,7 @@ import numpy as np
 from julei import downloads
 from julei.datasets import Dataset
 from julei.downloads import ArrayFormat, FilePath, TableFormat, TreeFormat
-from julei.errors import JobError, UnreachableError
+from julei.errors import JobError, RowsLeftOutWarning, UnreachableError
 from julei.ids import segment
 from julei.progress import ProgressBar
 from julei.records import Note, Record, as_json
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 _HOLD_SECONDS = 25  # Within the time that proxies allow a silent answer.
 _HOLD_SECONDS_WITH_BAR = 0.25
+_NOTES_ON_ROWS_LEFT_OUT = ("rows_left_out", "rows_without_class", "undefined_rows")
 
 
 class Job(Record):
@@ -35,6 +37,7 @@ class Job(Record):
         super().__init__(client, info)
         self._dataset = dataset
         self._arrays: dict[str, np.ndarray] = {}
+        self._has_warned = False
 
     def __repr__(self) -> str:
         n_clusters = (self.info["result"] or {}).get("n_clusters")
@@ -78,6 +81,11 @@ class Job(Record):
         if self.info["state"] != "succeeded":
             problem = self.info["error"] or {"detail": "The job was cancelled.", "code": "cancelled"}
             raise JobError(problem["detail"], problem["code"], problem.get("status", 0), self.id)
+        if not self._has_warned:
+            self._has_warned = True
+            for note in self.info["notes"]:
+                if note["code"] in _NOTES_ON_ROWS_LEFT_OUT:
+                    _warn(note, RowsLeftOutWarning)
         return self
 
     def cancel(self) -> None:
@@ -164,7 +172,8 @@ class Job(Record):
             data = as_rows(data, self.spec["columns"] or [])
         job = self.client.run(data, "predict", **fields)
         for note in job.notes:
-            warnings.warn(plain(note["message"]), stacklevel=2)
+            if note["code"] not in _NOTES_ON_ROWS_LEFT_OUT:  # Waiting has warned of those.
+                _warn(note, UserWarning)
         try:
             if probabilities:
                 return job.array("probabilities")
@@ -217,3 +226,11 @@ class Job(Record):
         if "predicted" in answers:
             answers["predicted"] = self._classes_at(answers["predicted"])
         return answers
+
+
+def _warn(note: Note, category: type[Warning]) -> None:
+    """At the user's own line, however many of this package's calls lie between."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(plain(note["message"]), category, stacklevel=level)

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from julei.cli.common import exit_with
-from julei.errors import JuleiError
+from julei.errors import JuleiError, RowsLeftOutWarning
 from julei.text import plain, shown
 
 if TYPE_CHECKING:
@@ -30,7 +31,9 @@ _WIDTH_OF_A_PIPE = 10_000
 def reported_errors() -> Iterator[None]:
     """End with a message, and not a traceback, for whatever the user can put right."""
     try:
-        yield
+        # A job's summary already has the note.
+        with warnings.catch_warnings(action="ignore", category=RowsLeftOutWarning):
+            yield
     except BrokenPipeError:
         raise
     except (JuleiError, OSError, ValueError) as error:

@@ -17,6 +17,7 @@ from service.datasets.stored import StoredDataset
 from service.datasets.tables import DatasetRecord
 from service.jobs.policy.lines import Request
 from service.jobs.policy.placement import SMALL_JOB_BYTES, Host, Slot, could_ever_start
+from service.jobs.row_loss import refuse_losing_most_rows
 from service.jobs.schemas import Estimate
 from service.jobs.tables import JobRecord
 from service.preparation.pipeline import preparation_bytes
@@ -102,8 +103,9 @@ def recheck_sources(session: Session, owner_id: str, spec: JobSpec, directory: D
 
 def admit(spec: JobSpec, sources: Sources, capacity: Capacity) -> Admitted:
     """Reads files, so call it on a thread."""
-    spec = spec.inherit(sources)
+    request, spec = spec, spec.inherit(sources)
     selection, values = _try_preparing(spec, sources)
+    refuse_losing_most_rows(request, spec, selection, sources)
     spec = spec.complete(selection, sources)
     row_numbers = 12 * selection.n_entries
     cost = spec.cost(selection, sources) + Cost(

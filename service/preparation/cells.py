@@ -1,7 +1,7 @@
 """Which cells of a table a job reads. It looks only at the incomplete rows, so it can run at submission."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,13 +11,15 @@ from gpu_kernels.common import Array
 from service.datasets.stored import StoredDataset
 from service.preparation.columns import UNORDERED_KINDS, TypedColumns, cell_name, read_levels
 from service.preparation.recipe import MIXED_METRICS, Recipe, Statistics
-from service.problems import Note, counted, listed
+from service.problems import LISTED, Note, counted, listed, quoted
 
 _BLOCK_CELLS = 1 << 17
 # Each block costs several steps per column, so a very wide table gets larger ones.
 _FEW_ROWS, _WIDE_BLOCK_CELLS = 16, 1 << 20
 # A part outlasts handing it to a thread, and is far larger than what a survey learns of it.
 _MIN_PART_BLOCKS, _MIN_PART_ROWS = 4, 256
+# Of the worst column's missing cells. A column that lacks fewer is not named as a cause.
+_BLAMED_SHARE = 0.2
 
 # Consecutive blocks of rows, which one thread works through.
 Part: TypeAlias = list[slice]
@@ -33,6 +35,8 @@ class Cells:
     is_altered: bool  # whether preparing changes the values
     dtype: np.dtype[np.floating]  # of the prepared values
     notes: list[Note]
+    n_chosen: int  # the rows that the job would use if no cell were missing
+    gaps: dict[str, int] = field(default_factory=dict)  # by column, the missing cells that were not filled
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -61,9 +65,23 @@ class Cells:
 
     def without(self, rows: Array, code: str, message: str) -> "Cells":
         if len(rows) == self.shape[0]:
-            raise InputError("no_rows", f"No row is left. {message}")
+            raise InputError("no_rows", f"No row is left. {message} {self.advice_on_gaps()}".strip())
         kept = np.delete(self.row_numbers(), rows if self.rows is None else np.searchsorted(self.rows, rows))
         return replace(self, rows=kept, notes=[*self.notes, Note(code=code, message=message)])
+
+    def advice_on_gaps(self) -> str:
+        """The columns that cost the most rows, and the ways to keep those rows."""
+        if not self.gaps:
+            return ""
+        worst_first = sorted(self.gaps.items(), key=lambda gap: -gap[1])
+        blamed = [(name, count) for name, count in worst_first if count >= _BLAMED_SHARE * worst_first[0][1]]
+        counts = ", ".join(f"{quoted(name)} lacks {count:,}" for name, count in blamed[:LISTED])
+        more = f", and {len(blamed) - LISTED:,} more lack many" if len(blamed) > LISTED else ""
+        if blamed[0][0] not in self.source.names:
+            return f"Column {counts}{more}. Give those rows a class, or choose another `metric`."
+        return (
+            f"Column {counts}{more}. Leave such columns out of `columns`, or set `missing` to mean or median."
+        )
 
 
 def choose_cells(dataset: StoredDataset, recipe: Recipe, rows: Array | None, known: Statistics) -> Cells:
@@ -71,7 +89,8 @@ def choose_cells(dataset: StoredDataset, recipe: Recipe, rows: Array | None, kno
     is_mixed = recipe.metric in MIXED_METRICS
     dtype = source.dtype if source.dtype.kind == "f" and not is_mixed else np.dtype(np.float64)
     is_altered = is_mixed or recipe.transform is not None or recipe.is_scaled
-    cells = Cells(dataset, source, rows, is_altered, dtype, source.notes)
+    n_chosen = dataset.n_rows if rows is None else len(rows)
+    cells = Cells(dataset, source, rows, is_altered, dtype, source.notes, n_chosen)
     if recipe.is_supervised or (recipe.metric == "minkovdm" and "vdm" not in known):
         cells = _with_a_class(cells, recipe)
     cells = _settle_gaps(cells, recipe)
@@ -92,7 +111,10 @@ def _with_a_class(cells: Cells, recipe: Recipe) -> Cells:
         raise InputError("missing_value", message)
     named = cells.dataset.listed_rows(unclassed)
     message = f"{counted(len(unclassed), 'row')} with no class left out: row {named}."
-    return cells.without(unclassed, "rows_without_class", message)
+    cells = cells.without(unclassed, "rows_without_class", message)
+    if recipe.is_supervised:  # A classifier is meant to learn from the rows that have a class, however few.
+        return replace(cells, n_chosen=cells.shape[0])
+    return replace(cells, gaps={recipe.class_column: len(unclassed)})
 
 
 def _settle_gaps(cells: Cells, recipe: Recipe) -> Cells:
@@ -109,6 +131,7 @@ def _settle_gaps(cells: Cells, recipe: Recipe) -> Cells:
         filler = f"{recipe.missing}, or its commonest level" if has_levels else recipe.missing
         note = Note(code="missing_filled", message=f"{missing_cells} got the column's {filler}: {where}.")
         return replace(cells, is_altered=True, notes=[*cells.notes, note])
+    cells = replace(cells, gaps=cells.gaps | dict(zip(gappy, gaps[gaps > 0].tolist(), strict=True)))
     if recipe.missing == "drop":
         message = f"{counted(len(incomplete), 'row')} with missing cells left out: {where}."
         return cells.without(incomplete, "rows_left_out", message)

@@ -87,6 +87,7 @@ class Recipe(StrictSpec):
     missing: Literal["drop", "mean", "median", "error", "pairwise"] = Field(
         "drop",
         description="Leave out rows with a missing cell, fill the cells in, or refuse. "
+        "Unless this is stated, leaving out over half the rows is refused. "
         "Under `gower` the default is `pairwise`: each pair uses the columns that both rows have.",
     )
     transform: Transform = None

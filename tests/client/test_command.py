@@ -228,3 +228,12 @@ def test_the_version_and_slips_of_the_hand(command, server, configured, monkeypa
     assert "Did you mean JULEI_USER_DISK?" in command(f"token --data-dir {server.data_dir}").stderr
     monkeypatch.setenv("JULEI_TOKEN", server.token[:-1])
     assert "does not know that token" in command("jobs", status=1).stderr
+
+
+@on_a_server
+@pytest.mark.filterwarnings("error::julei.RowsLeftOutWarning")
+def test_missing_is_sent_only_if_it_was_typed(command, towns):
+    towns.assign(c=[*towns["c"][:10], *[-9999] * 80]).to_csv("filled.csv")
+    line = "run kmeans filled.csv --k 2 --na-values -9999,NA"
+    assert "'c' lacks 80" in command(line, status=1).output
+    assert sum(json.loads(command(f"{line} --missing drop --json").stdout)["result"]["sizes"]) == 10

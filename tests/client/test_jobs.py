@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 from typing import get_args
 
@@ -67,6 +68,25 @@ def test_predictions_are_classes_and_their_notes_are_warnings(client, towns):
     with pytest.warns(UserWarning, match="left out|Left out"):
         assert job.predict(new).tolist() == ["north", None, "west"]
     assert client.run(blobs(), "gmm", k=3).predict(blobs(6), probabilities=True).shape == (6, 3)
+
+
+def test_rows_left_out_are_warned_of_once_at_the_callers_line(client):
+    rows = blobs()
+    rows[4, 1] = np.nan
+    with pytest.warns(julei.RowsLeftOutWarning, match="row 4, in column 'x1'") as caught:
+        job = client.run(rows, "kmeans", k=3)
+    assert [warning.filename for warning in caught] == [__file__]
+    with pytest.warns(julei.RowsLeftOutWarning) as caught:
+        assert job.predict(rows)[4] == job.labels[4] == client.job(job.id).labels[4] == -2
+    assert len(caught) == 2  # For the prediction, and for the job that was fetched afresh.
+    with warnings.catch_warnings(action="error"):
+        client.run(rows, "kmeans", k=3, missing="mean")
+
+
+def test_na_values_may_be_a_number_or_a_list(client):
+    rows = np.array([[1, -9999], [2, 999], [3, 4]])
+    assert client.upload(rows, na_values=-9999).columns[1]["missing"] == 1
+    assert client.upload(rows, na_values=[-9999, "NA", 999]).columns[1]["missing"] == 2
 
 
 def test_files_and_figures(client, towns):

@@ -274,3 +274,23 @@ def test_a_large_download_is_asked_for_once(admin, site):
     content = admin.download("Download distances as NumPy")
     np.testing.assert_array_equal(np.load(io.BytesIO(content)), site.array(job, "distances"))
     assert len(asked) == 1
+
+
+def test_a_fill_value_is_made_missing_and_losing_most_rows_takes_a_choice(admin, site):
+    page, rows = admin.page, blobs(60)
+    rows[20:, 2] = -9999
+    admin.upload("filled.csv", as_csv(["a", "b", "c"], rows))
+    expect(page.get_by_role("list", name="Notes")).to_contain_text("-9999 in column 'c'")
+    page.get_by_text("Not right?").click()
+    admin.field("Cells that mean missing").fill("-9999")
+    admin.button("Read it again").click()
+    expect(page.get_by_text("40 missing")).to_be_visible()
+    with admin.refused(422):
+        admin.button("Run", exact=True).click()
+        expect(page.get_by_role("alert")).to_contain_text("'c' lacks 40")
+    page.get_by_text("More options").click()
+    expect(admin.field("Missing cells")).to_have_value("")
+    admin.field("Missing cells").select_option("drop")
+    assert sum(site.job({"id": admin.run()})["result"]["sizes"]) == 20
+    page.get_by_text("Adjust", exact=True).click()
+    expect(admin.field("Missing cells")).to_have_value("drop")

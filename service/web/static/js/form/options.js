@@ -47,10 +47,11 @@ function single(name, form, value, { root, dataset }, fallback) {
 /** A menu of the fixed values and the forms that the option may take, with the chosen form's inputs below it. */
 function choice(name, schema, value, context) {
   const entries = variants(schema, context.root).flatMap((form) => entriesFor(name, form, context));
-  if (schema.default === null && !entries.some(({ key }) => key === "none")) {
+  const fallback = name === "missing" ? null : schema.default; // Stating `drop` allows more than its default.
+  if (fallback === null && !entries.some(({ key }) => key === "none")) {
     entries.unshift({ key: "", label: name === "cut" ? "No cut" : "Default", fits: () => false });
   }
-  const first = entries.find((entry) => entry.fits(value ?? schema.default)) ?? entries[0];
+  const first = entries.find((entry) => entry.fits(value ?? fallback)) ?? entries[0];
   const input = select(
     entries.map(({ key, label }) => [key, label]),
     first.key,

@@ -21,14 +21,22 @@ export function columnTypes(root) {
   return variants(byColumn.additionalProperties, root).flatMap((each) => each.enum ?? each.required);
 }
 
+/** Whether a job left out over half its rows, which the server allows only if `missing` is stated. */
+function lostMostRows({ spec, arrays, notes }, dataset) {
+  if (!notes.some(({ code }) => code === "rows_left_out" || code === "undefined_rows")) return false;
+  const nChosen = spec.rows?.length ?? dataset?.n_rows;
+  return spec.transpose || nChosen == null || 2 * arrays.rows.shape[0] < nChosen;
+}
+
 /** A job's completed spec, less what the server would fill in again. */
-export function withoutDefaults(spec, root, dataset) {
+export function withoutDefaults(job, root, dataset) {
+  const { spec } = job;
   // What a job leaves unsaid may come from the job that it names, or from its metric.
   const inherits = Boolean(spec.job || spec.centers_of || spec.rows?.job);
   const isDefault = (name, value) =>
     !(inherits && INHERITED.includes(name)) &&
-    !(name === "missing" && spec.metric === "gower") &&
-    value === root.properties[name]?.default;
+    !(name === "missing" && lostMostRows(job, dataset)) &&
+    value === (name === "missing" && spec.metric === "gower" ? "pairwise" : root.properties[name]?.default);
   const features = dataset?.columns.filter(({ role }) => role === "feature").map(({ name }) => name);
   const usesFeatures =
     !inherits &&

@@ -63,13 +63,13 @@ function views(dataset, signal) {
 /** The request that the address asks to begin from: `from` a job, perhaps on one `cluster`, or `score` one. */
 async function startFrom({ from, cluster, score }, dataset, schemas, signal) {
   if (!from && !score) return {};
-  let { spec } = await get(path("jobs", from ?? score), {}, signal);
-  if (score) return { algorithm: "evaluate", job: score, columns: spec.columns, types: spec.types };
-  while (spec.algorithm === "cut") {
-    const tree = await get(path("jobs", spec.job), {}, signal);
-    spec = { ...tree.spec, cut: spec.cut };
+  let job = await get(path("jobs", from ?? score), {}, signal);
+  if (score) return { algorithm: "evaluate", job: score, columns: job.spec.columns, types: job.spec.types };
+  while (job.spec.algorithm === "cut") {
+    const tree = await get(path("jobs", job.spec.job), {}, signal);
+    job = { ...tree, spec: { ...tree.spec, cut: job.spec.cut } };
   }
-  const start = withoutDefaults(spec, schemas[spec.algorithm], dataset);
+  const start = withoutDefaults(job, schemas[job.spec.algorithm], dataset);
   if (!cluster) return start;
   return { ...start, init: undefined, centers_of: undefined, rows: { job: from, cluster: Number(cluster) } };
 }

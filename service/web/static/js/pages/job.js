@@ -58,7 +58,7 @@ function header(job) {
       algorithms(),
       job.canUseDataset ? get(path("datasets", spec.dataset)) : null,
     ]);
-    showRequest(withoutDefaults(spec, schemas[spec.algorithm], dataset));
+    showRequest(withoutDefaults(job, schemas[spec.algorithm], dataset));
   }
   const canScore = job.canUseDataset && "labels" in job.arrays && spec.algorithm !== "evaluate";
   return pageHeader(
