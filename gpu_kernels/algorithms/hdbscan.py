@@ -8,7 +8,7 @@ from gpu_kernels.algorithms.neighbors import check_neighbor_count, kth_distances
 from gpu_kernels.algorithms.numbering import number_by_size
 from gpu_kernels.algorithms.spanning_tree import boruvka, from_matrix, spanning_tree_bytes
 from gpu_kernels.algorithms.tree import linkage_from_edges
-from gpu_kernels.common import Array, InputError, Progress, no_progress, row_blocks
+from gpu_kernels.common import Array, InputError, Progress, no_progress, require_count, row_blocks
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
@@ -31,7 +31,8 @@ def hdbscan(
 ) -> HdbscanFit:
     """`min_samples` counts the row itself, and defaults to `min_cluster_size`.
 
-    The whole table never counts as a cluster, so rows that do not split are all noise.
+    The whole table never counts as a cluster, so rows that do not split are all noise. Tied edges are
+    cut together, so the order of the rows does not matter.
     """
     from gpu_kernels.host.condensing import condense, select
 
@@ -48,8 +49,8 @@ def hdbscan(
             core_distances[block] = np.partition(matrix[block], k - 1)[:, k - 1]
         edges = from_matrix(matrix, core_distances)
     tree = linkage_from_edges(*edges)
-    last_clusters, parents, stabilities = condense(tree, min(int(min_cluster_size), data.n_rows + 1))
-    labels, sizes = number_by_size(select(parents, stabilities)[last_clusters])
+    condensed = condense(tree, min(int(min_cluster_size), data.n_rows + 1))
+    labels, sizes = number_by_size(select(condensed.parents, condensed.stabilities)[condensed.last_clusters])
     return HdbscanFit(labels, sizes, data.n_rows - int(sizes.sum()), core_distances)
 
 
@@ -57,6 +58,7 @@ def check_hdbscan(n_rows: int, min_cluster_size: int, min_samples: int | None) -
     if min_cluster_size < 2:
         message = f"min_cluster_size is {min_cluster_size}; it must be at least 2."
         raise InputError("invalid_min_cluster_size", message)
+    require_count("min_cluster_size", min_cluster_size, 2)
     if min_samples is None:
         check_neighbor_count("min_cluster_size", min_cluster_size, n_rows)
     else:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.backends.interface.neighbors import BATCH_CELLS, Found, Neighbors
-from gpu_kernels.common import Array, InputError, Progress, no_progress, padding_bytes
+from gpu_kernels.common import Array, InputError, Progress, no_progress, padding_bytes, require_count
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
@@ -65,6 +65,7 @@ def kth_distances(neighbors: Neighbors, n_rows: int, k: int, progress: Progress)
 def check_neighbor_count(name: str, count: int, n_rows: int) -> None:
     if not 1 <= count <= n_rows:
         raise InputError(f"invalid_{name}", f"{name} is {count}; it must be from 1 to the {n_rows} rows.")
+    require_count(name, count, 1)
 
 
 def search_bytes(n_rows: int, n_features: int, n_queries: int, k: int) -> int:
