@@ -1,24 +1,20 @@
 """DBSCAN (Ester, Kriegel, Sander and Xu, 1996), in memory that does not depend on eps."""
 
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
-from gpu_kernels.algorithms.neighbors import (
-    check_neighbor_count,
-    kth_distances,
-    nearest_batches,
-    neighbors_of,
-    search_bytes,
-)
+from gpu_kernels.algorithms.neighbors import check_neighbor_count, nearest_batches, neighbors_of, search_bytes
 from gpu_kernels.algorithms.numbering import NOISE, number_by_size
-from gpu_kernels.common import Array, InputError, Progress, no_progress
+from gpu_kernels.algorithms.spanning_tree import spanning_tree_bytes
+from gpu_kernels.algorithms.suggested_eps import Caveat, suggest_eps
+from gpu_kernels.backends.interface.neighbors import NO_ROW, Found
+from gpu_kernels.common import Array, InputError, Progress, no_progress, require_count
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
 _BYTES_PER_ROW = 48
-# The sparsest rows are left off the curve's chord, or one far outlier would move the knee up to itself.
-_KNEE_SHARE = 0.99
 
 
 @dataclass(frozen=True)
@@ -28,7 +24,8 @@ class DbscanFit:
     sizes: Array
     n_noise: int
     eps: float
-    k_distances: Array | None  # ascending; there only if eps was suggested from it
+    k_distances: Array | None  # ascending; there only if eps was suggested
+    caveat: Caveat | None = None  # about a suggested eps
 
 
 def dbscan(
@@ -41,27 +38,14 @@ def dbscan(
 ) -> DbscanFit:
     """A core row has `min_samples` rows within `eps`, itself included. Any other joins its nearest core row.
 
-    Without `eps`, it is taken from the knee of the sorted distances to each row's `min_samples`th nearest.
+    Of core rows equally near, that is the first by value, so the order of the rows does not matter.
+    Without `eps`, `suggested_eps.py` chooses one.
     """
     check_dbscan(data.n_rows, eps, min_samples)
-    core, sets, eps, curve = _search(data, metric, eps, min_samples, progress)
-    labels, sizes = number_by_size(sets)
-    return DbscanFit(labels, core, sizes, int(np.count_nonzero(labels < 0)), float(eps), curve)
-
-
-def _search(
-    data: Matrix, metric: Metric, eps: float | None, min_samples: int, progress: Progress
-) -> tuple[Array, Array, float, Array | None]:
-    """Returns the core rows, each row's set, eps, and the curve that eps was taken from."""
-    from gpu_kernels.host.sets import join_neighbors
-
-    neighbors, curve = neighbors_of(data, metric), None
+    neighbors, curve, caveat = neighbors_of(data, metric), None, None
     if eps is None:
-        # A row's first neighbour is itself, which says nothing about density.
-        distances = kth_distances(neighbors, data.n_rows, min(max(min_samples, 2), data.n_rows), progress)
-        curve = np.sort(distances)
-        eps = suggest_eps(curve)
-        core = (distances <= eps) | (min_samples == 1)
+        eps, caveat, k_distances = suggest_eps(data, metric, neighbors, min_samples, progress)
+        curve, core = np.sort(k_distances), (k_distances <= eps) | (min_samples == 1)
         may_border = ~core
     elif min_samples > data.n_rows:
         core = may_border = np.zeros(data.n_rows, bool)
@@ -71,9 +55,37 @@ def _search(
         may_border = ~core & (counts > 1)
 
     sets = neighbors.unite_within(eps, core, progress)
-    for found in neighbors.nearest_member(eps, core, may_border, progress) if core.any() else ():
-        join_neighbors(sets, found.queries, found.rows)
-    return core, sets, eps, curve
+    if core.any() and may_border.any():
+        # A border row has at most this many other rows within eps, so its list holds every tie.
+        for found in neighbors.nearest_members(eps, core, may_border, max(min_samples - 2, 1), progress):
+            _join_nearest(sets, found, data.rows)
+    labels, sizes = number_by_size(sets)
+    return DbscanFit(labels, core, sizes, int(np.count_nonzero(labels < 0)), float(eps), curve, caveat)
+
+
+def _join_nearest(sets: Array, found: Found, rows: Array) -> None:
+    """Put each query in the set of its nearest listed row, if it has one."""
+    slots, entries = np.nonzero(found.rows != NO_ROW)
+    listed, distances = found.rows[slots, entries], found.distances[slots, entries]
+    least = np.full(len(found.queries), np.inf)
+    np.minimum.at(least, slots, distances)
+    is_nearest = distances == least[slots]
+    queries, listed = found.queries[slots[is_nearest]], listed[is_nearest]
+    sets[queries] = sets[listed]
+
+    is_contested = np.isin(queries, queries[sets[queries] != sets[listed]])
+    order = np.flatnonzero(is_contested)[_order_by_value(rows[listed[is_contested]])]
+    firsts = order[np.unique(queries[order], return_index=True)[1]]
+    sets[queries[firsts]] = sets[listed[firsts]]
+
+
+def _order_by_value(rows: Array) -> Array:
+    """By the first column, then the second, and so on. The later ones are read only where the first ties."""
+    order = rows[:, 0].argsort()
+    repeats = np.flatnonzero(np.diff(rows[order, 0]) == 0)
+    tied = np.union1d(repeats, repeats + 1)
+    order[tied] = order[tied][np.lexsort(rows[order[tied]].T[::-1])]
+    return order
 
 
 def predict_dbscan(
@@ -84,40 +96,43 @@ def predict_dbscan(
     others: Array,
     metric: Metric,
     *,
+    ties_by_value: bool = True,
     progress: Progress = no_progress,
 ) -> Array:
-    """Give each row of `others` the label of its nearest core row of `data` within `eps`, or else -1."""
-    predicted = np.full(len(others), NOISE, np.int32)
-    if not core.any():
+    """Give each row of `others` the label of its nearest core row of `data` within `eps`, or else -1.
+
+    Ties are settled as in `dbscan`. Without `ties_by_value` they go to the lowest row, as in fits of 0.2.0.
+    """
+    _require_eps(eps)
+    predicted, members = np.full(len(others), NOISE, np.int32), np.flatnonzero(core)
+    if not len(members):
         return predicted
-    core_rows, core_labels = Matrix(data.rows[core], data.backend, basis=data.rows), labels[core]
+    if ties_by_value:
+        members = members[_order_by_value(data.rows[members])]
+    core_rows, core_labels = Matrix(data.rows[members], data.backend, basis=data.rows), labels[members]
     for found in nearest_batches(core_rows, others, metric, 1, progress):
         is_near = found.distances[:, 0] <= eps
         predicted[found.queries[is_near]] = core_labels[found.rows[is_near, 0]]
     return predicted
 
 
-def suggest_eps(curve: Array) -> float:
-    """The point of the ascending k-distance curve that lies farthest below its chord.
-
-    It is 0 only if the whole curve is: every row then has enough copies to be a core row.
-    """
-    rising = curve[np.searchsorted(curve, 0, side="right") :]
-    if not len(rising):
-        return 0.0
-    kept = rising[: int(np.ceil(len(rising) * _KNEE_SHARE))]
-    chord = np.linspace(kept[0], kept[-1], len(kept))
-    return float(kept[np.argmax(chord - kept)])
-
-
 def check_dbscan(n_rows: int, eps: float | None, min_samples: int) -> None:
-    if eps is not None and not 0 <= eps < np.inf:
-        raise InputError("invalid_eps", f"eps is {eps}; it must be finite and not negative.")
-    if min_samples < 1 or eps is None:  # With eps given, too few rows are simply all noise.
+    if eps is not None:
+        _require_eps(eps)
+    if eps is None or min_samples < 1:  # With eps given, too few rows are simply all noise.
         check_neighbor_count("min_samples", min_samples, n_rows)
+    require_count("min_samples", min_samples, 1)
+
+
+def _require_eps(eps: object) -> None:
+    if not (isinstance(eps, Real) and 0 <= float(eps) < np.inf):
+        raise InputError("invalid_eps", f"eps is {eps}; it must be a finite number, and not negative.")
 
 
 def dbscan_bytes(n_rows: int, n_features: int, eps: float | None, min_samples: int) -> int:
     """Peak host bytes, beyond the rows themselves."""
-    k = max(min_samples, 2) if eps is None else 1
-    return search_bytes(n_rows, n_features, n_rows, k) + n_rows * _BYTES_PER_ROW
+    searches = search_bytes(n_rows, n_features, n_rows, max(min_samples, 3))
+    if eps is None:
+        of_distinct_rows = search_bytes(n_rows, n_features, 0, 0)
+        searches = max(searches, spanning_tree_bytes(n_rows, n_features)) + of_distinct_rows
+    return searches + n_rows * _BYTES_PER_ROW

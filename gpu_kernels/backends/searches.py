@@ -111,8 +111,8 @@ class NeighborsBySearch(ABC):
         request = Request(Goal.UNITE, limit=eps, is_query=is_member, is_member=is_member)
         return self._tally(request, partial(progress, "uniting"))
 
-    def nearest_member(
-        self, eps: float, is_member: Array, is_query: Array, progress: Progress
+    def nearest_members(
+        self, eps: float, is_member: Array, is_query: Array, k: int, progress: Progress
     ) -> Iterator[Found]:
-        request = Request(Goal.NEAREST, limit=eps, is_query=is_query, is_member=is_member)
+        request = Request(Goal.NEAREST, k, limit=eps, is_query=is_query, is_member=is_member)
         return self._lists(request, partial(progress, "borders"))

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from gpu_kernels.backends.interface.neighbors import NO_ROW
 from gpu_kernels.common import Array
 from gpu_kernels.host.jit import compiled
 
@@ -46,11 +45,3 @@ def commonest(votes: Array, n_sets: int) -> Array:
                 most, winners[row] = counts[name], name
             counts[name] = 0
     return winners
-
-
-@compiled
-def join_neighbors(sets: Array, rows: Array, neighbors: Array) -> None:
-    """Put each of `rows` in its neighbour's set, if it has a neighbour."""
-    for slot, row in enumerate(rows):
-        if neighbors[slot, 0] != NO_ROW:
-            sets[row] = sets[neighbors[slot, 0]]

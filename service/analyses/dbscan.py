@@ -7,6 +7,7 @@ from gpu_kernels import Matrix
 from gpu_kernels.algorithms.dbscan import check_dbscan, dbscan, dbscan_bytes, predict_dbscan
 from gpu_kernels.algorithms.neighbors import kth_distances, neighbors_of, search_bytes
 from gpu_kernels.algorithms.silhouette import SAMPLE_ROWS
+from gpu_kernels.algorithms.suggested_eps import Caveat
 from gpu_kernels.common import Array
 from service.analyses import kept_rows, labels
 from service.analyses.base import Cost, ModelSpec, Outcome, Run, pairs_work
@@ -15,13 +16,26 @@ from service.analyses.starts import Count
 from service.preparation.selection import Selection
 from service.problems import Note
 
+_CAVEATS: dict[Caveat, str] = {
+    "one_region": (
+        "No clear gap in density was found, so this eps only parts dense rows from sparse ones. "
+        "The rows may be one cluster, or clusters that overlap: for those, try kmeans or gmm."
+    ),
+    "no_single_eps": (
+        "No single eps suits this data: it merges some clusters, or leaves much of others as noise. "
+        "Try hdbscan if they differ in density, or kmeans or gmm if they overlap."
+    ),
+    "touching": "The clusters nearly touch: an eps 10% larger merges some, so small changes of it matter.",
+    "copies": "Nearly every row has `min_samples` copies, so eps is 0 and each repeated row is a cluster.",
+}
+
 
 class DbscanSpec(ModelSpec):
     """Find dense regions of any shape, and label the sparse rows as noise."""
 
     algorithm: Literal["dbscan"]
     eps: float | None = Field(
-        None, ge=0, description="The radius of a neighbourhood; default: the knee of the k-distance curve."
+        None, ge=0, description="The radius of a neighbourhood; default: suggested from the data."
     )
     min_samples: Count = Field(5, description="The rows within `eps` that make a core row, itself included.")
 
@@ -33,7 +47,10 @@ class DbscanSpec(ModelSpec):
         n_rows = selection.n_rows
         eps = None if self._wants_curve(n_rows) else self.eps
         memory = dbscan_bytes(n_rows, selection.n_columns, eps, min(self.min_samples, n_rows))
-        cost = Cost(memory, disk=9 * n_rows + selection.n_entries, work=2 * pairs_work(n_rows, selection))
+        n_searches = 5 if self.eps is None else 2
+        cost = Cost(
+            memory, disk=9 * n_rows + selection.n_entries, work=n_searches * pairs_work(n_rows, selection)
+        )
         return cost + kept_rows.cost_of_keeping(selection) + labels.labels_cost(self, selection)
 
     def run(self, run: Run) -> Outcome:
@@ -43,15 +60,17 @@ class DbscanSpec(ModelSpec):
         outcome.result["eps"] = fit.eps
         outcome.arrays["core"] = run.selection.spread(fit.core, False)
         core_labels = labels.labels_seen(outcome, run)[fit.core]
-        outcome.model = {"eps": fit.eps, "n_clusters": len(fit.sizes)}
+        outcome.model = {"eps": fit.eps, "n_clusters": len(fit.sizes), "ties_by_value": True}
         outcome.model_arrays = {"rows": run.prepared.values, "core": fit.core, "core_labels": core_labels}
         if fit.k_distances is not None:
             outcome.arrays["k_distances"] = fit.k_distances
             message = (
-                f"No eps was given, so {fit.eps:.6g} was taken from the knee of the k-distance curve. "
+                f"No eps was given, so {fit.eps:.6g} was chosen to keep dense regions whole and apart. "
                 "Look at the `k_distance` plot, and try values on either side."
             )
             outcome.notes.append(Note(code="suggested_eps", message=message))
+            if fit.caveat:
+                outcome.notes.append(Note(code="uncertain_eps", message=_CAVEATS[fit.caveat]))
         elif self._wants_curve(n_rows := run.data.n_rows):
             k = min(max(self.min_samples, 2), n_rows)
             distances = kth_distances(neighbors_of(run.data, run.metric), n_rows, k, run.progress)
@@ -73,7 +92,10 @@ class DbscanSpec(ModelSpec):
         known = np.zeros(len(core), np.int32)
         known[core] = fitted.model_array("core_labels")
         eps, n_clusters = fitted.model["eps"], fitted.model["n_clusters"]
-        found = predict_dbscan(data, known, core, eps, run.data.rows, run.metric, progress=run.progress)
+        by_value = fitted.model.get("ties_by_value", False)  # Older models settle ties as they were fitted.
+        found = predict_dbscan(
+            data, known, core, eps, run.data.rows, run.metric, ties_by_value=by_value, progress=run.progress
+        )
         outcome = labels.labelled(run, found, np.bincount(found[found >= 0], minlength=n_clusters))
         labels.add_noise(outcome)
         return outcome

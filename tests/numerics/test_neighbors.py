@@ -56,11 +56,13 @@ def kruskal(between):
     return np.array(edges).reshape(-1, 3).T
 
 
-def assert_is_dbscan(fit, between, min_samples):
+def assert_is_dbscan(fit, between, min_samples, rows):
     is_near = between <= fit.eps
     core = is_near.sum(axis=1) >= min_samples
     sets = connected_components(is_near[core][:, core])[1]
-    expected = np.where(is_near[:, core].any(axis=1), sets[between[:, core].argmin(axis=1)], -1)
+    by_value = np.lexsort(rows[core].T[::-1])
+    nearest = by_value[between[:, core][:, by_value].argmin(axis=1)]
+    expected = np.where(is_near[:, core].any(axis=1), sets[nearest], -1)
     np.testing.assert_array_equal(fit.core, core)
     assert_same_clusters(fit, expected)
 
@@ -96,7 +98,7 @@ def test_ties_go_to_the_lowest_rows(backend, d, name):
     cores = np.sort(between)[:, 4]
     reachability = np.maximum(between, np.maximum.outer(cores, cores))
     np.testing.assert_array_equal(spanning_tree(data, Metric(name), cores), kruskal(reachability))
-    assert_is_dbscan(dbscan(data, Metric(name), np.sort(cores)[130], 5), between, 5)
+    assert_is_dbscan(dbscan(data, Metric(name), np.sort(cores)[130], 5), between, 5, rows)
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -111,7 +113,7 @@ def test_random_shapes_on_the_cpu(seed, monkeypatch):
     np.testing.assert_allclose(edges, expected, rtol=1e-12)
     min_samples = int(rng.integers(1, 12))
     eps = np.median(np.sort(between)[:, min_samples]) * (1 + 1e-9)
-    assert_is_dbscan(dbscan(data, Metric(name), eps, min_samples), between, min_samples)
+    assert_is_dbscan(dbscan(data, Metric(name), eps, min_samples), between, min_samples, rows)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -122,7 +124,7 @@ def test_small_tables_get_the_same_answers_from_a_matrix(seed, monkeypatch):
     between, data = distances_between(rows, rows, name), Matrix(rows, open_cpu())
     searched = hdbscan(data, Metric(name), 5)
     eps = np.sort(np.sort(between)[:, 4])[len(rows) // 2]
-    assert_is_dbscan(dbscan(data, Metric(name), eps, 5), between, 5)
+    assert_is_dbscan(dbscan(data, Metric(name), eps, 5), between, 5, rows)
     monkeypatch.undo()
     monkeypatch.delattr(type(data.points()), "neighbors")
     np.testing.assert_array_equal(spanning_tree(data, Metric(name)), kruskal(between))
@@ -139,7 +141,7 @@ def test_cuda_in_every_thread_order(make_cuda, order, d):
     rows = blobs(300, d, 5, spread=4)
     between, data = distances_between(rows, rows, "euclidean"), Matrix(rows, make_cuda(order))
     np.testing.assert_allclose(spanning_tree(data, EUCLIDEAN), kruskal(between), rtol=1e-12)
-    assert_is_dbscan(dbscan(data, EUCLIDEAN, 1.01 * np.median(np.sort(between)[:, 4])), between, 5)
+    assert_is_dbscan(dbscan(data, EUCLIDEAN, 1.01 * np.median(np.sort(between)[:, 4])), between, 5, rows)
 
 
 @pytest.mark.parametrize(("n", "size"), [(9001, 16384), (9001, 4096), (300, 32)])
@@ -166,7 +168,7 @@ def test_metrics_without_a_triangle_inequality(backend, name):
     np.testing.assert_array_equal(
         nearest_rows(data, rows[7:20], metric, 3).rows, np.argsort(between)[7:20, :3]
     )
-    assert_is_dbscan(dbscan(data, metric, None, 4), between, 4)
+    assert_is_dbscan(dbscan(data, metric, None, 4), between, 4, rows)
 
 
 def test_the_screen_survives_distant_rows_and_queries():

@@ -56,7 +56,7 @@ class Neighbors(Protocol):
         Labels lie below the number of rows, and are otherwise arbitrary.
         """
 
-    def nearest_member(
-        self, eps: float, is_member: Array, is_query: Array, progress: Progress
+    def nearest_members(
+        self, eps: float, is_member: Array, is_query: Array, k: int, progress: Progress
     ) -> Iterator[Found]:
-        """For each marked row, which is no member, list the nearest member, if one lies within `eps`."""
+        """For each marked row, which is no member, list up to k of the nearest members within `eps`."""
