@@ -14,11 +14,13 @@ from gpu_kernels.backends.interface.hierarchy import (
     CENTER_LINKAGES,
     INVERTING_LINKAGES,
     KEPT,
+    Clusters,
     Linkage,
 )
 from gpu_kernels.common import Array, InputError, Progress, no_progress, padding_bytes
+from gpu_kernels.embeddings import Embedding
 from gpu_kernels.matrix import Matrix
-from gpu_kernels.metrics import Core, Metric
+from gpu_kernels.metrics import Core, Fold, Metric
 
 _LINKAGES = get_args(Linkage)
 _TREE_BYTES_PER_ROW = 100
@@ -30,10 +32,15 @@ def default_linkage(metric: Metric) -> Linkage:
     return "ward" if metric.is_euclidean else "average"
 
 
+def assumes_euclidean(method: Linkage, metric: Metric) -> bool:
+    """Whether a given matrix is taken to hold Euclidean distances, as SciPy and R's `ward.D2` take it."""
+    return method in CENTER_LINKAGES and metric.name == "precomputed"
+
+
 def check_linkage(method: Linkage, metric: Metric) -> None:
     if method not in _LINKAGES:
         raise InputError("unknown_linkage", f"{method!r} is not one of {_LINKAGES}.")
-    if method in CENTER_LINKAGES and not metric.is_euclidean:
+    if method in CENTER_LINKAGES and not metric.is_euclidean and not assumes_euclidean(method, metric):
         message = (
             f"{method.capitalize()} linkage measures between centres, which the {metric.name} metric lacks. "
             "Use the euclidean, seuclidean or mahalanobis metric, or single, complete, average or weighted "
@@ -42,12 +49,12 @@ def check_linkage(method: Linkage, metric: Metric) -> None:
         raise InputError("needs_euclidean", message)
 
 
-def linkage_bytes(n_rows: int, n_features: int, method: Linkage) -> int:
+def linkage_bytes(n_rows: int, n_features: int, method: Linkage, *, from_distances: bool = False) -> int:
     """The peak host memory of `linkage`, beyond the data."""
     if method == "single":
         return spanning_tree_bytes(n_rows, n_features) + n_rows * _TREE_BYTES_PER_ROW
     linear = n_rows * (_BYTES_PER_ROW + _BYTES_PER_CELL * n_features) + padding_bytes(n_features)
-    return linear if method in CENTER_LINKAGES else linear + 8 * n_rows**2
+    return linear if method in CENTER_LINKAGES and not from_distances else linear + 8 * n_rows**2
 
 
 def linkage(data: Matrix, metric: Metric, method: Linkage, *, progress: Progress = no_progress) -> Array:
@@ -59,6 +66,8 @@ def linkage(data: Matrix, metric: Metric, method: Linkage, *, progress: Progress
         return linkage_from_edges(*spanning_tree(data, metric, progress=progress))
 
     points, core = data.points_for_pairs(metric), metric.core(data.n_features)
+    if assumes_euclidean(method, metric):  # The updates subtract squares, which needs all of float64.
+        points = data.points_as(Embedding.NONE, np.float64)
     if (split := split_copies(points.rows)) is None:
         first, second, heights = _merges(points, core, method, np.ones(data.n_rows, np.int64), progress)
     else:  # Copies join at 0 under every linkage. Settling them here spares the rounds their worst ties.
@@ -79,6 +88,16 @@ def linkage(data: Matrix, metric: Metric, method: Linkage, *, progress: Progress
     return linkage_from_edges(first[order], second[order], heights[order])
 
 
+def _clusters(points: Points, core: Core, method: Linkage, sizes: Array, progress: Progress) -> Clusters:
+    from gpu_kernels.host.lance_williams import SquaredDistanceClusters
+
+    if method in CENTER_LINKAGES and core.fold is Fold.LOOKUP:
+        distances = np.empty((len(sizes), len(sizes)))
+        points.pairwise(core, points, distances, progress)
+        return SquaredDistanceClusters(distances, method, sizes)
+    return points.hierarchy(core).clusters(method, sizes, progress)
+
+
 def _merges(
     points: Points, core: Core, method: Linkage, sizes: Array, progress: Progress
 ) -> tuple[Array, Array, Array]:
@@ -90,7 +109,7 @@ def _merges(
 
     if len(sizes) == 1:
         return np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
-    clusters = points.hierarchy(core).clusters(method, sizes, progress)
+    clusters = _clusters(points, core, method, sizes, progress)
     ledger = open_ledger(sizes, method, clusters.survey_cost)
 
     def report(done: float) -> None:

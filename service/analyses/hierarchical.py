@@ -3,13 +3,20 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from gpu_kernels.algorithms.linkage import check_linkage, default_linkage, linkage, linkage_bytes
+from gpu_kernels.algorithms.linkage import (
+    assumes_euclidean,
+    check_linkage,
+    default_linkage,
+    linkage,
+    linkage_bytes,
+)
 from gpu_kernels.backends.interface.hierarchy import CENTER_LINKAGES, Linkage
 from service.analyses import trees
 from service.analyses.base import Cost, JobSpec, Outcome, Run, pairs_work
 from service.analyses.sources import Sources
 from service.analyses.trees import CutRuleSpec
 from service.preparation.selection import Selection
+from service.problems import Note
 
 
 class AgglomerativeSpec(JobSpec):
@@ -31,7 +38,7 @@ class AgglomerativeSpec(JobSpec):
 
     def cost(self, selection: Selection, sources: Sources) -> Cost:
         n_rows = selection.n_rows
-        memory = linkage_bytes(n_rows, selection.n_columns, self.method)
+        memory = linkage_bytes(n_rows, selection.n_columns, self.method, from_distances=self.metric is None)
         building = Cost(memory, work=3 * pairs_work(n_rows, selection), steps=n_rows)
         return (
             building
@@ -40,13 +47,23 @@ class AgglomerativeSpec(JobSpec):
         )
 
     def advice_if_too_large(self) -> str:
+        if self.metric is None and self.method != "single":
+            return "It holds a copy of every distance. Single linkage needs none, or use fewer `rows`."
         if self.method == "single" or self.method in CENTER_LINKAGES:
             return "Run kmeans with a few thousand clusters, and build the tree with `centers_of`."
         return trees.MATRIX_ADVICE
 
     def run(self, run: Run) -> Outcome:
         tree = linkage(run.data, run.metric, self.method, progress=run.progress)
-        return trees.describe_new_tree(self, self.cut_rule(), run, tree)
+        outcome = trees.describe_new_tree(self, self.cut_rule(), run, tree)
+        if assumes_euclidean(self.method, run.metric):
+            message = (
+                f"{self.method.capitalize()} linkage assumes Euclidean distances, not squared, as SciPy does"
+                f"{' and as R does in ward.D2' if self.method == 'ward' else ''}. "
+                "For other dissimilarities, average or complete linkage assumes nothing."
+            )
+            outcome.notes.append(Note(code="assumes_euclidean", message=message))
+        return outcome
 
 
 class HierarchicalSpec(AgglomerativeSpec):

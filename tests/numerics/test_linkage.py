@@ -18,6 +18,7 @@ from gpu_kernels.algorithms.tree import linkage_from_edges
 from gpu_kernels.backends.cpu.hierarchy import centers, matrix
 from gpu_kernels.backends.interface.hierarchy import CENTER_LINKAGES, Linkage
 from gpu_kernels.mixed import GowerEncoding
+from gpu_kernels.precomputed import precomputed
 from gpu_kernels.selftest.hierarchy import CHECKS
 from tests.numerics.mixed_data import gower_case, precomputed_case
 from tests.numerics.reference import blobs, distances_between, tolerance
@@ -246,11 +247,39 @@ def test_ward_takes_metrics_that_are_euclidean_once_transformed(name):
 
 
 @pytest.mark.parametrize("method", CENTER_LINKAGES)
-@pytest.mark.parametrize("name", ["cityblock", "sqeuclidean", "cosine", "gower", "precomputed"])
+@pytest.mark.parametrize("name", ["cityblock", "sqeuclidean", "cosine", "gower"])
 def test_centres_need_a_euclidean_metric(method, name):
     assert default_linkage(Metric(name)) == "average"
     with pytest.raises(InputError, match=f"{name} metric.*euclidean, seuclidean or mahalanobis.*average"):
         check_linkage(method, Metric(name))
+
+
+def test_ward_of_four_given_distances(backend):
+    rows, metric = precomputed([1, 5, 7, 4, 6, 2])
+    assert default_linkage(metric) == "average"
+    np.testing.assert_allclose(linkage(Matrix(rows, backend), metric, "ward")[:, 2], [1, 2, 5.5 * np.sqrt(2)])
+
+
+@pytest.mark.parametrize("method", CENTER_LINKAGES)
+@pytest.mark.parametrize(
+    ("name", "dtype", "scale"),
+    [("euclidean", "float64", 1), ("cityblock", "float32", 1), ("canberra", "float64", 2.0**-700)],
+)
+def test_centre_linkages_of_a_given_matrix_match_scipy(backend, method, name, dtype, scale):
+    given = pdist(blobs(90, 4, 3), name).astype(dtype)
+    rows, metric = precomputed(given * scale)
+    expected = hierarchy.linkage(given, method) * [1, 1, scale, 1]
+    assert_same_tree(linkage(Matrix(rows, backend), metric, method), expected, 1e-12)
+
+
+@pytest.mark.parametrize("method", CENTER_LINKAGES)
+@pytest.mark.parametrize("seed", range(6))
+def test_a_given_matrix_with_ties_and_repeated_rows(method, seed):
+    rng = np.random.default_rng(seed)
+    square = squareform(pdist(rng.integers(4, size=(60, 3)), "cityblock" if seed % 2 else "euclidean"))
+    (rows, metric), chosen = precomputed(square), rng.integers(60, size=70)
+    tree = linkage(Matrix(rows[chosen], open_cpu()), metric, method)
+    assert_greedy(tree, square[np.ix_(chosen, chosen)], method)
 
 
 def test_ward_of_three_points(backend):

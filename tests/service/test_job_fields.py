@@ -259,7 +259,6 @@ def test_knn_takes_its_classes_from_the_names_of_a_given_matrix(server):
 
 def test_what_a_given_matrix_refuses(server, given):
     assert "kmedoids" in refusal(server.try_job(given[1], "kmeans", k=2), "needs_coordinates")
-    assert "average" in refusal(server.try_job(given[1], "hierarchical", linkage="ward"), "needs_euclidean")
     for name, value in {"metric": "euclidean", "standardize": "zscore", "transpose": True}.items():
         assert name in refusal(server.try_job(given[1], "diana", **{name: value}), "distances_given")
 
