@@ -8,7 +8,7 @@ import numpy as np
 from gpu_kernels.algorithms.cuts import cut_bytes
 from gpu_kernels.algorithms.tree import as_tree, node_starts
 from gpu_kernels.backends.interface.hierarchy import LeafLinks
-from gpu_kernels.common import Array, InputError, Progress, no_progress, padding_bytes
+from gpu_kernels.common import Array, InputError, Progress, no_progress, padding_bytes, require_count
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
@@ -41,6 +41,9 @@ def cophenetic(
 
     Past `max_rows` rows it takes all the pairs within a uniform sample of that many. None means every row.
     """
+    require_count("seed", seed, 0)
+    if max_rows is not None:
+        require_count("max_rows", max_rows, 1)
     tree, n_rows = as_tree(tree), data.n_rows
     if len(tree) != n_rows - 1:
         raise InputError("invalid_tree", f"The tree has {len(tree) + 1} rows and the data {n_rows}.")

@@ -8,11 +8,12 @@ import numpy as np
 
 from gpu_kernels.algorithms.numbering import number_by_size
 from gpu_kernels.algorithms.tree import as_tree, has_inversions
-from gpu_kernels.common import Array, InputError, Progress, no_progress
+from gpu_kernels.common import Array, InputError, Progress, no_progress, require_count
 
 DEFAULT_DEPTH = 2
 # Heights that agree this closely, relatively, differ only by rounding.
 _TIE = 1e-12
+_TOP_EXPONENT = 450
 _BYTES_PER_ROW = 250
 
 
@@ -25,6 +26,7 @@ class CountCut:
     def __post_init__(self) -> None:
         if self.k < 1:
             raise InputError("invalid_k", f"k is {self.k}; it must be at least 1.")
+        require_count("k", self.k, 1)
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,8 @@ def clusterdata_cut(cutoff: float) -> Cut:
 
 
 def check_cut(cut: Cut, n_rows: int) -> None:
+    if not isinstance(cut, Cut):
+        raise InputError("invalid_option", f"cut is {cut!r}; give a CountCut, HeightCut or InconsistencyCut.")
     if isinstance(cut, CountCut) and cut.k > n_rows:
         raise InputError("too_few_rows", f"k is {cut.k}, but the tree has only {n_rows} rows.")
 
@@ -110,14 +114,15 @@ def inconsistency(tree: Array, depth: int = DEFAULT_DEPTH, *, progress: Progress
 
     _require_depth(depth)
     tree = as_tree(tree)
-    unit = 2.0 ** math.frexp(tree[:, 2].max(initial=0))[1]  # Keeps the squares in range, exactly.
-    heights = tree[:, 2] / unit
+    # Keeps the squares in range, exactly, with most of the range left for links far below the highest.
+    shift = _TOP_EXPONENT - math.frexp(tree[:, 2].max(initial=0))[1]
+    heights = np.ldexp(tree[:, 2], shift)
     counts, mean_gaps, squares = height_moments(tree, heights, depth, progress).T
     deviations = np.sqrt(squares / np.maximum(counts - 1, 1))
     # Otherwise heights such as 0.1 and 0.3 − 0.2 would give a coefficient as large as any.
     deviations[deviations <= _TIE * heights] = 0
     coefficients = np.divide(0 - mean_gaps, deviations, np.zeros(len(tree)), where=deviations > 0)
-    return np.column_stack([(heights + mean_gaps) * unit, deviations * unit, counts, coefficients])
+    return np.column_stack([*np.ldexp([heights + mean_gaps, deviations], -shift), counts, coefficients])
 
 
 def _require_cutoff(name: str, cutoff: float) -> None:
@@ -128,3 +133,4 @@ def _require_cutoff(name: str, cutoff: float) -> None:
 def _require_depth(depth: int) -> None:
     if depth < 1:
         raise InputError("invalid_depth", f"depth is {depth}; it must be at least 1.")
+    require_count("depth", depth, 1)

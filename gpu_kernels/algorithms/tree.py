@@ -47,4 +47,6 @@ def as_tree(tree: Array) -> Array:
     own_nodes = np.arange(len(tree) + 1, 2 * len(tree) + 1)
     if not ((tree[:, :2] >= 0) & (tree[:, :2] < own_nodes[:, None])).all():
         raise InputError("invalid_tree", "A link of this tree joins a node that does not exist yet.")
+    if not (np.isfinite(tree[:, 2]) & (tree[:, 2] >= 0)).all():
+        raise InputError("invalid_tree", "A height of this tree is negative, or not a finite number.")
     return tree
