@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.backends.interface import Points
-from gpu_kernels.common import Array, InputError, Progress
+from gpu_kernels.common import Array, InputError, Progress, no_progress
 from gpu_kernels.embeddings import Embedding
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
 # With fewer columns, rows often lie too close for float32, and trying it first would save little.
 _MIN_ROUNDED_FEATURES = 32
+BLOCK_PAIRS = 1 << 20
 
 
 class UndefinedIndexError(InputError):
@@ -24,8 +25,15 @@ class UndefinedIndexError(InputError):
         self.args = (message, code)  # Pickling calls the class with these.
 
 
+def require_labels(what: str, labels: Array, n_rows: int) -> Array:
+    labels = np.asarray(labels)
+    if labels.shape != (n_rows,) or labels.dtype.kind not in "iub":
+        raise InputError("invalid_labels", f"The {what} must be {n_rows} integers, one for each row.")
+    return labels
+
+
 class DistanceSums(NamedTuple):
-    """For each sorted row."""
+    """For each sorted row, or for some of them."""
 
     own: Array  # its summed distance to its own cluster
     nearest_other: Array  # its least mean distance to another cluster
@@ -68,6 +76,22 @@ class Clusters:
             if self._outweighs_rounding(sums := self._sum(rounded), rounded.rows):
                 return sums
         return self._sum(self.points)
+
+    def distance_sums_at(self, places: Array) -> DistanceSums:
+        """Only these sorted rows, against all."""
+        from gpu_kernels.host.cluster_sums import add_by_cluster
+
+        rows, load = self.points.rows, self.data.backend.load
+        chosen, height = load(rows[places]), max(1, BLOCK_PAIRS // len(places))
+        distances = np.empty((height, len(places)), np.promote_types(rows.dtype, np.float32))
+        sums = np.zeros((3, len(places)))
+        sums[1] = np.inf
+        for first in range(0, len(rows), height):
+            self.progress("silhouette", first / len(rows))
+            block = rows[first : first + height]
+            load(block).pairwise(self.core, chosen, distances[: len(block)], no_progress)
+            add_by_cluster(distances[: len(block)], first, self.starts, places, sums)
+        return DistanceSums(sums[0], sums[1])
 
     @cached_property
     def _sorted(self) -> Matrix:

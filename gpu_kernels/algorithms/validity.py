@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 
 from gpu_kernels.algorithms.agreement import Agreement
-from gpu_kernels.algorithms.clusters import Clusters, UndefinedIndexError
+from gpu_kernels.algorithms.clusters import Clusters, UndefinedIndexError, require_labels
 from gpu_kernels.algorithms.separation import Separation
 from gpu_kernels.algorithms.silhouette import silhouette_widths
 from gpu_kernels.common import Array, InputError, Progress, no_progress, padding_bytes
@@ -47,11 +47,8 @@ def evaluate(
 ) -> Validity:
     """Score integer `labels`, alone and against integer `classes`. A negative one leaves its row out."""
     names = chosen_indices(indices, has_classes=classes is not None)
-    for what, codes in (("labels", labels), ("classes", classes)):
-        if codes is not None and (codes.shape != (data.n_rows,) or codes.dtype.kind not in "iub"):
-            raise InputError(
-                "invalid_labels", f"The {what} must be {data.n_rows} integers, one for each row."
-            )
+    labels = require_labels("labels", labels, data.n_rows)
+    classes = None if classes is None else require_labels("classes", classes, data.n_rows)
     partition = _Partition(data, metric, labels, classes, progress)
     scores: dict[str, float | None] = dict.fromkeys(names)
     reasons = {}
@@ -67,6 +64,8 @@ def evaluate(
 def chosen_indices(indices: Sequence[str] | None, *, has_classes: bool) -> list[str]:
     """The indices to compute: all that apply by default. Raises an `InputError` for one that cannot be."""
     available = INTERNAL_INDICES + (EXTERNAL_INDICES if has_classes else ())
+    if isinstance(indices, str):
+        raise InputError("invalid_index", f"indices must be a list of names, such as [{indices!r}].")
     for name in indices or ():
         if name not in available:
             fault = "needs known classes" if name in EXTERNAL_INDICES else "is not an index"

@@ -1,11 +1,17 @@
 import sys
+import tracemalloc
 from unittest import mock
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 from sklearn import metrics
 
 from gpu_kernels import Matrix, Metric, open_cpu, silhouette, silhouette_score
+from gpu_kernels.algorithms.clusters import Clusters
+from gpu_kernels.algorithms.silhouette import silhouette_score_bytes, silhouette_widths
+from gpu_kernels.common import no_progress
+from gpu_kernels.precomputed import precomputed
 from tests.numerics.reference import blobs, distances_between, tolerance
 
 
@@ -43,8 +49,8 @@ def test_the_sampled_score_is_close_and_misses_no_cluster(backend, n_apart):
     labels = (np.arange(40_000) < n_apart).astype(int)
     data = Matrix(blobs(40_000, 3, 2) + 9 * labels[:, None], backend)
     score = silhouette_score(data, labels, Metric())
-    assert 5_000 <= score.n_rows <= 5_002
-    assert score.value == pytest.approx(silhouette(data, labels, Metric()).mean(), abs=0.03)
+    assert score.n_rows == 5_000
+    assert score.value == pytest.approx(silhouette(data, labels, Metric()).mean(), abs=0.02)
 
 
 def exact_widths(rows, labels, name="euclidean"):
@@ -85,7 +91,66 @@ def test_kept_distances_are_measured_once_and_change_no_score(monkeypatch, name)
     monkeypatch.setattr(module, "distances", measure := mock.Mock(wraps=module.distances))
     data, kept, numbers = Matrix(blobs(2000, 9, 3), open_cpu()), module.KeptDistances(), np.arange(2000)
     rare, noisy = np.minimum(numbers, 3), numbers % 3 - 1
-    for labels in (rare, numbers % 2, noisy, numbers % 7):
+    for labels in (rare, numbers % 2, noisy, numbers % 4):
         found = silhouette_score(data, labels, Metric(name), seed=4, kept=kept)
         assert found == pytest.approx(silhouette_score(data, labels, Metric(name), seed=4), abs=1e-13)
     assert measure.call_count == 1
+
+
+def tight_groups(sizes, width=16):
+    rng = np.random.default_rng(0)
+    labels = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    return rng.normal(size=(len(sizes), width))[labels] + 0.2 * rng.normal(size=(len(labels), width)), labels
+
+
+@pytest.mark.parametrize("sizes", [[5] * 8000, [20_000] + [4] * 4000 + [1] * 4000, [100] * 400])
+def test_the_sampled_score_of_many_or_unequal_clusters_is_close(sizes):
+    rows, labels = tight_groups(sizes)
+    data = Matrix(rows, open_cpu())
+    exact = silhouette(data, labels, Metric()).mean()
+    for seed in range(3):
+        assert silhouette_score(data, labels, Metric(), seed=seed).value == pytest.approx(exact, abs=0.015)
+
+
+def test_the_sampled_score_tells_100_clusters_from_99_and_101():
+    rng, labels = np.random.default_rng(0), np.arange(60_000) % 100
+    rows = np.column_stack(np.divmod(labels, 10)) + 0.2 * rng.normal(size=(60_000, 2))
+    merged, split = (
+        np.where(labels == 45, 44, labels),
+        np.where((labels == 44) & (rows[:, 0] > 4), 100, labels),
+    )
+    data = Matrix(rows, open_cpu())
+    exact = np.diff([silhouette(data, part, Metric()).mean() for part in (merged, labels, split)])
+    for seed in range(5):
+        found = [silhouette_score(data, part, Metric(), seed=seed).value for part in (merged, labels, split)]
+        np.testing.assert_allclose(np.diff(found), exact, atol=0.5 * abs(exact).min())
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("name", ["euclidean", "cosine", "seuclidean", "cityblock", "given"])
+def test_a_few_rows_against_all_match_scikit_learn(backend, monkeypatch, name, dtype):
+    monkeypatch.setattr("gpu_kernels.algorithms.clusters.BLOCK_PAIRS", 9 * 37)
+    rows, labels = tight_groups([60, 1, 2, 30, 7], width=5)
+    rows, places = rows.astype(dtype), np.append(np.flatnonzero(labels == 1), np.arange(8) * 11)
+    measured, metric = (rows, Metric(name)) if name != "given" else precomputed(pdist(rows))
+    clusters = Clusters(Matrix(measured, backend), np.arange(100), labels, metric, no_progress)
+    expected = exact_widths(rows, labels, name.replace("given", "euclidean"))[places]
+    np.testing.assert_allclose(
+        silhouette_widths(clusters, places), expected, rtol=0, atol=2 * tolerance(rows)
+    )
+
+
+@pytest.mark.parametrize("name", ["euclidean", "seuclidean"])
+@pytest.mark.parametrize(
+    ("size", "k", "width"), [(5, 8000, 16), (100, 150, 64), (50_000, 10, 2), (9, 99, 300)]
+)
+def test_the_estimate_covers_the_peak(name, size, k, width):
+    rows, labels = tight_groups([size] * k, width)
+    labels[0] = -1
+    silhouette_score(Matrix(rows, open_cpu(2)), labels, Metric(name))  # Compiling is not the job's memory.
+    tracemalloc.start()
+    try:
+        silhouette_score(Matrix(rows, open_cpu(2)), labels, Metric(name))
+        assert tracemalloc.get_traced_memory()[1] <= silhouette_score_bytes(*rows.shape, k)
+    finally:
+        tracemalloc.stop()

@@ -5,18 +5,23 @@ import numpy as np
 from gpu_kernels import InputError
 from gpu_kernels.algorithms.clusters import Clusters
 from gpu_kernels.algorithms.numbering import NOISE
-from gpu_kernels.algorithms.silhouette import SAMPLE_ROWS, silhouette_widths
+from gpu_kernels.algorithms.silhouette import (
+    ROWS_PER_CLUSTER,
+    SAMPLE_ROWS,
+    silhouette_widths,
+    with_enough_of_each_cluster,
+)
 from gpu_kernels.common import Array, no_progress
 from service.exports.finished import FinishedJob, names_at
 from service.plots.content import groups as grouping
 from service.plots.content.sampling import evenly, notes_on_sample, rows_represented, stratified
-from service.plots.content.space import Space, clustered_points, distance_name, places_among
+from service.plots.content.space import Space, clustered_points, distance_name
 from service.plots.content.titles import title_of
 from service.plots.schemas import Silhouette, SilhouetteBand
 from service.problems import Note, counted
 
-_ROWS_PER_CLUSTER = 10  # A sample needs about so many to measure a row against its cluster.
-_MAX_SAMPLE_ROWS = 60_000
+_BARS_PER_CLUSTER = 10  # on average, if the pairs allow
+_MAX_PAIRS = 60_000**2 // 2
 _MAX_BARS = 5000
 _MIN_BARS = 5  # of one cluster
 
@@ -69,13 +74,18 @@ def silhouette_figure(job: FinishedJob) -> Silhouette:
 
 
 def _measured(job: FinishedJob, space: Space, entries: Array, labels: Array) -> tuple[Array, Array]:
-    """Some places among `entries`, and their widths."""
-    limit = max(min(SAMPLE_ROWS, space.most_rows), _ROWS_PER_CLUSTER * job.result["n_clusters"])
-    if min(limit, len(entries)) > _MAX_SAMPLE_ROWS:
-        message = f"No sample can stand for {job.result['n_clusters']:,} clusters of {len(entries):,} rows."
+    """Some places among `entries`, and their widths, measured against enough rows of every cluster."""
+    k, sizes = job.result["n_clusters"], np.bincount(labels)
+    limit = max(min(SAMPLE_ROWS, space.most_rows), _BARS_PER_CLUSTER * k)
+    n_measured = max(min(limit, len(entries)), int(np.minimum(sizes, ROWS_PER_CLUSTER).sum()))
+    if n_measured**2 > 2 * _MAX_PAIRS:
+        limit = min(limit, _MAX_PAIRS // n_measured)
+    if limit < k:
+        message = f"No sample can stand for {k:,} clusters of {len(entries):,} rows."
         raise InputError("figure_too_large", f"{message} Run `evaluate` on this job, and draw that one.")
     sample = stratified(labels, limit)
-    points = clustered_points(job, space, entries[sample])
-    rows = places_among(points.entries, entries[sample])
-    clusters = Clusters(points.matrix, rows, labels[sample], points.metric, no_progress)
-    return sample, silhouette_widths(clusters)
+    measured = with_enough_of_each_cluster(sample, labels, sizes, np.random.default_rng(0))
+    points = clustered_points(job, space, np.sort(entries[measured]))
+    rows = np.searchsorted(points.entries, entries[measured])
+    clusters = Clusters(points.matrix, rows, labels[measured], points.metric, no_progress)
+    return sample, silhouette_widths(clusters, np.arange(len(sample)))

@@ -103,6 +103,17 @@ def test_a_sampled_silhouette_has_the_jobs_mean(server):
     assert content(server, job, "silhouette")["mean"] == job["result"]["silhouette"]
 
 
+def test_a_sampled_silhouette_measures_against_enough_of_every_cluster(server):
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(401), [8000] + [8] * 400)
+    rows = rng.normal(size=(401, 8))[labels] + 0.2 * rng.normal(size=(len(labels), 8))
+    start = {"centers": [rows[labels == cluster].mean(axis=0).tolist() for cluster in range(401)]}
+    job = server.run(server.upload(rows), "kmeans", k=401, init=start, scores=False)
+    figure, exact = content(server, job, "silhouette"), silhouette_samples(rows, server.array(job, "labels"))
+    assert figure["mean"] == pytest.approx(exact.mean(), abs=0.01)
+    for band in figure["groups"]:
+        np.testing.assert_allclose(band["widths"], exact[band["rows"]], atol=0.06)
+
+
 def test_the_dendrogram_is_scipys(server, tree):
     linkage = server.array(tree, "linkage")
     expected, figure = (
