@@ -3,8 +3,9 @@
 import numpy as np
 
 from gpu_kernels import InputError, Metric, silhouette_score
+from gpu_kernels.algorithms.clusters import UndefinedIndexError
 from gpu_kernels.algorithms.numbering import NOISE, cluster_order
-from gpu_kernels.algorithms.silhouette import SAMPLE_ROWS, KeptDistances
+from gpu_kernels.algorithms.silhouette import KeptDistances, silhouette_score_bytes, silhouette_score_pairs
 from gpu_kernels.common import Array
 from gpu_kernels.embeddings import Embedding
 from service.analyses.base import Cost, JobSpec, Outcome, Run
@@ -54,26 +55,34 @@ def labels_seen(outcome: Outcome, run: Run) -> Array:
     return run.selection.gather(outcome.arrays.get("center_labels", outcome.arrays["labels"]))
 
 
-def labels_cost(spec: JobSpec, selection: Selection) -> Cost:
+def labels_cost(spec: JobSpec, selection: Selection, k: int | None = None) -> Cost:
+    """Without `k`, for any number of clusters."""
     cost = Cost(memory=4 * selection.n_entries, disk=4 * selection.n_entries)
     if not spec.scores:
         return cost
-    sample_cells = min(selection.n_rows, SAMPLE_ROWS) * selection.n_columns
+    n_rows, n_columns = selection.n_rows, selection.n_columns
     return cost + Cost(
-        memory=8 * selection.n_rows + 32 * sample_cells,
-        work=sample_cells * min(selection.n_rows, SAMPLE_ROWS),
+        memory=silhouette_score_bytes(n_rows, n_columns, k or n_rows),
+        work=silhouette_score_pairs(n_rows, k or n_rows) * n_columns,
     )
 
 
-def add_silhouette(outcome: Outcome, spec: JobSpec, run: Run, kept: KeptDistances | None = None) -> None:
-    """A score that fails never loses the labels."""
+def scoring_metric(spec: JobSpec, run: Run) -> Metric:
+    return run.metric if spec.score_metric == spec.metric else Metric()
+
+
+def add_silhouette(
+    outcome: Outcome, spec: JobSpec, run: Run, kept: KeptDistances | None = None, *, is_needed: bool = False
+) -> None:
+    """A score that fails never loses the labels, unless it `is_needed` to choose among partitions."""
     if not spec.scores:
         return
-    labels = labels_seen(outcome, run)
-    metric = run.metric if spec.score_metric == spec.metric else Metric()
+    labels, metric = labels_seen(outcome, run), scoring_metric(spec, run)
     try:
         score = silhouette_score(run.data, labels, metric, seed=spec.seed, kept=kept, progress=run.progress)
     except Exception as error:  # A cancellation is no `Exception`, and passes.
+        if is_needed and not isinstance(error, UndefinedIndexError):
+            raise
         add_no_score(outcome, "silhouette", problem_from(error)["detail"])
         return
     outcome.result["silhouette"] = score.value

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 
 from gpu_kernels import InputError
 from gpu_kernels.algorithms.silhouette import KeptDistances
-from service.analyses import labels
+from service.analyses import labels, structure
 from service.analyses.base import Cost, JobSpec, Outcome, Run
 from service.analyses.starts import Count
 from service.preparation.selection import Selection
@@ -23,8 +23,6 @@ Counts = (
 )
 Criterion = Literal["silhouette", "bic"]
 
-# Kaufman and Rousseeuw's reading of a mean silhouette. On a line, evenly spread rows already reach 0.63.
-_NO_STRUCTURE, _WEAK_STRUCTURE, _WEAK_ON_A_LINE = 0.25, 0.5, 0.7
 # These say nothing against the other values of k.
 _FAULTS_OF_ONE_K = ("too_few_distinct_rows", "singular_covariance")
 _SCORES = ("objective", "silhouette", "bic")
@@ -45,12 +43,13 @@ def cost(
 ) -> Cost:
     """The fits run one after another, while the labels of the best so far are kept."""
     if isinstance(k, int):
-        return cost_of(k) + labels.labels_cost(spec, selection)
-    scoring = labels.labels_cost(_scored_for(criterion, spec), selection)
-    costs = [cost_of(value) + scoring for value in k]
-    total, largest = sum(costs, Cost()), costs[-1]
+        return cost_of(k) + labels.labels_cost(spec, selection, k)
+    scorings = [labels.labels_cost(_scored_for(criterion, spec), selection, value) for value in k]
+    costs = [cost_of(value) + scoring for value, scoring in zip(k, scorings, strict=True)]
+    scoring, largest, testing = scorings[-1], costs[-1], structure.cost(selection, k[-1])
     kept = KeptDistances.host_bytes(selection.n_rows, selection.n_columns, len(k)) if scoring.work else 0
-    return replace(total, memory=largest.memory + scoring.memory + kept, disk=largest.disk)
+    memory = max(largest.memory, testing.memory) + scoring.memory + kept
+    return replace(sum(costs, testing), memory=memory, disk=largest.disk)
 
 
 def fit(
@@ -76,7 +75,7 @@ def fit(
         run.data.n_rows, run.data.n_features, len(k)
     )
     kept = KeptDistances() if keeps else None
-    entries, faults = [], {}
+    entries, faults, unscored = [], {}, {}
     best: tuple[int, Outcome] | None = None
     for value in k:
         part = replace(run, progress=_progress_of(value, k, run))
@@ -88,7 +87,10 @@ def fit(
             faults[value] = error
             entries.append(_entry(value, Outcome()))
             continue
-        labels.add_silhouette(outcome, scored, part, kept)
+        labels.add_silhouette(outcome, scored, part, kept, is_needed=criterion == "silhouette")
+        for note in outcome.notes:
+            if note["code"] == "no_silhouette" and value > 1:
+                unscored[value] = note
         entries.append(_entry(value, outcome))
         if best is None or _merit(outcome, criterion) > _merit(best[1], criterion):
             best = value, outcome
@@ -97,12 +99,16 @@ def fit(
         raise faults[k[0]]
 
     chosen, outcome = best
-    if kept:  # Kept distances are summed in another order, which can change the last digits.
-        labels.add_silhouette(afresh := replace(outcome, result={}, notes=[]), scored, part)
+    # Kept distances are summed in another order, which can change the last digits.
+    if kept and outcome.result["silhouette"] is not None:
+        afresh = replace(outcome, result={}, notes=[])
+        labels.add_silhouette(afresh, scored, part, is_needed=True)
         outcome.result |= afresh.result
         entries[k.index(chosen)] = _entry(chosen, outcome)
     outcome.result |= {"k": chosen, "chosen_by": criterion, "sweep": entries}
-    outcome.notes += _notes_on_faults(faults) + _notes_on_structure(chosen, outcome, criterion, run)
+    unscored.pop(chosen, None)  # It has its own note.
+    outcome.notes += _notes_on_faults(faults) + _notes_on_unscored(unscored)
+    outcome.notes += structure.notes(spec, part, k, outcome)
     if len(k) > 1:
         outcome.notes += _notes_on_range(chosen, k, criterion, run)
     return outcome
@@ -142,26 +148,11 @@ def _notes_on_faults(faults: dict[int, InputError]) -> list[Note]:
     return [Note(code="k_skipped", message=message)]
 
 
-def _notes_on_structure(chosen: int, outcome: Outcome, criterion: Criterion, run: Run) -> list[Note]:
-    silhouette = outcome.result.get("silhouette")
-    limit = _WEAK_ON_A_LINE if run.data.n_features == 1 and run.metric.has_coordinates else _WEAK_STRUCTURE
-    if chosen == 1 and len(outcome.result["sweep"]) > 1:
-        message = "The structure is weak: no value of k did better than one cluster."
-    elif silhouette is None or silhouette > limit:
+def _notes_on_unscored(unscored: dict[int, Note]) -> list[Note]:
+    if not unscored:
         return []
-    else:
-        meaning = (
-            "the components overlap or are far from round, and may describe one cloud's shape"
-            if criterion == "bic"
-            else "the data shows no real clusters"
-            if silhouette <= _NO_STRUCTURE
-            else "data with no clusters at all can score as much"
-        )
-        message = (
-            f"The structure is weak: the chosen k = {chosen} has a silhouette of only {silhouette:.2f}, so "
-            f"{meaning}. Well separated clusters score above {limit}."
-        )
-    return [Note(code="weak_structure", message=message)]
+    message = f"For k = {listed(list(unscored))}: {unscored[min(unscored)]['message']}"
+    return [Note(code="k_unscored", message=message)]
 
 
 def _notes_on_range(chosen: int, ks: list[int], criterion: Criterion, run: Run) -> list[Note]:

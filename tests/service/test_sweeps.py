@@ -89,6 +89,32 @@ def test_one_cloud_is_called_weak(server, algorithm, width):
     assert "weak" in notes(server.run(cloud, algorithm, k=KS))["weak_structure"]
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "fields"),
+    [
+        ("kmeans", {"metric": "cosine"}),
+        ("kmedoids", {"metric": "cityblock"}),
+        ("kmedoids", {"metric": "gower"}),
+        ("gmm", {"covariance": "diag"}),
+        ("hierarchical", {"linkage": "single"}),
+    ],
+)
+def test_a_long_cloud_is_called_weak_whatever_its_silhouette(server, algorithm, fields):
+    rng = np.random.default_rng(2)
+    cloud = server.upload(rng.normal(size=(400, 3)) * [9, 1, 1] @ np.linalg.qr(rng.normal(size=(3, 3)))[0])
+    assert "weak_structure" in notes(server.run(cloud, algorithm, **with_k(algorithm, KS), **fields))
+
+
+@pytest.mark.parametrize("algorithm", ["kmeans", "kmedoids", "gmm", "hierarchical"])
+def test_topics_in_wide_rows_are_not_called_weak(server, algorithm):
+    rng = np.random.default_rng(0)
+    rows = 0.4 * rng.normal(size=(5, 128))[np.arange(500) % 5] + rng.normal(size=(500, 128))
+    job = server.run(server.upload(rows), algorithm, **with_k(algorithm, [1, 2, 5, 7]))
+    assert (job["result"]["silhouette"] or 0) < 0.25
+    assert "weak_structure" not in notes(job)
+    assert ("clusters_missed" in notes(job)) == (job["result"]["k"] == 1)
+
+
 @pytest.mark.parametrize(("ks", "end"), [([2, 3], "largest"), ([3, 5, 7], "smallest")])
 def test_a_pick_at_the_end_of_the_range_is_noted(server, points, ks, end):
     assert end in notes(server.run(points, "kmeans", k=ks))["k_at_end_of_range"]

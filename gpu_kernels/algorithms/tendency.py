@@ -1,0 +1,162 @@
+"""Cluster tendency: whether rows hold clusters at all, judged against reference data of the same shape.
+
+A sample and each reference are clustered alike, and their silhouettes compared. The references are Gaussian,
+as in SigClust (Liu et al., 2008), and uniform along the columns or the principal axes, as for the gap
+statistic (Tibshirani et al., 2001).
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from gpu_kernels.algorithms.kmeans import KMeansOptions, kmeans
+from gpu_kernels.algorithms.kmedoids import KMedoidsOptions, kmedoids
+from gpu_kernels.algorithms.null_model import Distribution, NullModel, principal_coordinates
+from gpu_kernels.algorithms.silhouette import silhouette
+from gpu_kernels.blas import repeatable_blas
+from gpu_kernels.common import Array, InputError, Progress, no_progress, require_count
+from gpu_kernels.embeddings import Embedding, embed, undefined_rows
+from gpu_kernels.matrix import Matrix
+from gpu_kernels.metrics import Fold, Metric
+
+_USUAL_ROWS, _MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 1000, 200, 2000, 1 << 19
+_ROWS_PER_CLUSTER, _MIN_ROWS_PER_CLUSTER = 20, 10
+_MAX_OTHERS = 6
+_N_INIT = 3
+# Of each distribution. Small references vary more, and cost less.
+_MIN_DRAWS, _MAX_DRAWS, _DRAWN_ROWS = 4, 16, 4000
+# Clusters must pass the references' mean separation by this share of it, and by so many of their deviations.
+_MARGIN, _DEVIATIONS = 0.12, 3.5
+# Rows spread evenly on a line score 0.63, or 0.79 by squared distances, and other references less.
+_CLEAR, _CLEAR_IF_SQUARED = 0.75, 0.92
+_RARE_SHARE = 0.02
+_COPIES = 8  # of the sample, in float64
+
+
+class Tendency(NamedTuple):
+    has_clusters: bool
+    k: int  # the number of clusters that showed them, or else the number asked about
+    reference: float  # the silhouette of so many clusters in data that has none
+
+
+def is_clear(score: float, sizes: Sequence[int], metric: Metric, n_features: int) -> bool:
+    """Whether a silhouette needs no reference. A sample could miss the few far rows that earn it."""
+    core = metric.core(n_features)
+    if core.fold is not Fold.SQUARES or core.root:
+        return score > _CLEAR
+    # One long cloud through the origin has two opposite directions, with about as many rows in each.
+    may_be_one_cloud = metric.embedding is not Embedding.NONE and min(sizes) >= _RARE_SHARE * sum(sizes)
+    return score > _CLEAR_IF_SQUARED and not may_be_one_cloud
+
+
+def cluster_tendency(
+    data: Matrix,
+    metric: Metric,
+    k: int,
+    *,
+    others: Sequence[int] = (),
+    score: float | None = None,
+    seed: int = 0,
+    progress: Progress = no_progress,
+) -> Tendency:
+    """Test for k clusters and, failing that, for the most promising number among `others`.
+
+    A sample cannot hold very many clusters. Then `score`, the silhouette of k clusters of all the rows, is
+    compared with references that have as few rows in a cluster.
+    """
+    require_count("k", k, 2)
+    require_count("seed", seed, 0)
+    n_rows = _sample_rows(data.n_rows, data.n_features, k)
+    with repeatable_blas(max(n_rows, data.n_features)):
+        trial = _Trial(data, metric, n_rows, seed, progress)
+        most = n_rows // _MIN_ROWS_PER_CLUSTER if n_rows < data.n_rows else n_rows
+        if k > most and score is not None:
+            first = trial.compare(score, most, min(n_rows, most * data.n_rows // k))
+        else:
+            first = trial.compare(trial.score(min(k, most)), min(k, most), n_rows)
+        others = [other for other in others if other != k and 2 <= other <= most]
+        if not first.has_clusters and others:
+            spread = others[:: -(-len(others) // _MAX_OTHERS)]
+            best_score, best = max((trial.score(other), other) for other in spread)
+            if (second := trial.compare(best_score, best, n_rows)).has_clusters:
+                return second
+        return first._replace(k=k)
+
+
+def tendency_bytes(n_rows: int, n_features: int, k: int) -> int:
+    """Peak host bytes: copies of the sample, and matrices of its distances or products."""
+    n_rows = _sample_rows(n_rows, n_features, k)
+    return 8 * n_rows * (_COPIES * n_features + 4 * n_rows)
+
+
+def tendency_work(n_rows: int, n_features: int, k: int) -> int:
+    """Multiply-adds: each fit and its silhouette cost about as much as all pairs."""
+    n_rows = _sample_rows(n_rows, n_features, k)
+    return (2 + _MAX_OTHERS + 2 * len(get_args(Distribution)) * _n_draws(n_rows)) * n_rows**2 * n_features
+
+
+def _sample_rows(n_rows: int, n_features: int, k: int) -> int:
+    wanted = min(max(_USUAL_ROWS, _ROWS_PER_CLUSTER * k), _MAX_ROWS)
+    return min(n_rows, wanted, max(_MIN_ROWS, _MAX_CELLS // n_features))
+
+
+def _n_draws(n_rows: int) -> int:
+    return min(max(_MIN_DRAWS, _DRAWN_ROWS // n_rows), _MAX_DRAWS)
+
+
+def _separation(scores: Array) -> Array:
+    """About b / a − 1. Unlike a silhouette it has no ceiling, so one margin serves every width of data."""
+    return np.asarray(scores / np.maximum(1 - scores, np.finfo(np.float64).eps))
+
+
+class _Trial:
+    """A sample of the rows, its references, and one way to cluster and score them all."""
+
+    def __init__(self, data: Matrix, metric: Metric, n_rows: int, seed: int, progress: Progress) -> None:
+        self._backend, self._seed, self._progress = data.backend, seed, progress
+        self._rng = np.random.default_rng(seed)
+        rows = data.rows.take(np.sort(self._rng.choice(data.n_rows, n_rows, replace=False)), axis=0)
+        if metric.table:
+            numbers = rows.astype(np.int64)
+            rows, metric = principal_coordinates(metric.table.between(numbers, numbers.T)), Metric()
+        elif metric.embedding in (Embedding.ZSCORE, Embedding.WHITE):
+            rows, metric = embed(rows, metric.embedding, np.float64, data.rows), Metric()
+        elif metric.name in ("cityblock", "chebychev", "minkowski"):
+            metric = Metric()  # They change when rows are rotated, as a reference may be.
+        self._metric, self._null = metric, NullModel(rows.astype(np.float64), metric)
+        self._sample = self._null.sample()
+
+    def score(self, k: int) -> float:
+        return self._score(self._sample, k)
+
+    def compare(self, score: float, k: int, n_rows: int) -> Tendency:
+        """With k clusters in `n_rows` rows of each reference."""
+        reference = -1.0
+        for distribution in get_args(Distribution):
+            draws = (self._null.draw(distribution, self._rng)[:n_rows] for _ in range(_n_draws(n_rows)))
+            scores = np.array([self._score(rows, k) for rows in draws])
+            reference, found = max(reference, float(scores.mean())), _separation(scores)
+            limit = found.mean() + max(_MARGIN * abs(found.mean()), _DEVIATIONS * found.std(ddof=1))
+            if _separation(np.array(score)) <= limit:
+                return Tendency(False, k, reference)
+        return Tendency(True, k, reference)
+
+    def _score(self, rows: Array, k: int) -> float:
+        self._progress("structure", 0.0)
+        metric = self._metric
+        rows = rows[~undefined_rows(rows, metric.embedding)]
+        if len(rows) <= k:
+            return 0.0  # Every row is alone.
+        data = Matrix(rows, self._backend)
+        try:
+            if metric.name in ("gower", "hamming", "jaccard"):
+                labels = kmedoids(data, metric, KMedoidsOptions(k, n_init=1, seed=self._seed)).labels
+            else:
+                points = Matrix(embed(rows, metric.embedding, np.float64), self._backend)
+                labels = kmeans(points, KMeansOptions(k, n_init=_N_INIT, seed=self._seed)).labels
+        except InputError as error:
+            if error.code != "too_few_distinct_rows":
+                raise
+            return 1.0  # Every row lies on a centre.
+        return float(silhouette(data, labels, metric).mean())

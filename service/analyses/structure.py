@@ -1,0 +1,40 @@
+"""Whether the clusters that a sweep chose are better than those of data with no clusters."""
+
+from gpu_kernels.algorithms.tendency import cluster_tendency, is_clear, tendency_bytes, tendency_work
+from service.analyses.base import Cost, JobSpec, Outcome, Run
+from service.analyses.labels import scoring_metric
+from service.preparation.selection import Selection
+from service.problems import Note
+
+
+def cost(selection: Selection, k: int) -> Cost:
+    shape = selection.n_rows, selection.n_columns, k
+    return Cost(memory=tendency_bytes(*shape), work=tendency_work(*shape))
+
+
+def notes(spec: JobSpec, run: Run, ks: list[int], outcome: Outcome) -> list[Note]:
+    metric, result = scoring_metric(spec, run), outcome.result
+    chosen, silhouette = result["k"], result.get("silhouette")
+    if ks == [1] or (silhouette and is_clear(silhouette, result["sizes"], metric, run.data.n_features)):
+        return []
+    k = chosen if chosen > 1 else ks[1]
+    found = cluster_tendency(
+        run.data, metric, k, others=ks, score=silhouette, seed=spec.seed, progress=run.progress
+    )
+    if found.has_clusters:
+        if chosen > 1:
+            return []
+        message = (
+            f"No value of k did better than one cluster, yet a sample splits into {found.k} better than data "
+            "with no clusters does. Try k-means, or a mixture with `covariance: diag` or fewer columns."
+        )
+        return [Note(code="clusters_missed", message=message)]
+    if chosen == 1:
+        message = "The structure is weak: no value of k did better than one cluster."
+    else:
+        message = (
+            "The structure is weak: Gaussian or uniform data of the same shape, with no clusters, splits "
+            f"into {chosen} about as well (silhouette {found.reference:.2f}). So the data shows no compact "
+            "clusters, and the groups may only divide one cloud."
+        )
+    return [Note(code="weak_structure", message=message)]
