@@ -9,10 +9,10 @@ from pydantic_core import to_json
 from gpu_kernels.algorithms.numbering import NOISE
 from gpu_kernels.common import Array
 from service.exports import profiles
-from service.exports.arrays import pair_distances
 from service.exports.finished import FinishedJob
 from service.exports.profiles import Grouping, Moments, Numbers
 from service.exports.schemas import ClustersQuery
+from service.exports.typical import remoteness
 from service.exports.variables import NO_NUMBERS, nominal_names, read_numbers
 from service.plots.colors import color_of
 from service.preparation.columns import read_levels
@@ -22,9 +22,6 @@ _N_DISTINCTIVE = 5
 _N_LEVELS = 10
 _PAGE_VALUES = 1 << 20  # profile values and shares, roughly
 _VALUES_PER_CLUSTER = 50  # what the other fields cost
-_REFERENCE_MEMBERS = 256
-_BLOCK_ROWS = 1024
-_SCALE_FREE_METRICS = ("seuclidean", "mahalanobis", "gower", "minkovdm", "hamming")
 
 Json = dict[str, Any]
 
@@ -37,10 +34,9 @@ def clusters_as_json(job: FinishedJob, query: ClustersQuery) -> bytes:
     n_clusters = job.result["n_clusters"]
     page = range(n_clusters)[int(query.cursor or 0) :][: min(fitting, query.limit or fitting)]
     grouping = _grouping(labels, page)
-    bounds = np.searchsorted(grouping.groups, np.arange(grouping.n_groups + 1)).tolist()
+    bounds = grouping.bounds.tolist()
 
-    is_scaled = job.spec["standardize"] != "none" or job.spec["metric"] in _SCALE_FREE_METRICS
-    moments = profiles.moments(numbers, grouping, is_scaled=is_scaled)
+    moments = profiles.moments(numbers, grouping)
     shown = _most_telling(moments, np.diff(bounds), query.columns)
     items = [
         {"cluster": cluster, "color": color_of(cluster), "size": bounds[group + 1] - bounds[group]}
@@ -49,18 +45,16 @@ def clusters_as_json(job: FinishedJob, query: ClustersQuery) -> bytes:
     ]
     overall = {"size": len(grouping.entries), **_profile(numbers, moments, -1, shown)}
     _add_numeric_contrasts(items, numbers, moments)
-    remoteness = moments.remoteness
     for name in nominal:
-        remoteness += _add_levels(items, overall, job, name, grouping)
+        _add_levels(items, overall, job, name, grouping)
 
     members, typical = [], []
+    ranks = remoteness(job, grouping, page) if query.typical else np.empty(0)
     for group, item in enumerate(items):
         span = slice(bounds[group], bounds[group + 1])
         entries = grouping.entries[span]
-        is_by_distances = job.dataset.kind == "distances" and query.typical
-        ranks = _mean_distances(job, entries) if is_by_distances else remoteness[span]
         members.append(entries[: query.members])
-        typical.append(entries[_least(ranks, query.typical)])
+        typical.append(entries[_least(ranks[span], query.typical)])
         item["typical_rows"] = typical[-1].tolist()
         item["distinctive"] = sorted(item["distinctive"], key=lambda c: -abs(c["effect"]))[:_N_DISTINCTIVE]
     _add_names(items, "members", members, job)
@@ -126,8 +120,8 @@ def _add_numeric_contrasts(items: list[Json], numbers: Numbers, moments: Moments
         ]
 
 
-def _add_levels(items: list[Json], overall: Json, job: FinishedJob, name: str, grouping: Grouping) -> Array:
-    """Describe one nominal column, and return its part of each entry's remoteness."""
+def _add_levels(items: list[Json], overall: Json, job: FinishedJob, name: str, grouping: Grouping) -> None:
+    """Describe one nominal column."""
     column = read_levels(job.dataset, name)
     found = profiles.shares(column.codes, grouping)
     levels, bounds = [str(level) for level in column.values], found.bounds.tolist()
@@ -143,19 +137,6 @@ def _add_levels(items: list[Json], overall: Json, job: FinishedJob, name: str, g
             item["distinctive"].append(
                 _contrast(name, level, found.shares[at], found.overall[at], effects[at])
             )
-    return 2 * found.remoteness  # as the squared distance between columns of zeros and ones
-
-
-def _mean_distances(job: FinishedJob, members: Array) -> Array:
-    """From each member to the others, or in a large cluster to an even spread of them."""
-    references = members[:: max(1, -(-len(members) // _REFERENCE_MEMBERS))]
-    condensed, means = job.dataset.distances(), np.empty(len(members))
-    for start in range(0, len(members), _BLOCK_ROWS):
-        block = slice(start, start + _BLOCK_ROWS)
-        distances = pair_distances(condensed, job.dataset.n_rows, members[block], references)
-        n_others = len(references) - np.isin(members[block], references)
-        means[block] = distances.sum(axis=1, dtype=np.float64) / np.maximum(1, n_others)
-    return means
 
 
 def _least(values: Array, count: int) -> Array:

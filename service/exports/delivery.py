@@ -56,9 +56,11 @@ async def _keeping(services: Services) -> AsyncIterator[Keep]:
 Keeping = Annotated[Keep, Depends(_keeping)]
 
 
-async def run_reserved(services: Parts, n_rows: int, function: Callable[..., T], *args: Any) -> T:
+async def run_reserved(
+    services: Parts, n_rows: int, function: Callable[..., T], *args: Any, extra_bytes: int = 0
+) -> T:
     """In a helper, with memory set aside for a block of cells and for indices over `n_rows` rows."""
-    async with services.dispatcher.memory.reserved(_BLOCK_BYTES + _BYTES_PER_ROW * n_rows):
+    async with services.dispatcher.memory.reserved(_BLOCK_BYTES + _BYTES_PER_ROW * n_rows + extra_bytes):
         return await services.pool.run(function, *args)
 
 

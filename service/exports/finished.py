@@ -23,7 +23,7 @@ class FinishedJob:
     spec: dict[str, Any]
     result: dict[str, Any]
     array_names: frozenset[str]
-    model: dict[str, Any] = field(default_factory=dict)  # Only figures need it.
+    model: dict[str, Any] = field(default_factory=dict)  # Only `with_model` reads it, as it can be large.
 
     @property
     def is_transposed(self) -> bool:

@@ -1,6 +1,10 @@
 """From a job's record to what a helper process needs to read it."""
 
 from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from service.datasets.tables import DatasetRecord
 from service.exports.delivery import Keep
@@ -25,3 +29,12 @@ async def open_kept(job: JobRecord, services: Parts, keep: Keep) -> FinishedJob:
     finished = await open_finished(job, services)
     dataset = replace(finished.dataset, folder=folder)
     return replace(finished, dataset=dataset, folder=await keep(finished.folder))
+
+
+async def with_model(finished: FinishedJob, job: JobRecord, services: Parts) -> FinishedJob:
+    """For preparing the rows again, as the job did."""
+    return replace(finished, model=await services.database.read(_model, job.id))
+
+
+def _model(session: Session, job_id: str) -> dict[str, Any]:
+    return session.scalar(select(JobRecord.model).where(JobRecord.id == job_id)) or {"statistics": {}}

@@ -18,6 +18,11 @@ class Grouping:
     groups: Array  # of each of `entries`
     n_groups: int
 
+    @property
+    def bounds(self) -> Array:
+        """Group g's entries are those from `bounds[g]` up to `bounds[g + 1]`."""
+        return np.searchsorted(self.groups, np.arange(self.n_groups + 1))
+
 
 @dataclass(frozen=True)
 class Numbers:
@@ -34,17 +39,15 @@ class Moments:
 
     means: Array
     spreads: Array  # with n − 1
-    remoteness: Array  # of each entry, in the grouping's order: the squared distance to its group's means
 
 
-def moments(numbers: Numbers, grouping: Grouping, *, is_scaled: bool) -> Moments:
-    """With `is_scaled`, remoteness counts each column in its overall standard deviations."""
+def moments(numbers: Numbers, grouping: Grouping) -> Moments:
     shape = (grouping.n_groups + 1, len(numbers.names))
     sums, counts, squares = np.zeros(shape), np.zeros(shape), np.zeros(shape)
     # Sums start from a value of each column, so an offset costs no digits and a constant has no spread.
     origin = np.full(shape[1], np.nan)
     with np.errstate(all="ignore"):
-        for _, groups, firsts, values in _blocks(numbers, grouping):
+        for groups, firsts, values in _blocks(numbers, grouping):
             is_known = np.isfinite(values)
             if np.isnan(origin).any():
                 origin = np.where(np.isnan(origin), np.fmin.reduce(values, axis=0), origin)
@@ -55,33 +58,28 @@ def moments(numbers: Numbers, grouping: Grouping, *, is_scaled: bool) -> Moments
             squares[-1] += np.einsum("ij,ij->j", values, values)
         sums[-1], counts[-1] = sums.sum(axis=0), counts.sum(axis=0)
         squares[-1] -= sums[-1] ** 2 / counts[-1]
-        means, variances = origin + sums / counts, np.nan_to_num(squares[-1] / counts[-1])
+        means, errors = origin + sums / counts, np.zeros(shape)
 
-        weights = np.where(variances > 0, 1 / variances if is_scaled else 1.0, 0)
-        remoteness, errors = np.zeros(len(grouping.entries)), np.zeros(shape)
-        for block, groups, firsts, values in _blocks(numbers, grouping):
+        for groups, firsts, values in _blocks(numbers, grouping):
             values -= means[groups]
-            is_gap = ~np.isfinite(values)
-            np.copyto(values, 0, where=is_gap)
+            np.copyto(values, 0, where=~np.isfinite(values))
             errors[groups[firsts]] += np.add.reduceat(values, firsts)
             values *= values
             squares[groups[firsts]] += np.add.reduceat(values, firsts)
-            np.copyto(values, variances, where=is_gap)  # A gap must not make a row look typical.
-            remoteness[block] = np.einsum("ij,j->i", values, weights)
         # A group far from the origin lost digits in the first pass, and its deviations restore them.
         means += errors / counts
         squares = np.maximum(squares - errors**2 / counts, 0)
-        return Moments(means, np.sqrt(squares / np.where(counts > 1, counts - 1, np.nan)), remoteness)
+        return Moments(means, np.sqrt(squares / np.where(counts > 1, counts - 1, np.nan)))
 
 
-def _blocks(numbers: Numbers, grouping: Grouping) -> Iterator[tuple[slice, Array, Array, Array]]:
-    """Each block, its entries' groups, where each of those groups begins, and a copy of its values."""
+def _blocks(numbers: Numbers, grouping: Grouping) -> Iterator[tuple[Array, Array, Array]]:
+    """For each block: its entries' groups, where each of those groups begins, and a copy of its values."""
     height = max(1, _BLOCK_CELLS // max(1, numbers.read_width))
     for start in range(0, len(grouping.entries) if numbers.names else 0, height):
         block = slice(start, start + height)
         groups = grouping.groups[block]
         firsts = np.flatnonzero(np.diff(groups, prepend=-1))
-        yield block, groups, firsts, np.array(numbers.take(grouping.entries[block]), np.float64)
+        yield groups, firsts, np.array(numbers.take(grouping.entries[block]), np.float64)
 
 
 @dataclass(frozen=True)
@@ -92,7 +90,6 @@ class Shares:
     codes: Array
     shares: Array  # among the cells that are not missing
     overall: Array  # the same level's share in the whole
-    remoteness: Array  # of each entry, in the grouping's order: the share of its group with another level
 
 
 def shares(codes: Array, grouping: Grouping) -> Shares:
@@ -106,10 +103,6 @@ def shares(codes: Array, grouping: Grouping) -> Shares:
     tallies = np.concatenate([tallies, totals[totals > 0]])
     groups, levels = np.divmod(pairs, n_levels)
     portions = tallies / np.bincount(groups, tallies)[groups]
-    remoteness = np.ones(len(codes))
-    remoteness[is_known] -= portions[np.searchsorted(pairs, keys)]
     order = np.lexsort((-tallies, groups))
     bounds = np.searchsorted(groups, np.arange(grouping.n_groups + 2))
-    return Shares(
-        bounds, levels[order], portions[order], totals[levels[order]] / max(1, len(keys)), remoteness
-    )
+    return Shares(bounds, levels[order], portions[order], totals[levels[order]] / max(1, len(keys)))

@@ -12,7 +12,7 @@ from service.exports import matlab
 from service.exports.arrays import ArrayExport, ArrayFormat
 from service.exports.clusters import clusters_as_json
 from service.exports.delivery import CHUNK_BYTES, MEDIA_TYPES, Keeping, in_blocks, run_reserved, through_file
-from service.exports.opening import open_finished, open_kept
+from service.exports.opening import open_finished, open_kept, with_model
 from service.exports.schemas import ArrayQuery, Clusters, ClustersQuery, Dendrogram, DendrogramQuery, NoQuery
 from service.exports.table import ANSWERS, ResultTable
 from service.exports.table_csv import csv_block_height, render_csv
@@ -20,6 +20,7 @@ from service.exports.table_parquet import write_parquet
 from service.exports.table_xlsx import require_sheet_shape, write_xlsx
 from service.exports.text import BLOCK_CELLS
 from service.exports.trees import TreeExport
+from service.exports.typical import remoteness_bytes
 from service.jobs.routes import ReadableJob
 from service.jobs.tables import JobRecord
 from service.parts import Parts
@@ -92,8 +93,11 @@ async def read_clusters(
 ) -> Response:
     """Each cluster's members, its profile in original units against the whole, and what sets it apart."""
     _require_any(job, "labels")
-    finished = await open_finished(job, services)
-    content = await run_reserved(services, finished.n_entries, clusters_as_json, finished, query)
+    finished = await with_model(await open_finished(job, services), job, services)
+    extra = remoteness_bytes(finished) if query.typical and query.columns != 0 else 0
+    content = await run_reserved(
+        services, finished.n_entries, clusters_as_json, finished, query, extra_bytes=extra
+    )
     return Response(content, media_type="application/json")
 
 

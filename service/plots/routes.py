@@ -6,14 +6,12 @@ from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Response
-from sqlalchemy import select
-from sqlalchemy.orm import Session
 
 from gpu_kernels import InputError
 from service.api.dependencies import Caller, Services
 from service.datasets.routes import ReadableDataset
 from service.exports.delivery import Keeping
-from service.exports.opening import open_kept
+from service.exports.opening import open_kept, with_model
 from service.exports.schemas import NoQuery
 from service.jobs.routes import ReadableJob
 from service.jobs.tables import JobRecord
@@ -70,8 +68,7 @@ async def draw_job(
         other = await services.database.read(JobRecord.require_readable, caller.id, options.column_job)
         other.require_success()
         column_job = await open_kept(other, services, keep)
-    model = await services.database.read(_model, job.id)
-    finished = replace(await open_kept(job, services, keep), model=model)
+    finished = await with_model(await open_kept(job, services, keep), job, services)
     make = partial(make_job_figure, finished, job.notes, column_job, kind, extension, options)
     memory = memory_needed(finished.dataset, extension, options, is_transposed=finished.is_transposed)
     return await _made(services, make, memory, kind, extension)
@@ -92,10 +89,6 @@ async def draw_dataset(
     stored = replace(stored, folder=await keep(stored.folder))
     make = partial(make_dataset_figure, stored, dataset.name, kind, extension, options)
     return await _made(services, make, memory_needed(stored, extension, options), kind, extension)
-
-
-def _model(session: Session, job_id: str) -> dict[str, Any]:
-    return session.scalar(select(JobRecord.model).where(JobRecord.id == job_id)) or {"statistics": {}}
 
 
 async def _made(

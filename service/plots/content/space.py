@@ -81,15 +81,15 @@ class Space:
         """Whether rows that are close by the metric are also close as points."""
         return self.has_values and self.recipe.metric not in LEVEL_METRICS
 
-    def read(self, entries: Array) -> Points:
-        """`entries` are ascending."""
+    def read(self, entries: Array, against: Array | None = None) -> Points:
+        """`entries` are ascending. `against` is as for `prepare`."""
         if self.table_rows is None:
             selection = select(self.dataset, self.recipe, entries, self.statistics)
         else:
             selection = replace(
                 select(self.dataset, self.recipe, self.table_rows, self.statistics), rows=entries
             )
-        prepared = prepare(selection, self.recipe, self.statistics)
+        prepared = prepare(selection, self.recipe, self.statistics, against=against)
         return Points(prepared.selection.row_numbers(), prepared.values, prepared.metric(self.recipe))
 
     def variable_names(self, places: Array) -> list[str]:

@@ -3,7 +3,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import cdist, pdist, squareform
 
 from tests.service.exports.readers import AWKWARD_NAMES, download
 from tests.service.helpers import MEASUREMENTS, as_csv, blobs
@@ -55,7 +55,9 @@ def test_nominal_columns_and_gaps_under_gower(server, penguins, penguins_csv):
         for name in ("island", "year"):
             assert found["levels"][name] == pytest.approx(rows[name].value_counts(normalize=True).to_dict())
     for found, rows in zip(answer["items"], groups, strict=True):
-        assert table.loc[found["typical_rows"]][MEASUREMENTS].notna().all(axis=None)
+        medoid, *others = found["typical_rows"]
+        assert medoid == server.array(job, "medoid_rows")[found["cluster"]]
+        assert table.loc[others][MEASUREMENTS].notna().all(axis=None)
         contrast = next(contrast for contrast in found["distinctive"] if contrast["level"])
         has_level = table[contrast["column"]] == contrast["level"]
         effect = (has_level[rows.index].mean() - has_level.mean()) / has_level.std(ddof=0)
@@ -137,3 +139,88 @@ def test_given_distances_have_medoids_and_no_profile(server):
         totals = squareform(pdist(blobs()[found["members"]])).sum(axis=1)
         assert found["typical"] == [found["members"][place] for place in totals.argsort()[:5]]
         assert (found["profile"], found["distinctive"]) == ({}, [])
+
+
+def skewed(n_rows=240):
+    rng = np.random.default_rng(3)
+    return np.exp(rng.normal(size=(n_rows, 4)) + 3 * np.eye(4)[np.arange(n_rows) % 3]) * [1, 10, 100, 3]
+
+
+def unit(rows):
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def assert_typical(server, job, remoteness_of):
+    """`remoteness_of(members)` ranks them."""
+    labels, answer = server.array(job, "labels"), clusters_of(server, job)
+    for found in answer["items"]:
+        members = np.flatnonzero(labels == found["cluster"])
+        assert found["typical_rows"] == members[np.argsort(remoteness_of(members))[:5]].tolist()
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "fields", "space_of"),
+    [
+        ("kmeans", {"transform": {"arcsinh": 5}}, lambda rows: np.arcsinh(rows / 5)),
+        ("gmm", {"transform": "log"}, np.log),
+        ("kmeans", {"standardize": "range"}, lambda rows: rows / np.ptp(rows, axis=0)),
+        ("kmeans", {"metric": "cosine"}, unit),
+        ("kmeans", {"metric": "correlation"}, lambda rows: unit(rows - rows.mean(axis=1, keepdims=True))),
+        (
+            "hierarchical",
+            {"metric": "mahalanobis"},
+            lambda rows: rows @ np.linalg.cholesky(np.linalg.inv(np.cov(rows.T))),
+        ),
+    ],
+)
+def test_typical_members_are_nearest_to_the_mean_in_the_clustered_space(server, algorithm, fields, space_of):
+    size = {"cut": {"k": 3}} if algorithm == "hierarchical" else {"k": 3}
+    job, space = server.run(server.upload(skewed()), algorithm, **size, **fields), space_of(skewed())
+    assert_typical(server, job, lambda rows: np.linalg.norm(space[rows] - space[rows].mean(axis=0), axis=1))
+
+
+def test_typical_members_of_a_long_table_are_found_in_blocks(server):
+    rows = np.exp(blobs(9001, 300) / 10)
+    job, space = server.run(server.upload(rows), "kmeans", k=3, transform="log"), np.log(rows)
+    assert_typical(server, job, lambda rows: np.linalg.norm(space[rows] - space[rows].mean(axis=0), axis=1))
+
+
+def test_typical_members_under_cityblock_are_nearest_to_the_median(server):
+    rows = skewed()
+    job = server.run(server.upload(rows), "kmeans", k=3, metric="cityblock", tol=0)
+    assert_typical(server, job, lambda part: abs(rows[part] - np.median(rows[part], axis=0)).sum(axis=1))
+
+
+@pytest.mark.parametrize("metric", ["gower", "chebychev"])
+def test_without_a_centre_typical_members_are_nearest_to_the_others(server, metric):
+    rows = skewed()
+    job = server.run(server.upload(rows), "hierarchical", cut={"k": 2}, metric=metric, linkage="complete")
+    gower = pdist(rows / np.ptp(rows, axis=0), "cityblock")
+    square = squareform(gower if metric == "gower" else pdist(rows, "chebyshev"))
+    assert_typical(server, job, lambda members: square[np.ix_(members, members)].sum(axis=1))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock", "gower", "given"])
+def test_a_medoid_is_the_first_typical_member(server, metric):
+    rows = skewed()
+    scaled = rows / np.ptp(rows, axis=0) if metric == "gower" else rows
+    square = cdist(scaled, scaled, {"gower": "cityblock", "given": "cityblock"}.get(metric, metric))
+    if metric == "given":
+        job = server.run(server.upload(square, kind="distances"), "kmedoids", k=3)
+    else:
+        job = server.run(server.upload(rows), "kmedoids", k=3, metric=metric)
+    medoids, labels = server.array(job, "medoid_rows"), server.array(job, "labels")
+    assert_typical(server, job, lambda members: square[members, medoids[labels[members]]])
+    assert clusters_of(server, job, cursor=2)["items"][0]["typical_rows"][0] == medoids[2]
+
+
+def test_a_medoid_comes_before_its_copies(server):
+    job = server.run(server.upload(np.array([0, 0, 0, 9, 9, 9.0])), "kmedoids", k=2, init={"rows": [2, 4]})
+    firsts = [item["typical_rows"][0] for item in clusters_of(server, job)["items"]]
+    assert firsts == server.array(job, "medoid_rows").tolist()
+
+
+def test_placed_rows_that_share_no_column_have_typical_members(server):
+    job = server.run(server.upload("a,b\n0,0\n1,1\n2,2\n8,8\n9,9\n"), "kmedoids", k=2, metric="gower")
+    placed = server.run(server.upload("a,b\n1,\n,2\n1,1\n9,9\n"), "predict", job=job["id"])
+    assert [sorted(item["typical_rows"]) for item in clusters_of(server, placed)["items"]] == [[0, 1, 2], [3]]
