@@ -43,6 +43,12 @@ def _grid(n, d):
     return np.random.default_rng(0).permutation(np.transpose(np.unravel_index(np.arange(n), (side,) * d)))
 
 
+def _lattice(n, d):
+    """Round groups that touch, ten to a side, as in Zhang, Ramakrishnan and Livny's first BIRCH set."""
+    rng = np.random.default_rng(0)
+    return rng.integers(10, size=(n, d)) + rng.normal(0, 0.25, (n, d))
+
+
 def _binary(n, d):
     return overlapping_clusters(n, d, 20) > 0.5
 
@@ -50,6 +56,7 @@ def _binary(n, d):
 _SOURCES = {
     "chain": _chain,
     "grid": _grid,
+    "lattice": _lattice,
     "binary": _binary,
     "digits": lambda n, d: real_data.digits(),
     "pixels": lambda n, d: real_data.pixels(),

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.data import overlapping_clusters
+from benchmarks.data import Table, overlapping_clusters, pixels
 from benchmarks.service.bench import (
     BAND_ROWS,
     MB,
@@ -19,12 +19,14 @@ from benchmarks.service.bench import (
     write_array,
 )
 
-_KMEANS_SHAPES = (  # rows, columns, k, dtype
-    (1_000_003, 7, 16, "float64"),
-    (2_000_000, 3, 10, "float32"),
-    (200_000, 32, 64, "float64"),
-    (300_007, 100, 20, "float32"),
-    (50_021, 384, 100, "float32"),
+_KMEANS_SHAPES = (  # a table, and k
+    (Table(1_000_003, 7), 16),
+    (Table(2_000_000, 3, "float32"), 10),
+    (Table(200_000, 32), 64),
+    (Table(300_007, 100, "float32"), 20),
+    (Table(50_021, 384, "float32"), 100),
+    (Table(100_000, 2, source="lattice"), 100),
+    (pixels(), 64),
 )
 # The least that a job can do, so that what its other fields add shows.
 _ONE_STEP = {"k": 2, "init": "sample", "max_iter": 1, "scores": False}
@@ -43,8 +45,8 @@ _PREPARATIONS = {
 def beside_scikit_learn(bench):
     """Default settings on both sides. Each draws its own start, so the iterations differ."""
     _fit_peer(overlapping_clusters(10_000, 8, 8), 8, "zscore")  # Its first call starts its threads.
-    for n_rows, n_columns, k, dtype in _KMEANS_SHAPES:
-        rows = overlapping_clusters(n_rows, n_columns, k, dtype)
+    for table, k in _KMEANS_SHAPES:
+        rows = table.rows(k)
         with bench.dataset(rows) as dataset:
             for standardize in ("none", "zscore"):
                 seconds, peer = timed(lambda: _fit_peer(rows, k, standardize))  # noqa: B023
@@ -56,7 +58,7 @@ def beside_scikit_learn(bench):
                         f"{ours['objective']:.5g} in {ours['n_iter']} steps, "
                         f"theirs {peer.inertia_:.5g} in {peer.n_iter_}"
                     )
-                    work = f"k-means {n_rows:,}×{n_columns} {dtype}, k={k}"
+                    work = f"k-means {table}, k={k}"
                     report(f"{work}{', zscore' * (standardize != 'none')}, {turn}", run, details, "2x")
 
 

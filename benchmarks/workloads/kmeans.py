@@ -14,7 +14,7 @@ from gpu_kernels import KMeansOptions, kmeans
 
 STEPS = 20
 CLOSE_ENOUGH = 1.001
-_MAX_STEPS, _MAX_RESTARTS = 127, 8
+_MAX_STEPS = 127
 _MAX_SCORED_PRODUCTS = 4e10  # Past this, quality is measured on the leading rows.
 
 
@@ -28,6 +28,13 @@ def scikit_learn(rows, k, given=True, package="sklearn", **options):
     settings = {"init": rows[:k], "max_iter": STEPS, "tol": 0} if given else {"random_state": 0}
     model = importlib.import_module(f"{package}.cluster").KMeans(k, n_init=1, **settings, **options).fit(rows)
     return model.cluster_centers_, model.labels_
+
+
+def bkmeans(rows, k, given=False):
+    """Fritzke's breathing k-means, which always draws its own start."""
+    from bkmeans import BKMeans
+
+    return BKMeans(n_clusters=k, random_state=0).fit(rows).cluster_centers_, None
 
 
 def faiss(rows, k, given=True):
@@ -84,11 +91,11 @@ def quality(rows, result):
     return measures
 
 
-def just_enough(rows, target, k, given):
+def just_enough(rows, target, k):
     """The least work of ours that comes within 0.1% of a peer's objective.
 
-    It tries the workload's start, then the default one with more and more restarts, and takes the fewest
-    steps with the first that gets there.
+    It tries the workload's start, then k-means++, then that refined, and takes the fewest steps with the
+    first that gets there.
     """
 
     def call(start, steps):
@@ -97,15 +104,17 @@ def just_enough(rows, target, k, given):
     def is_enough(start, steps):
         return quality(rows, call(start, steps)())["objective"] <= CLOSE_ENOUGH * target["objective"]
 
-    restarts = [{"given": False, "n_init": n_init} for n_init in range(1, _MAX_RESTARTS + 1)]
-    for start in [{"given": True}] * given + restarts:
+    for start in [{"given": True}, {"given": False, "refine": False, "n_init": 1}, {"given": False}]:
         if is_enough(start, _MAX_STEPS):
             return call(start, bisect_left(range(_MAX_STEPS), True, key=partial(is_enough, start)))
-    raise ValueError(f"not reached in {_MAX_RESTARTS} restarts")
+    raise ValueError("not reached by the default fit")
 
 
 def cpu_workload(table, k, name=None, given=True, peers=None):
-    """Only the headline workloads race superkmeans, since finding an equal objective takes many fits."""
+    """Without a given start, each contender makes its default fit, whatever objective that reaches.
+
+    Only the headline workloads race superkmeans, since finding an equal objective takes many fits.
+    """
     shape = {"k": k, "given": given}
     contenders = {
         "scikit-learn": on_host(scikit_learn, **shape),
@@ -115,14 +124,15 @@ def cpu_workload(table, k, name=None, given=True, peers=None):
         "superkmeans": on_host(superkmeans, **shape),
     }
     peers = peers or [peer for peer in contenders if name or peer != "superkmeans"]
+    contenders["bkmeans"] = on_host(bkmeans, **shape)
     return Workload(
         name or f"kmeans/{'' if given else 'fit-'}{table.tag}-k{k}",
         f"{table}, k={k}, {f'{STEPS} steps' if given else 'default fit'}",
         partial(table.rows, k),
         {OURS: on_cpu(ours, **shape)} | {peer: contenders[peer] for peer in peers},
         quality,
-        unlike=frozenset({"superkmeans"} if given else peers),
-        match=partial(just_enough, **shape),
+        unlike=frozenset({"superkmeans"} if given else ()),
+        match=partial(just_enough, k=k),
     )
 
 
@@ -138,6 +148,7 @@ def gpu_workload(name, n, d, k, dtype="float32"):
 
 
 _LEAN = ["scikit-learn", "sklearnex", "faiss"]  # Elkan's n × k bounds would take gigabytes.
+_FOR_QUALITY = ["scikit-learn", "bkmeans"]
 CPU = [
     cpu_workload(Table(1_000_000, 8), 16, "kmeans-low"),
     cpu_workload(Table(1_000_000, 8, "float32"), 16, "kmeans-low-f32"),
@@ -146,6 +157,7 @@ CPU = [
     cpu_workload(Table(50_000, 768, "float32"), 512, "kmeans-wide"),
     cpu_workload(Table(123_457, 37, "float32"), 91, "kmeans-ragged"),
     cpu_workload(Table(200_000, 32), 64, "kmeans-fit", given=False),
+    cpu_workload(Table(100_000, 2, source="lattice"), 100, "kmeans-quality", given=False, peers=_FOR_QUALITY),
     cpu_workload(Table(200, 4), 3),
     cpu_workload(Table(3_001, 13), 7),
     cpu_workload(Table(20_011, 2), 5),
@@ -159,9 +171,9 @@ CPU = [
     cpu_workload(digits(), 10),
     cpu_workload(pixels(dtype="float32"), 64),
     cpu_workload(sentences(), 100),
-    cpu_workload(digits(), 10, given=False, peers=["scikit-learn"]),
-    cpu_workload(pixels(), 16, given=False, peers=["scikit-learn"]),
-    cpu_workload(sentences(), 50, given=False, peers=["scikit-learn", "faiss"]),
+    cpu_workload(digits(), 10, given=False, peers=_FOR_QUALITY),
+    cpu_workload(pixels(), 16, given=False, peers=_FOR_QUALITY),
+    cpu_workload(sentences(), 50, given=False, peers=[*_FOR_QUALITY, "faiss"]),
 ]
 
 _RESTARTS = {"k": 16, "n_init": 10}
@@ -175,8 +187,8 @@ GPU = [
         f"1,000,000 × 16 f32, k=16, 10 restarts of {STEPS} steps",
         partial(overlapping_clusters, 1_000_000, 16, 16, "float32"),
         {
-            OURS: on_gpu(ours, init="sample", **_RESTARTS),
-            OURS_COLD: on_gpu(ours, init="sample", resident=False, **_RESTARTS),
+            OURS: on_gpu(ours, init="sample", refine=False, **_RESTARTS),
+            OURS_COLD: on_gpu(ours, init="sample", refine=False, resident=False, **_RESTARTS),
             "FlashLib": on_torch(flashlib_restarts, **_RESTARTS),
         },
         quality,
