@@ -91,7 +91,7 @@ def suggest_eps(
             radii = kth_distances(neighbors, len(distinct), min(k, len(distinct)), progress)
         suggestion = Suggestion(*_search_tree(neighbors, k, floors, radii, density, progress), k_distances)
     n_loose = np.count_nonzero(floors)  # the distinct rows that are not core rows by their copies alone
-    if suggestion.caveat == "one_region" and n_loose < min(k, data.n_rows - np.count_nonzero(k_distances)):
+    if suggestion.caveat == "one_region" and n_loose < k and n_loose < np.count_nonzero(k_distances == 0):
         return Suggestion(0.0, "copies", k_distances)
     return suggestion
 
@@ -116,14 +116,16 @@ def _search_tree(
     def tree_under(core_distances: Array) -> "CondensedTree":
         return condense(linkage_from_edges(*boruvka(neighbors, core_distances, progress)), _FINE_K)
 
-    tree = tree_under(floors if k == _FINE_K else density.radii)
+    # A few copies hardly change the tree, so one can then serve both to find the clusters and to cut them.
+    has_one_tree = k == _FINE_K and np.mean(floors != density.radii) < _LARGE_SHARE
+    tree = tree_under(floors if has_one_tree else density.radii)
     contrasts = _contrasts(tree, density)
     passes, is_clear = contrasts >= _least_contrasts(tree, contrasts), contrasts >= _CLEAR_CONTRAST
     branches = _branches(tree, density, passes, is_clear)
     has_gaps = bool(branches.names.any())
     if k < _FINE_K and not has_gaps:  # The clusters may be too small to be seen so, and must not be joined.
         return float(_dense_limits(branches, radii).max()), "one_region"
-    if k != _FINE_K:  # Each cluster's densest row stands for it in the tree that DBSCAN will cut.
+    if not has_one_tree:  # Each cluster's densest row stands for it in the tree that DBSCAN will cut.
         tree, by_radius = tree_under(floors), radii.argsort()
         densest = by_radius[np.unique(branches.names[by_radius], return_index=True)[1]]
         is_clear = np.bincount(tree.last_clusters[densest], minlength=len(tree.parents)) > 0

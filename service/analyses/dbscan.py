@@ -25,7 +25,10 @@ _CAVEATS: dict[Caveat, str] = {
         "No single eps suits this data: it merges some clusters, or leaves much of others as noise. "
         "Try hdbscan if they differ in density, or kmeans or gmm if they overlap."
     ),
-    "touching": "The clusters nearly touch: an eps 10% larger merges some, so small changes of it matter.",
+    "touching": (
+        "The clusters touch: an eps 10% larger merges some, so this result is uncertain, and may have merged "
+        "or broken others. For clusters that overlap, try kmeans or gmm."
+    ),
     "copies": "Nearly every row has `min_samples` copies, so eps is 0 and each repeated row is a cluster.",
 }
 

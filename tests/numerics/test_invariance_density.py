@@ -200,7 +200,7 @@ SHAPES = {
 
 @each_seed
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("change", ["none", "outlier", "fill values", "copies"])
+@pytest.mark.parametrize("change", ["none", "outlier", "fill values", "copies", "twice"])
 def test_the_suggested_eps_finds_the_shapes(seed, shape, change):
     rows, classes = SHAPES[shape](np.random.default_rng(seed))
     extra = {
@@ -208,6 +208,7 @@ def test_the_suggested_eps_finds_the_shapes(seed, shape, change):
         "outlier": rows[:1] + 1e9,
         "fill values": np.column_stack([rows[::100, 1:], np.full(len(rows[::100]), -9999)]),
         "copies": np.repeat(rows[:1], 300, axis=0),
+        "twice": rows,
     }[change]
     fit = dbscan(Matrix(np.vstack([rows, extra]), open_cpu()), EUCLIDEAN)
     assert adjusted_rand_score(classes, fit.labels[: len(rows)]) > 0.9
