@@ -60,7 +60,7 @@ class LvqSpec(ClassifierSpec):
         training = Cost(work=self.epochs * n_shown * (self.k or 1) * selection.n_columns, steps=self.epochs)
         if self.learning_rate is None:  # Each epoch is scored, and k-means gives the start.
             training += training
-        return training + self._placing_cost(selection) + labels.labels_cost(self, selection)
+        return training + self._placing_cost(selection) + labels.labels_cost(self, selection, self.k)
 
     def run(self, run: Run) -> Outcome:
         classes = run.selection.levels_of(self.class_column)

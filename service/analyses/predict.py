@@ -93,7 +93,9 @@ class PredictSpec(JobSpec):
         parent, fitted = _fitted(sources)
         placing = fitted.predict_cost(parent, selection, probabilities=self.probabilities)
         reordering = Cost(memory=self.transpose * selection.n_cells * selection.dtype.itemsize)
-        return placing + reordering + labels.labels_cost(self, selection)
+        # A classifier has no clusters to score, and DBSCAN no centres to count.
+        k = parent.n_clusters if parent.has("centers") or parent.has("medoid_rows") else None
+        return placing + reordering + labels.labels_cost(self, selection, k if parent.has("labels") else 1)
 
     def run(self, run: Run) -> Outcome:
         parent, fitted = _fitted(run.sources)

@@ -53,7 +53,7 @@ def cut_cost(spec: JobSpec, cut: CutRuleSpec | None, selection: Selection) -> Co
     cost = Cost(cuts.cut_bytes(n_rows), disk=2 * 4 * 8 * n_rows)
     if cut is None:
         return cost
-    cutting = sweep.cost(spec, selection, cut.k or 1, lambda k: Cost(work=n_rows))
+    cutting = sweep.cost(spec, selection, cut.k or n_rows, lambda k: Cost(work=n_rows))
     return cost + cutting + Cost(work=n_rows * min(cut.depth, n_rows))
 
 
