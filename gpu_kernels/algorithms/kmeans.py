@@ -174,7 +174,7 @@ def _refined_centers(
     best = _best_run(data, rough, rng, lambda _, fraction: progress("start", fraction), Clustering.of)
     points, rule = _points(data, options.metric), _RULES[options.metric]
     return Breathing(points, data.backend, rule, rng, progress).repair(
-        best, breathing.patience_for(*data.rows.shape, options.k)
+        best, breathing.patience_for(data.n_rows, data.n_features, options.k)
     )
 
 
