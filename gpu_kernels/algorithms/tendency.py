@@ -27,7 +27,7 @@ _N_INIT = 3
 # Of each distribution. Small references vary more, and cost less.
 _MIN_DRAWS, _MAX_DRAWS, _DRAWN_ROWS = 4, 16, 4000
 # Clusters must pass the references' mean separation by this share of it, and by so many of their deviations.
-_MARGIN, _DEVIATIONS = 0.12, 3.5
+_MARGIN, _DEVIATIONS = 0.16, 3.5
 # Rows spread evenly on a line score 0.63, or 0.79 by squared distances, and other references less.
 _CLEAR, _CLEAR_IF_SQUARED = 0.75, 0.92
 _RARE_SHARE = 0.02

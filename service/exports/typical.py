@@ -131,7 +131,7 @@ def _by_metric(rows: _ClusteredRows, grouping: Grouping, centers: Array | None) 
             members = grouping.entries[bounds[group] : bounds[group + 1]]
             # A medoid with gaps could not tell apart rows that differ there.
             if centers is not None and (centers[group] < MISSING).all():
-                references, is_reference = np.array(centers[group : group + 1]), False
+                references, is_reference = np.array(centers[group : group + 1]), np.zeros(1, bool)
             else:
                 chosen = _spread(members)
                 is_whole = stop - start == len(members)
