@@ -1,12 +1,14 @@
 """The input of every algorithm: checked rows, and the backend that computes on them."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from gpu_kernels.backends.interface import Backend, Points, Summary
-from gpu_kernels.common import Array, InputError, greatest, require_finite
+from gpu_kernels.common import Array, InputError, greatest, require_finite, row_blocks
 from gpu_kernels.embeddings import Embedding
 from gpu_kernels.metrics import Metric
 
@@ -100,8 +102,23 @@ class Matrix:
             self._loaded[key] = points
         return points
 
+    @contextmanager
+    def scaled(self, origin: Array, scales: Array, dtype: DTypeLike) -> Iterator["Matrix"]:
+        """A temporary copy that holds (rows − origin) / scales."""
+        copy = Matrix(scaled_rows(self.rows, origin, scales, dtype), self.backend)
+        yield copy
+        del copy.rows, copy._loaded  # The caller's name for it outlives the block.
+
     def _load(self, embedding: Embedding, dtype: DTypeLike) -> Points:
         return self.backend.load_embedded(self.rows, embedding, dtype, self._basis)
+
+
+def scaled_rows(rows: Array, origin: Array, scales: Array, dtype: DTypeLike) -> Array:
+    """(rows − origin) / scales, computed in float64."""
+    scaled = np.empty(rows.shape, dtype)
+    for block in row_blocks(rows):
+        np.divide(rows[block] - origin, scales, out=scaled[block])
+    return scaled
 
 
 def has_wide_range(metric: Metric) -> bool:

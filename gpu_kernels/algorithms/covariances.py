@@ -54,12 +54,24 @@ def variances_of(spreads: Array) -> Array:
     return spreads if spreads.ndim == 2 else np.einsum("kii->ki", spreads)
 
 
-def are_positive_definite(spreads: Array) -> Array:
-    """For each of these per-component covariances, which are overwritten."""
+def count_directions_below(spreads: Array, floors: Array) -> Array:
+    """For each per-component covariance, the directions in which it does not exceed diag(floors), (k, d)."""
     if spreads.ndim == 2:
-        return np.asarray((spreads > 0).all(axis=1))
+        return np.asarray((spreads <= floors).sum(axis=1))
+    counts = np.zeros(len(spreads), np.int64)
     with repeatable_blas(spreads.shape[1]):
-        return np.array([_factor(spread) for spread in spreads])
+        for component, (spread, floor) in enumerate(zip(spreads, floors, strict=True)):
+            if not _factor(spread - np.diag(floor)):
+                counts[component] = _count_negative_eigenvalues(spread - np.diag(floor))
+    return counts
+
+
+def _count_negative_eigenvalues(matrix: Array) -> int:
+    """By Sylvester's law of inertia, from L D Lᵀ. Each 2 × 2 block of D has one, and two negative pivots."""
+    scales = np.sqrt(np.abs(matrix.diagonal()))
+    scales[scales == 0] = 1
+    factors, pivots, _ = _lapack().dsytrf(matrix / scales / scales[:, None], lwork=64 * len(matrix))
+    return int(np.count_nonzero(factors.diagonal()[pivots > 0] <= 0) + np.count_nonzero(pivots < 0) // 2)
 
 
 def to_gaussians(kind: CovarianceType, weights: Array, means: Array, covariances: Array) -> Gaussians:

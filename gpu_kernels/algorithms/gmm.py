@@ -2,21 +2,37 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from gpu_kernels.algorithms import covariances as cov
+from gpu_kernels.algorithms.column_scales import ColumnScales
 from gpu_kernels.algorithms.covariances import CovarianceType
 from gpu_kernels.algorithms.kmeans import KMeansOptions, kmeans_centers
+from gpu_kernels.algorithms.mixture_starts import KMeansStarts
 from gpu_kernels.algorithms.numbering import cluster_order
 from gpu_kernels.algorithms.starts import StartMethod, checked_centers, default_n_init, require_enough_rows
 from gpu_kernels.backends.interface.mixtures import Gaussians, Moments, Posteriors
-from gpu_kernels.common import Array, InputError, Progress, no_progress, progress_of_part
+from gpu_kernels.common import (
+    Array,
+    InputError,
+    Progress,
+    no_progress,
+    progress_of_part,
+    require_at_least,
+    require_one_of,
+)
 from gpu_kernels.matrix import Matrix
 
-_RIDGE_SHARE = 1e-6  # of a column's variance
+_RIDGE_SHARE = 1e-6  # of a column's local variance
+# A component that spans distant clusters can be so much wider that rounding would swallow the ridge.
+# So its variances also grow by this share of themselves.
+_ROUNDING_SHARE = 1e-11
+_PATIENCE = 30  # A run is dropped once this many steps like its last would not catch up with the best.
+_LEAST_IMPROVEMENT = 1e-6  # in mean log-likelihood. Rounding must not choose between equal runs.
 # A component with less mass than this has no rows to learn from, and keeps its mean.
 _MIN_MASS = 10 * np.finfo(np.float64).eps
 # A variance is a difference of two sums about the old mean. Past this ratio of squared step to variance
@@ -42,7 +58,7 @@ class GmmOptions:
     n_init: int | None = None
     max_iter: int = 100
     tol: float = 1e-3  # on the mean log-likelihood
-    regularization: float | None = None  # added to each variance; default: a millionth of the column's
+    regularization: float | None = None  # added to each variance; default: follows each column's spread
     probabilities: bool = False
     seed: int = 0
 
@@ -72,6 +88,7 @@ class GmmFit:
     n_iter: int
     converged: bool
     collapsed: list[int]  # components so flat in some direction that the regularization sets their width
+    inflation: float  # the part of the log-likelihood that is owed to collapse, or to discrete columns
 
 
 class _Run(NamedTuple):
@@ -79,40 +96,48 @@ class _Run(NamedTuple):
     posteriors: Posteriors
     n_iter: int
     converged: bool
+    n_flat: Array  # each component's directions in which the regularization sets its width
+    inflation: float
+
+    @property
+    def merit(self) -> float:
+        return self.posteriors.log_likelihood - self.inflation
 
 
 def gmm(data: Matrix, options: GmmOptions, progress: Progress = no_progress) -> GmmFit:
-    """Return the best of `n_init` runs. Components follow a given start's order, else falling size."""
+    """Return the best run. Components follow a given start's order, else falling size."""
+    _check_options(options)
     require_enough_rows(options.k, data.n_rows)
     fitter = _Fitter(data, options)
-    best: _Run | None = None
-    for index, start in enumerate(fitter.starts(progress)):
-        try:
-            run = fitter.run(start, progress_of_part(progress, index, fitter.n_init))
-        except np.linalg.LinAlgError:
-            continue  # Another start may stay clear of the singularity.
-        if best is None or _merit(run) > _merit(best):
-            best = run
-    if best is None:
+    for start, variances, report in fitter.starts(progress):
+        with suppress(np.linalg.LinAlgError):  # Another start may stay clear of the singularity.
+            fitter.run(start, variances, report)
+    if fitter.best is None:
         raise InputError(
             "singular_covariance",
             "A component's covariance became singular from every start: it holds too few distinct rows, "
             "or columns depend on each other. Raise regularization or leave it unset, or lower k.",
         )
-    return fitter.present(best)
+    return fitter.present(fitter.best)
 
 
-def _merit(run: _Run) -> tuple[bool, float]:
-    """A component with too few rows to span its covariance owes its likelihood to the ridge, so a run
-    without one comes first."""
-    model = run.model
-    fewest_rows = {"full": model.means.shape[1] + 1, "tied": 0}.get(model.covariance, 2)
-    is_supported = round(model.weights.min() * len(run.posteriors.labels)) >= fewest_rows
-    return is_supported, run.posteriors.log_likelihood
+def _check_options(options: GmmOptions) -> None:
+    require_one_of("covariance", options.covariance, get_args(CovarianceType))
+    if not isinstance(options.init, GmmStart):
+        require_one_of("init", options.init, ("kmeans", *get_args(StartMethod)))
+    if options.n_init is not None:
+        require_at_least("n_init", options.n_init, 1)
+    for name in ("max_iter", "tol", "seed"):
+        require_at_least(name, getattr(options, name), 0)
+    if options.regularization is not None:
+        require_at_least("regularization", options.regularization, 0)
+        if math.isinf(options.regularization):
+            raise InputError("invalid_option", "regularization must be finite.")
 
 
 def predict_gmm(data: Matrix, model: GmmModel, *, probabilities: bool = False) -> Posteriors:
     """Label each row with its likeliest component."""
+    require_one_of("covariance", model.covariance, get_args(CovarianceType))
     data.require_model_width(model.means.shape[1])
     return data.points().em().posteriors(model.gaussians(), probabilities=probabilities)
 
@@ -161,40 +186,49 @@ class _Fitter:
             1 if self.given_start else options.n_init or default_n_init(data.n_rows, given_start=False)
         )
 
-        variances = self.summary.variance
-        if self.kind == "spherical":
-            variances = np.full_like(variances, variances.mean())
-        self.varies = variances > 0
-        # A constant column has no scale of its own; any positive width gives the same posteriors.
-        self.column_variances = np.where(self.varies, variances, 1.0)
-        self.ridge = _RIDGE_SHARE * self.column_variances
-        if options.regularization is not None:
-            self.ridge = np.full_like(self.ridge, options.regularization)
+        self.best: _Run | None = None
 
-    def starts(self, progress: Progress) -> Iterator[GmmStart]:
-        init, k = self.options.init, self.options.k
+        self.scales = ColumnScales(points, is_shared=self.kind == "spherical")
+        if options.regularization is None:
+            self.ridge, self.rounding_share = _RIDGE_SHARE * self.scales.local_variances, _ROUNDING_SHARE
+        else:
+            self.ridge, self.rounding_share = np.full(data.n_features, options.regularization), 0.0
+
+    def starts(self, progress: Progress) -> Iterator[tuple[GmmStart, Array, Progress]]:
+        """Each start, the column variances that go with it, and the progress of its run."""
+        init, k, seed = self.options.init, self.options.k, self.options.seed
         if isinstance(init, GmmStart):
-            yield checked_start(init, self.kind, k, self.data.n_features)
+            yield checked_start(init, self.kind, k, self.data.n_features), self.scales.variances, progress
+            return
+        if init == "kmeans":
+            starts = KMeansStarts(self.data, self.scales, k, self.n_init, seed, progress)
+            for centers, variances, report in starts.draw(self._pooled_variances):
+                yield GmmStart(centers), variances, report
             return
         # A k-means run of no updates draws a start, and moves any centre that would get no rows.
-        pilot = KMeansOptions(k, n_init=self.n_init, seed=self.options.seed)
-        if init != "kmeans":
-            pilot = replace(pilot, init=init, max_iter=0)
-        for centers in kmeans_centers(self.data, pilot, lambda _, fraction: progress("start", fraction)):
-            yield GmmStart(centers)
+        pilot = KMeansOptions(k, init=init, n_init=self.n_init, max_iter=0, seed=seed, refine=False)
+        drawn = kmeans_centers(self.data, pilot, lambda _, fraction: progress("start", fraction))
+        for index, centers in enumerate(drawn):
+            yield GmmStart(centers), self.scales.variances, progress_of_part(progress, index, self.n_init)
 
-    def run(self, start: GmmStart, progress: Progress) -> _Run:
-        model, previous = self._first_model(start), -math.inf
+    def run(self, start: GmmStart, variances: Array, progress: Progress) -> None:
+        """Run EM from this start, and keep the result if it is the best so far."""
+        model, previous = self._first_model(start, variances), -math.inf
         n_iter, converged = 0, False
         while n_iter < self.options.max_iter and not converged:
             progress("iterate", n_iter / self.options.max_iter)
             model, log_likelihood = self._step(model.gaussians())
             converged = abs(log_likelihood - previous) < self.options.tol * self.data.n_rows
+            if self.best and log_likelihood + _PATIENCE * abs(log_likelihood - previous) < self.best.merit:
+                return
             n_iter, previous = n_iter + 1, log_likelihood
         posteriors = self.em.posteriors(model.gaussians())
         if not math.isfinite(posteriors.log_likelihood):
             raise np.linalg.LinAlgError("the likelihood is not finite")
-        return _Run(model, posteriors, n_iter, converged)
+        n_flat = self._count_flat_directions(model)
+        run = _Run(model, posteriors, n_iter, converged, n_flat, self._inflation(model, n_flat))
+        if self.best is None or run.merit > self.best.merit + _LEAST_IMPROVEMENT * self.data.n_rows:
+            self.best = run
 
     def present(self, run: _Run) -> GmmFit:
         """Number the components for the user, and add the scores."""
@@ -220,23 +254,20 @@ class _Fitter:
             aic=deviance + 2 * n_parameters,
             n_iter=run.n_iter,
             converged=run.converged,
-            collapsed=self._collapsed(model),
+            collapsed=np.flatnonzero(run.n_flat[order]).tolist(),
+            inflation=run.inflation,
         )
 
-    def _first_model(self, start: GmmStart) -> GmmModel:
-        k, d = start.means.shape
+    def _first_model(self, start: GmmStart, variances: Array) -> GmmModel:
+        k = len(start.means)
         weights = np.full(k, 1 / k) if start.weights is None else start.weights
         if start.covariances is not None:
             return GmmModel(self.kind, weights, start.means, start.covariances)
-        from_kmeans = self.options.init == "kmeans"
-        variances = self.column_variances
-        if from_kmeans:
-            # Under equal round Gaussians, a row's likeliest component is its nearest k-means centre.
-            variances = np.full(d, self.summary.variance.mean() or 1.0)
         spreads = np.array([cov.from_variances(self.kind, variances)] * k)
         model = GmmModel(self.kind, weights, start.means, cov.constrain(self.kind, spreads, weights))
-        if not from_kmeans:
+        if self.options.init != "kmeans":
             return model
+        # Under equal Gaussians with k-means' scales, a row's likeliest component is its nearest centre.
         # A constant term would only round away the small distances.
         nearest = replace(model.gaussians(), log_scales=np.zeros(k))
         return self._step(nearest, hard=True)[0]
@@ -254,19 +285,52 @@ class _Fitter:
                 break
         mass = np.maximum(moments.mass, _MIN_MASS)
         weights = mass / mass.sum()
-        cov.variances_of(spreads)[...] += self.ridge
+        variances = cov.variances_of(spreads)
+        variances += self.ridge + self.rounding_share * variances
         covariances = cov.constrain(self.kind, spreads, weights)
         return GmmModel(self.kind, weights, origins, covariances), moments.log_likelihood
 
-    def _collapsed(self, model: GmmModel) -> list[int]:
+    def _pooled_variances(self) -> Array | None:
+        """Each column's variance within the components of the best run so far."""
+        if self.best is None:
+            return None
+        model = self.best.model
+        variances = cov.variances_of(cov.per_component(self.kind, model.covariances, *model.means.shape))
+        return np.asarray((model.weights[:, None] * variances).sum(axis=0))
+
+    def _count_flat_directions(self, model: GmmModel) -> Array:
+        """For each component, the directions in which its variance is at most twice the ridge."""
         k, d = model.means.shape
-        if not self.ridge.all() or not self.varies.any():
-            return []
-        spreads = np.array(cov.per_component(self.kind, model.covariances, k, d), order="C")
-        # A component exceeds twice the ridge in every direction if taking that away leaves a covariance.
-        # A constant column is uncorrelated with the others, and is left as it is.
-        cov.variances_of(spreads)[...] -= 2 * self.ridge * self.varies
-        return [int(component) for component in np.flatnonzero(~cov.are_positive_definite(spreads))]
+        if not self.ridge.all():
+            return np.zeros(k, np.int64)
+        spreads = cov.per_component(self.kind, model.covariances, k, d)[: 1 if self.kind == "tied" else k]
+        # A constant column is uncorrelated with the others, and is as flat in every fit.
+        ridges = (self.ridge + self.rounding_share * cov.variances_of(spreads)) * self.scales.varies
+        return np.broadcast_to(cov.count_directions_below(spreads, 2 * ridges), k)
+
+    def _inflation(self, model: GmmModel, n_flat: Array) -> float:
+        """The log-likelihood that components owe to being narrower than the rows can show.
+
+        A discrete column's levels count as rounded values. Any direction that is still flat counts as if it
+        were as wide as a column is locally.
+        """
+        scales, rows = self.scales, model.weights * self.data.n_rows
+        per_row, still_flat = np.zeros(len(rows)), n_flat
+        if scales.rounding_variances.any():
+            rounding = cov.from_variances(self.kind, scales.rounding_variances)
+            widened = replace(model, covariances=model.covariances + rounding)
+            still_flat = self._count_flat_directions(widened)
+            # Rows lie at the very mean in a flat direction, which spares them 1/2 each.
+            per_row = (
+                model.gaussians().log_scales - widened.gaussians().log_scales + (n_flat - still_flat) / 2
+            )
+        if still_flat.any():
+            per_direction = np.logaddexp(0, np.log(scales.local_variances) - np.log(self.ridge)) / 2
+            # A component with too few rows to span its covariance is too thin in every direction.
+            d = scales.varies.sum()
+            is_unsupported = (self.kind == "full") & (rows.round() <= d) & (still_flat > 0)
+            per_row += per_direction[scales.varies].mean() * np.where(is_unsupported, d, still_flat)
+        return float((rows * per_row).sum())
 
 
 def _centered(moments: Moments) -> tuple[Array, Array]:

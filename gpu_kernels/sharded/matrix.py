@@ -1,7 +1,8 @@
 """A `Matrix` whose rows stay with the shards."""
 
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,7 +15,7 @@ from gpu_kernels.common import Array, InputError, merged_mean, sample_of
 from gpu_kernels.embeddings import Embedding
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Fold
-from gpu_kernels.sharded.crew import Crew, sharded_array
+from gpu_kernels.sharded.crew import Crew, T, sharded_array
 from gpu_kernels.sharded.shard import ROWS, Form, Shard
 from gpu_kernels.sharded.steppers import ShardedEm, ShardedLloyd, ShardedSeedCosts
 
@@ -28,8 +29,25 @@ class ShardedMatrix(Matrix):
         self.rows = sharded_array(crew, self._bounds, ROWS, widths[0], dtypes[0])
         self.backend, self._loaded = backend, {}
 
+    @contextmanager
+    def scaled(self, origin: Array, scales: Array, dtype: DTypeLike) -> Iterator[Matrix]:
+        self._crew.ask(Shard.hold_scaled, origin, scales, dtype)
+        yield ShardedMatrix(_ScaledCrew(self._crew), self.backend)
+        self._crew.ask(Shard.drop_scaled)
+
     def _load(self, embedding: Embedding, dtype: DTypeLike) -> Points:
         return cast(Points, _ShardedPoints(self._crew, self._bounds, (embedding, np.dtype(dtype))))
+
+
+class _ScaledCrew(Crew):
+    """Puts each question to the shards' scaled copies."""
+
+    def __init__(self, crew: Crew) -> None:
+        super().__init__(crew.size)
+        self._crew = crew
+
+    def ask_each(self, question: Callable[..., T], arguments: Sequence[tuple[Any, ...]]) -> list[T]:
+        return self._crew.ask_each(Shard.ask_scaled, [(question, *own) for own in arguments])
 
 
 class _ShardedPoints:

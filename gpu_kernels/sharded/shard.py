@@ -1,16 +1,17 @@
 """One device's part of the rows, and its answers to the questions of `steppers.py`."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpu_kernels.backends.interface import Points, Summary, Whole
 from gpu_kernels.backends.interface.kmeans import Assignment, CenterRule, Lloyd, SeedCosts
 from gpu_kernels.backends.interface.mixtures import Em, Gaussians, Moments, Posteriors
 from gpu_kernels.common import Array
 from gpu_kernels.embeddings import Embedding
-from gpu_kernels.matrix import Matrix
+from gpu_kernels.matrix import Matrix, scaled_rows
 from gpu_kernels.metrics import Fold
 
 # The arguments of `Matrix.points_as`.
@@ -37,6 +38,7 @@ class Shard:
         self._ems: dict[Form, Em] = {}
         self._costs: SeedCosts | None = None
         self._lloyd: Lloyd | None = None
+        self._scaled: Shard | None = None
 
     def hold(self, data: Matrix) -> None:
         self.data, self._arrays[ROWS] = data, data.rows
@@ -46,6 +48,17 @@ class Shard:
 
     def take(self, name: Hashable, rows: Array) -> Array:
         return self._arrays[name].take(rows, axis=0)
+
+    def hold_scaled(self, origin: Array, scales: Array, dtype: DTypeLike) -> None:
+        self._scaled = Shard()
+        self._scaled.hold(Matrix(scaled_rows(self.data.rows, origin, scales, dtype), self.data.backend))
+
+    def ask_scaled(self, question: Callable[..., Any], *arguments: Any) -> Any:
+        assert self._scaled is not None
+        return question(self._scaled, *arguments)
+
+    def drop_scaled(self) -> None:
+        self._scaled = None
 
     def load(self, form: Form) -> Summary:
         points = self._points(form)

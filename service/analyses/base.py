@@ -67,6 +67,7 @@ class Outcome:
     arrays: dict[str, Array] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
     objective: float | None = None  # for a sweep to show, where `result` has none
+    bic_penalty: float = 0.0  # for a sweep to add: what a mixture owes to collapse or to discrete columns
     # What later jobs need and users do not. A model must not lean on its dataset, which may be deleted.
     model: dict[str, Any] = field(default_factory=dict)
     model_arrays: dict[str, Array] = field(default_factory=dict)

@@ -7,15 +7,17 @@ import numpy as np
 from pydantic import Field
 
 from gpu_kernels import GmmFit, GmmModel, GmmOptions, GmmStart, gmm, predict_gmm
+from gpu_kernels.algorithms.column_scales import column_scales_bytes
 from gpu_kernels.algorithms.covariances import CovarianceType, covariance_shape, is_diagonal
 from gpu_kernels.algorithms.gmm import checked_start
+from gpu_kernels.algorithms.mixture_starts import kmeans_starts_bytes
 from gpu_kernels.algorithms.starts import StartMethod
 from gpu_kernels.common import Array, row_blocks
 from gpu_kernels.sharded import ShardedMatrix
 from service import npy
 from service.analyses import labels
 from service.analyses.base import Cost, Outcome, Run
-from service.analyses.kmeans import lloyd_cost
+from service.analyses.kmeans import lloyd_cost, refining_cost
 from service.analyses.partitions import ShardableSpec
 from service.analyses.sources import Parent
 from service.analyses.starts import MaxUpdates, StartSpec, as_array
@@ -55,7 +57,7 @@ class GmmSpec(ShardableSpec):
     max_iter: MaxUpdates = 100
     tol: float = Field(1e-3, ge=0, description="On the mean log-likelihood; 0 uses all of max_iter.")
     regularization: float | None = Field(
-        None, ge=0, description="Added to each variance; default: a millionth of the column's variance."
+        None, ge=0, description="Added to each variance; default: a millionth of the column's local variance."
     )
     probabilities: bool = Field(False, description="Also store each row's probability of each component.")
 
@@ -72,7 +74,8 @@ class GmmSpec(ShardableSpec):
     def fit_cost(self, k: int, selection: Selection) -> Cost:
         passes = (self.n_init or 1) * (self.max_iter + 1)
         stored = Cost(disk=8 * math.prod(covariance_shape(self.covariance, k, selection.n_columns)))
-        return self._em_cost(k, selection, passes, self.shards, probabilities=self.probabilities) + stored
+        fitting = self._em_cost(k, selection, passes, self.shards, probabilities=self.probabilities)
+        return self._start_cost(k, selection) + fitting + stored
 
     def advice_if_too_large(self) -> str:
         return (
@@ -104,7 +107,7 @@ class GmmSpec(ShardableSpec):
         if run.selection.unit == "centre" and isinstance(self.init, str):
             fit = self._reordered(fit, *labels.renumbering(run, fit.labels, k))
         outcome = labels.labelled(run, fit.labels, np.bincount(fit.labels, minlength=k))
-        outcome.objective = -fit.log_likelihood
+        outcome.objective, outcome.bic_penalty = -fit.log_likelihood, 2 * fit.inflation
         outcome.result |= {"log_likelihood": fit.log_likelihood, "bic": fit.bic, "aic": fit.aic}
         outcome.result |= {"n_iter": fit.n_iter, "converged": fit.converged}
         model = fit.model
@@ -140,6 +143,14 @@ class GmmSpec(ShardableSpec):
             labels=numbers[fit.labels],
             collapsed=sorted(int(numbers[component]) for component in fit.collapsed),
         )
+
+    def _start_cost(self, k: int, selection: Selection) -> Cost:
+        cost = Cost(memory=column_scales_bytes(selection.n_rows, selection.n_columns))
+        if self.init != "kmeans":
+            return cost
+        n_copied = 0 if self.covariance == "spherical" else selection.share(self.shards).n_rows
+        held = kmeans_starts_bytes(n_copied, selection.n_columns, k, self.n_init or 1)
+        return cost + Cost(memory=held) + refining_cost(selection, k)
 
     def _em_cost(
         self, k: int, selection: Selection, passes: int, shards: int, *, probabilities: bool

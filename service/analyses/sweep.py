@@ -134,9 +134,7 @@ def _entry(k: int, outcome: Outcome) -> dict[str, Any]:
 def _merit(outcome: Outcome, criterion: Criterion) -> tuple[bool, float]:
     """Of equals, the smaller k stays."""
     if criterion == "bic":
-        # A collapsed component owes its likelihood to the regularization.
-        is_sound = all(note["code"] != "collapsed_component" for note in outcome.notes)
-        return is_sound, -outcome.result["bic"]
+        return True, -(outcome.result["bic"] + outcome.bic_penalty)
     silhouette = outcome.result["silhouette"]
     return silhouette is not None, silhouette or 0.0
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from sklearn.cluster import KMeans
 from sklearn.mixture import GaussianMixture
 
-from gpu_kernels import GmmOptions, GmmStart, InputError, KMeansOptions, Matrix, gmm, kmeans, predict_gmm
+from gpu_kernels import GmmOptions, GmmStart, InputError, Matrix, gmm, open_cpu, predict_gmm
 from tests.numerics.reference import blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -58,10 +59,10 @@ def test_stops_where_scikit_learn_does(backend):
 
 
 def test_the_default_start_is_the_kmeans_partition(backend):
-    rows = blobs(300, 3, 3)
-    labels = kmeans(Matrix(rows, backend), KMeansOptions(3, n_init=1)).labels
+    rows = blobs(300, 3, 3, spread=6)
+    labels = KMeans(3, n_init=10, random_state=0).fit_predict(rows)
     model = gmm(Matrix(rows, backend), GmmOptions(3, n_init=1, max_iter=0, regularization=0)).model
-    for cluster, component in enumerate(np.argsort(-model.weights)):
+    for cluster, component in zip(np.argsort(np.bincount(labels)), np.argsort(model.weights), strict=True):
         expected = np.cov(rows[labels == cluster].T, bias=True)
         np.testing.assert_allclose(model.covariances[component], expected, atol=1e-12)
 
@@ -118,3 +119,23 @@ def test_a_constant_column_changes_no_label_and_collapses_nothing(backend, kind)
 def test_bad_input_names_its_cause(backend, options, message):
     with pytest.raises(InputError, match=message):
         gmm(Matrix([[0, 0], [1, 0], [5, 5]], backend), options)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("covariance", "diagonal"),
+        ("init", "random"),
+        ("init", np.eye(2)),
+        ("n_init", 0),
+        ("max_iter", -1),
+        ("tol", -1e-3),
+        ("tol", np.nan),
+        ("regularization", -1e-6),
+        ("regularization", np.inf),
+        ("seed", -1),
+    ],
+)
+def test_a_bad_option_is_named(name, value):
+    with pytest.raises(InputError, match=name):
+        gmm(Matrix(blobs(20, 2, 2), open_cpu()), GmmOptions(2, **{name: value}))

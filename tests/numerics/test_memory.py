@@ -84,7 +84,7 @@ def test_a_sampled_silhouette_copies_only_its_sample():
 
 
 def test_a_diagonal_mixture_keeps_no_batch_of_wide_rows():
-    rows, options = blobs(1_000, 2_000, 2), GmmOptions(2, "diag", n_init=1, max_iter=1)
+    rows, options = blobs(1_000, 2_000, 2), GmmOptions(2, "diag", "sample", n_init=1, max_iter=1)
     assert peak_bytes(lambda data: gmm(data, options), rows) < rows.nbytes
 
 
