@@ -1,4 +1,4 @@
-"""Gaussian mixtures, from equal weights, the first rows and unit covariances.
+"""Gaussian mixtures, from equal weights, the first rows and unit covariances, or with every default.
 
 Every contender returns its weights, means and covariances.
 """
@@ -47,6 +47,16 @@ def scikit_learn(rows, k, kind):
     return model.weights_, model.means_, model.covariances_
 
 
+def ours_by_default(data, k, kind):
+    model = gmm(data, GmmOptions(k, kind)).model
+    return model.weights, model.means, model.covariances
+
+
+def scikit_learn_by_default(rows, k, kind):
+    model = GaussianMixture(k, covariance_type=kind, random_state=0).fit(rows)
+    return model.weights_, model.means_, model.covariances_
+
+
 def rapids_singlecell(tensor, k, kind):
     """It updates the parameters in place."""
     import cupy
@@ -82,10 +92,10 @@ def quality(rows, result, kind):
     return {"log-likelihood": float(logsumexp(logs, axis=0).mean())}
 
 
-def workload(table, k, kind, contenders, name=None):
+def workload(table, k, kind, contenders, name=None, how=f"{STEPS} steps"):
     return Workload(
         name or f"gmm/{kind}-{table.tag}-k{k}",
-        f"{table}, k={k}, {kind}, {STEPS} steps",
+        f"{table}, k={k}, {kind}, {how}",
         partial(table.rows, k),
         {label: make(k=k, kind=kind) for label, make in contenders.items()},
         partial(quality, kind=kind),
@@ -93,6 +103,10 @@ def workload(table, k, kind, contenders, name=None):
 
 
 _ON_CPU = {OURS: partial(on_cpu, ours), "scikit-learn": partial(on_host, scikit_learn)}
+_BY_DEFAULT = {
+    OURS: partial(on_cpu, ours_by_default),
+    "scikit-learn": partial(on_host, scikit_learn_by_default),
+}
 CPU = [
     workload(Table(200_000, 16), 16, "full", _ON_CPU, "gmm-full"),
     workload(Table(200_000, 16), 16, "diag", _ON_CPU, "gmm-diag"),
@@ -106,6 +120,7 @@ CPU = [
     workload(Table(20_011, 5), 257, "diag", _ON_CPU),
     workload(digits(), 10, "full", _ON_CPU),
     workload(sentences(), 30, "diag", _ON_CPU),
+    workload(Table(200_000, 16), 16, "full", _BY_DEFAULT, "gmm/default-200000x16-f64-k16", "default fit"),
 ]
 
 _ON_GPU = {
