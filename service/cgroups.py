@@ -36,7 +36,7 @@ def cpu_quota(root: Path = Path("/")) -> float | None:
 
 def _folders(controller: str, root: Path) -> Iterator[Path]:
     """This process's group and its ancestors, as far up as they are mounted."""
-    groups = {}  # by controller, which is empty for v2
+    groups: dict[str, PurePosixPath] = {}  # by controller, which is empty for v2
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         groups |= dict.fromkeys(controllers.split(","), PurePosixPath(path))

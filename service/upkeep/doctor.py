@@ -31,6 +31,7 @@ from service.upkeep.backup import listed_folders
 from service.upkeep.pairing import require_pair
 from service.upkeep.room import floor_for
 from service.workers.devices import NO_DEVICE_YET, GpuSearch, gpus_to_use
+from service.workers.runtime import as_text, call
 
 _NETWORK_FILESYSTEMS = (
     *("nfs", "nfs4", "cifs", "smb3", "9p", "afs", "ceph", "lustre", "gpfs", "beegfs", "panfs", "wekafs"),
@@ -207,7 +208,7 @@ def _kernels(gpu: int | None, threads: int, stages: tuple[str, ...]) -> Finding:
     async def test() -> bool:
         pool = Pool(1)
         try:
-            return await pool.run(_self_test, gpu, threads, stages)
+            return bool(await pool.run(call, _self_test, gpu, threads, stages))
         finally:
             pool.close()
 
@@ -217,7 +218,7 @@ def _kernels(gpu: int | None, threads: int, stages: tuple[str, ...]) -> Finding:
         advice = (
             "Reinstall Julei." if gpu is None else "Check it with nvidia-smi, or leave it out by JULEI_GPUS."
         )
-        return Finding("problem", "kernels", f"They fail on {name}: {error!r}. {advice}")
+        return Finding("problem", "kernels", f"They fail on {name}: {as_text(error)}. {advice}")
     if not has_run:
         message = (
             f"Not checked on {name}, which other programs hold. Jobs wait for it; nvidia-smi names them."

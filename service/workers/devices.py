@@ -133,6 +133,6 @@ def _search(allowed: set[int] | None) -> GpuSearch:
     found = cuda.find_devices(allowed)
     gpus = [Gpu(gpu.index, *(getattr(gpu, name) for name in Gpu._fields[1:])) for gpu in found.devices]
     missing = sorted((allowed or set()) - {gpu.number for gpu in gpus})
-    if missing and not found.problem:
+    if missing and not (found.problem or found.may_appear):
         return GpuSearch(gpus, f"JULEI_GPUS names GPUs that are not here: {listed(missing)}.")
     return GpuSearch(gpus, found.problem, found.may_appear)

@@ -35,7 +35,8 @@ class SharedCard:
 
         self.backend = cuda.open_cuda(index)
         self.cache = ResidentCache(cache_capacity, self.backend.release_cached_memory)
-        self._cap, self._cap_setting = cap or (None, None)
+        self._cap = cap.n_bytes if cap else None
+        self._cap_setting = cap.setting if cap else None
         self._reachable = self._total = 0  # as last measured
         self._shortages: dict[int, _Shortage] = {}  # by `_identity`
 

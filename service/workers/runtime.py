@@ -79,11 +79,11 @@ def as_text(error: BaseException) -> str:
 
 
 def call(function: Callable[..., object], *args: Any) -> object:
-    """All that the server asks of this process goes through here."""
+    """For another process to call, so that no library's exception is pickled."""
     try:
         return function(*args)
     except Exception as error:
-        log.exception("A call from the server failed")
+        log.exception("A call from another process failed")
         text = as_text(error)
     raise WorkerError(text)  # Out here it has no `__context__`, which Dask would send along.
 

@@ -62,12 +62,14 @@ def test_auto_leaves_serial_work_on_the_cpu(lab):
 
 
 def test_jobs_that_do_not_fit_together_take_turns(lab):
-    dataset = lab.upload(blobs(400_000, 8))
+    dataset = lab.upload(blobs(280_000, 8))
     first = start_endless(lab, dataset, device="cpu", standardize="range", covariance="diag")
-    second = lab.submit(dataset, "kmeans", wait=0.3, k=3, device="gpu", standardize="zscore")
-    assert first["estimate"]["memory_bytes"] + second["estimate"]["memory_bytes"] > 100e6
-    assert second["state"] == "queued"
-    cancel(lab, first)
+    try:
+        second = lab.submit(dataset, "kmeans", wait=0.3, k=3, device="gpu", standardize="zscore")
+        assert first["estimate"]["memory_bytes"] + second["estimate"]["memory_bytes"] > 100e6
+        assert second["state"] == "queued"
+    finally:
+        cancel(lab, first)  # Or the later tests would wait for it.
     assert lab.finish(second)["state"] == "succeeded"
     assert lab.workers()[0]["memory"]["cached_bytes"] == 0  # The first job's rows had to make room.
 
