@@ -38,6 +38,7 @@ T = TypeVar("T")
 
 # On a table this small, a pass costs less than the calls or messages around it, so restarts share those.
 _SMALL_CELLS, _SMALL_CENTER_CELLS, _SMALL_COLUMNS, _SMALL_RUNS_PER_PASS = 1 << 17, 1 << 14, 128, 10
+_MOST_RESTARTS, _RESTART_WORK = 10, 4_000_000
 _LEAST_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER = 10_000, 200
 _RARE_ROWS = 10  # A group with fewer rows than this in the sample may count for far too much or too little.
 
@@ -78,11 +79,15 @@ class KMeansOptions:
         has_means = _RULES[self.metric] is not CenterRule.MEDIAN
         return self.refine and has_means and isinstance(self.init, str) and self.max_iter > 0 and self.k > 1
 
-    def n_runs(self, n_rows: int) -> int:
-        """`n_init`, or its default. Refining one start does better than restarts do."""
+    def n_runs(self, n_rows: int, n_features: int) -> int:
+        """`n_init`, or its default for a table of this shape."""
         if not isinstance(self.init, str):
             return 1  # Every run would end alike.
-        return self.n_init or (1 if self.is_refined else default_n_init(n_rows, given_start=False))
+        if self.n_init or not self.is_refined:
+            return self.n_init or default_n_init(n_rows, given_start=False)
+        # With few centres, a better clustering may differ in all of them, which only a restart finds.
+        pass_work = refining_rows(n_rows, self.k) * self.k * (n_features + 4)
+        return min(max(1, _RESTART_WORK // pass_work), _MOST_RESTARTS)
 
 
 @dataclass(frozen=True)
@@ -124,7 +129,7 @@ def predict_kmeans(data: Matrix, model: KMeansModel) -> Array:
 def kmeans_centers(data: Matrix, options: KMeansOptions, progress: Progress) -> Iterator[Array]:
     """Each restart's final centres. If the fit is refined, its centres take the place of the first."""
     require_enough_rows(options.k, data.n_rows)
-    n_runs, rng = options.n_runs(data.n_rows), np.random.default_rng(options.seed)
+    n_runs, rng = options.n_runs(data.n_rows, data.n_features), np.random.default_rng(options.seed)
     if options.is_refined:
         yield _centers_of(_refined_run(data, replace(options, n_init=1), rng, progress))
         n_runs -= 1
@@ -212,7 +217,7 @@ def _batches_of_runs(
     """As many restarts at once as the backend serves with one read of the rows."""
     points = _points(data, options.metric)
     rule, embedding = _RULES[options.metric], Metric(options.metric).embedding
-    n_init = options.n_runs(data.n_rows)
+    n_init = options.n_runs(data.n_rows, data.n_features)
     is_small = (
         data.n_rows * data.n_features <= _SMALL_CELLS
         and options.k * data.n_features <= _SMALL_CENTER_CELLS

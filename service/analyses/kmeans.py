@@ -63,9 +63,11 @@ class KMeansSpec(ShardableSpec):
             raise InputError("cannot_shard", f"{message} Leave out `shards`, or use another metric.")
         return super().complete(selection, sources)
 
-    def default_restarts(self, selection: Selection) -> int:
+    def default_restarts(self, selection: Selection) -> int | None:
         assert isinstance(self.init, str)
-        return self._options(sweep.values_of(self.k)[-1], self.init).n_runs(selection.n_rows)
+        shape = selection.n_rows, selection.n_columns
+        counts = {self._options(k, self.init).n_runs(*shape) for k in sweep.values_of(self.k)}
+        return counts.pop() if len(counts) == 1 else None  # Then each k of a sweep takes its own.
 
     def check_start(self, k: int, selection: Selection) -> None:
         assert isinstance(self.init, StartSpec)

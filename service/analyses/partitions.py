@@ -39,7 +39,7 @@ class PartitionSpec(ModelSpec):
         self.check_start(ks[0], selection)
         return self.model_copy(update={"n_init": 1})
 
-    def default_restarts(self, selection: Selection) -> int:
+    def default_restarts(self, selection: Selection) -> int | None:
         return default_n_init(selection.n_rows, given_start=False)
 
     def check_values(self, values: Array) -> None:
