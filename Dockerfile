@@ -34,5 +34,5 @@ ENV PATH=/opt/julei/bin:$PATH \
 
 EXPOSE 8000
 HEALTHCHECK --interval=30s --timeout=10s --start-period=120s \
-    CMD ["python", "-m", "service.healthcheck"]
+    CMD ["python", "-m", "service.server.healthcheck"]
 CMD ["julei", "serve"]

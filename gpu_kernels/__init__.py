@@ -22,8 +22,8 @@ from gpu_kernels.algorithms.silhouette import silhouette, silhouette_score
 from gpu_kernels.algorithms.svm import SvmOptions, predict_svm, svm
 from gpu_kernels.algorithms.validity import evaluate
 from gpu_kernels.backends import open_cpu
-from gpu_kernels.backends.interface import Backend
 from gpu_kernels.common import InputError, Progress
+from gpu_kernels.interface import Backend
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from gpu_kernels.backends.interface import Backend, Points, Summary
 from gpu_kernels.common import Array, InputError, greatest, require_finite, row_blocks
-from gpu_kernels.embeddings import Embedding
+from gpu_kernels.interface import Backend, Points, Summary
 from gpu_kernels.metrics import Metric
+from gpu_kernels.row_transforms import RowTransform
 
 # Squares, and sums of many squares, must stay in range.
 MAX_MAGNITUDE = 1e100
@@ -36,7 +36,7 @@ class Matrix:
         self.rows: Array = rows if rows.flags.aligned else rows.copy()
         self.backend = backend
         self._basis = basis
-        self._loaded: dict[tuple[Embedding, np.dtype[np.generic]], Points] = {}
+        self._loaded: dict[tuple[RowTransform, np.dtype[np.generic]], Points] = {}
 
     @property
     def n_rows(self) -> int:
@@ -59,27 +59,27 @@ class Matrix:
             message = f"The model has {n_features} columns and the data {self.n_features}."
             raise InputError("width_mismatch", message)
 
-    def points(self, embedding: Embedding = Embedding.NONE) -> Points:
+    def points(self, row_transform: RowTransform = RowTransform.NONE) -> Points:
         """The rows for fitting centres, as narrow as their range allows."""
-        if embedding is not Embedding.NONE:
-            return self.points_as(embedding, np.promote_types(self.rows.dtype, np.float32))
-        points = self.points_as(embedding, self.rows.dtype)
+        if row_transform is not RowTransform.NONE:
+            return self.points_as(row_transform, np.promote_types(self.rows.dtype, np.float32))
+        points = self.points_as(row_transform, self.rows.dtype)
         if self.rows.itemsize == 8:
             return points
         largest = _largest_magnitude(points.summary)
         if largest > FLOAT32_MAX_MAGNITUDE or 0 < largest < _FLOAT32_MIN_MAGNITUDE:
-            return self.points_as(embedding, np.float64)
+            return self.points_as(row_transform, np.float64)
         return points
 
     def points_for_pairs(self, metric: Metric) -> Points:
         """The rows for measuring pairs, wide enough that the closest pair keeps its digits."""
-        if metric.embedding is not Embedding.NONE:
-            return self.points_as(metric.embedding, np.float64)
+        if metric.row_transform is not RowTransform.NONE:
+            return self.points_as(metric.row_transform, np.float64)
         points = self.points()
         if metric.table is not None:
             _require_row_numbers(points.summary, metric.table.n_rows)
         if has_wide_range(metric) or (_has_faint_values(points) and not _differ_firmly(points)):
-            return self.points_as(Embedding.NONE, np.float64)
+            return self.points_as(RowTransform.NONE, np.float64)
         return points
 
     def points_against(self, others: ArrayLike, metric: Metric) -> tuple[Points, Points]:
@@ -92,12 +92,12 @@ class Matrix:
         common = np.promote_types(
             *(np.float64 if _has_faint_values(side) else side.rows.dtype for side in sides)
         )
-        return self.points_as(metric.embedding, common), second.points_as(metric.embedding, common)
+        return self.points_as(metric.row_transform, common), second.points_as(metric.row_transform, common)
 
-    def points_as(self, embedding: Embedding, dtype: DTypeLike) -> Points:
-        key = (embedding, np.dtype(dtype))
+    def points_as(self, row_transform: RowTransform, dtype: DTypeLike) -> Points:
+        key = (row_transform, np.dtype(dtype))
         if (points := self._loaded.get(key)) is None:
-            points = self._load(embedding, dtype)
+            points = self._load(row_transform, dtype)
             _require_workable_range(points)
             self._loaded[key] = points
         return points
@@ -109,8 +109,8 @@ class Matrix:
         yield copy
         del copy.rows, copy._loaded  # The caller's name for it outlives the block.
 
-    def _load(self, embedding: Embedding, dtype: DTypeLike) -> Points:
-        return self.backend.load_embedded(self.rows, embedding, dtype, self._basis)
+    def _load(self, row_transform: RowTransform, dtype: DTypeLike) -> Points:
+        return self.backend.load_transformed(self.rows, row_transform, dtype, self._basis)
 
 
 def scaled_rows(rows: Array, origin: Array, scales: Array, dtype: DTypeLike) -> Array:

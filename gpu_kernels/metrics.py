@@ -1,4 +1,4 @@
-"""Distance metrics. Each is a row transform (`embeddings.py`) followed by one of a few cores."""
+"""Distance metrics. Each is a row transform (`row_transforms.py`) followed by one of a few cores."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 
 from gpu_kernels.common import Array, InputError, require_at_least
-from gpu_kernels.embeddings import Embedding
+from gpu_kernels.row_transforms import RowTransform
 
 MetricName: TypeAlias = Literal[
     "euclidean",
@@ -35,7 +35,7 @@ MISSING = 1e100
 MIN_MINKOWSKI_P = 0.1
 
 
-class Fold(IntEnum):
+class Reduction(IntEnum):
     """How the coordinates of two rows x and y combine into one number."""
 
     SQUARES = 0  # Σ (x − y)²
@@ -82,10 +82,10 @@ class Dissimilarities:
 
 
 @dataclass(frozen=True)
-class Core:
+class DistanceKernel:
     """What a backend computes: the fold, its square root if `root`, divided by `divisor`."""
 
-    fold: Fold
+    reduction: Reduction
     root: bool = False
     divisor: float = 1.0
     p: float = 2.0
@@ -93,28 +93,28 @@ class Core:
     table: Dissimilarities | None = None  # for LOOKUP
 
 
-_EUCLIDEAN = Core(Fold.SQUARES, root=True)
+_EUCLIDEAN = DistanceKernel(Reduction.SQUARES, root=True)
 # Between unit vectors, 1 − cos = |x − y|² / 2, and the right side keeps its digits at small angles.
-_ONE_MINUS_COSINE = Core(Fold.SQUARES, divisor=2.0)
+_ONE_MINUS_COSINE = DistanceKernel(Reduction.SQUARES, divisor=2.0)
 _CORES = {
     "euclidean": _EUCLIDEAN,
-    "sqeuclidean": Core(Fold.SQUARES),
+    "sqeuclidean": DistanceKernel(Reduction.SQUARES),
     "seuclidean": _EUCLIDEAN,
     "mahalanobis": _EUCLIDEAN,
-    "cityblock": Core(Fold.ABSOLUTE),
-    "chebychev": Core(Fold.LARGEST),
+    "cityblock": DistanceKernel(Reduction.ABSOLUTE),
+    "chebychev": DistanceKernel(Reduction.LARGEST),
     "cosine": _ONE_MINUS_COSINE,
     "correlation": _ONE_MINUS_COSINE,
     "spearman": _ONE_MINUS_COSINE,
-    "jaccard": Core(Fold.JACCARD),
+    "jaccard": DistanceKernel(Reduction.JACCARD),
 }
 _MINKOWSKI_SPECIAL_CASES = {1.0: _CORES["cityblock"], 2.0: _EUCLIDEAN, float("inf"): _CORES["chebychev"]}
 _EMBEDDINGS = {
-    "seuclidean": Embedding.ZSCORE,
-    "mahalanobis": Embedding.WHITE,
-    "cosine": Embedding.UNIT,
-    "correlation": Embedding.CENTERED_UNIT,
-    "spearman": Embedding.RANKED_UNIT,
+    "seuclidean": RowTransform.ZSCORE,
+    "mahalanobis": RowTransform.WHITE,
+    "cosine": RowTransform.UNIT,
+    "correlation": RowTransform.CENTERED_UNIT,
+    "spearman": RowTransform.RANKED_UNIT,
 }
 
 
@@ -136,8 +136,8 @@ class Metric:
         require_at_least("p", self.p, MIN_MINKOWSKI_P)
 
     @property
-    def embedding(self) -> Embedding:
-        return _EMBEDDINGS.get(self.name, Embedding.NONE)
+    def row_transform(self) -> RowTransform:
+        return _EMBEDDINGS.get(self.name, RowTransform.NONE)
 
     @property
     def has_coordinates(self) -> bool:
@@ -147,21 +147,21 @@ class Metric:
     @property
     def is_euclidean(self) -> bool:
         """Whether this is the straight-line distance between the embedded rows, as Ward's method assumes."""
-        return self.has_coordinates and self.core(1) == _EUCLIDEAN
+        return self.has_coordinates and self.distance_kernel(1) == _EUCLIDEAN
 
-    def core(self, n_features: int) -> Core:
+    def distance_kernel(self, n_features: int) -> DistanceKernel:
         if self.name == "gower":
             if self.columns is None or len(self.columns.settings) != n_features:
                 message = "gower needs the rows and the metric of one GowerEncoding."
                 raise InputError("unfitted_metric", message)
-            return Core(Fold.GOWER, columns=self.columns)
+            return DistanceKernel(Reduction.GOWER, columns=self.columns)
         if self.name == "precomputed":
             if self.table is None or n_features != 1:
                 message = "precomputed needs the rows and the metric that precomputed() returns."
                 raise InputError("unfitted_metric", message)
-            return Core(Fold.LOOKUP, table=self.table)
+            return DistanceKernel(Reduction.LOOKUP, table=self.table)
         if self.name == "hamming":
-            return Core(Fold.MISMATCHES, divisor=n_features)
+            return DistanceKernel(Reduction.MISMATCHES, divisor=n_features)
         if self.name == "minkowski":
-            return _MINKOWSKI_SPECIAL_CASES.get(self.p, Core(Fold.POWERS, p=self.p))
+            return _MINKOWSKI_SPECIAL_CASES.get(self.p, DistanceKernel(Reduction.POWERS, p=self.p))
         return _CORES[self.name]

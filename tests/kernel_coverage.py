@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 NUMERICS = Path(__file__).parent / "numerics"
-_TENSOR_ROUTE_FILES = ("tensor.cu", "tensor_sums.cu", "tensor_extents.cu", "halves.cu", "worklist.cu")
+_TENSOR_ROUTE_FILES = ("tensor.cu", "tensor_sums.cu", "tensor_extents.cu", "fp16.cu", "worklist.cu")
 
 
 @cache

@@ -16,7 +16,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from benchmarks.data import overlapping_clusters
-from service import npy
+from service.storage import npy
 from tests.service.server import Server
 
 MB = 1e6

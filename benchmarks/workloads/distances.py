@@ -38,7 +38,7 @@ def ours_on_device(data, metric):
     from gpu_kernels.backends.cuda.distances.pairwise import pairwise_on_device
 
     points = data.points_for_pairs(metric)
-    result = pairwise_on_device(points, metric.core(data.n_features), None, np.float32)
+    result = pairwise_on_device(points, metric.distance_kernel(data.n_features), None, np.float32)
     return lambda count: points.gpu.download(result[:count])
 
 

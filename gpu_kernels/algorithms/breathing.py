@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.algorithms.lloyd import Run, run_lloyd
-from gpu_kernels.backends.interface import Backend, Points
-from gpu_kernels.backends.interface.kmeans import CenterRule
 from gpu_kernels.common import Array, InputError, Progress, no_progress
+from gpu_kernels.interface import Backend, Points
+from gpu_kernels.interface.kmeans import CenterRule
 from gpu_kernels.metrics import Metric
 
 MAX_ROUNDS = 12
@@ -134,7 +134,7 @@ def merge_by_ward(backend: Backend, means: Array, sizes: Array, k: int) -> Array
 def cheapest_merges(backend: Backend, means: Array, sizes: Array) -> tuple[Array, Array]:
     """For each cluster, the one that it would merge with at least cost, and that rise in the objective."""
     k, n_features = means.shape
-    means, core = np.ascontiguousarray(means), Metric("sqeuclidean").core(n_features)
+    means, core = np.ascontiguousarray(means), Metric("sqeuclidean").distance_kernel(n_features)
     every_mean, height = backend.load(means), max(1, _BLOCK_PAIRS // k)
     partners, costs = np.empty(k, np.int64), np.empty(k)
     for start in range(0, k, height):

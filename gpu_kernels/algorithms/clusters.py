@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_kernels.backends.interface import Points
 from gpu_kernels.common import Array, InputError, Progress, no_progress
-from gpu_kernels.embeddings import Embedding
+from gpu_kernels.interface import Points
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
+from gpu_kernels.row_transforms import RowTransform
 
 # With fewer columns, rows often lie too close for float32, and trying it first would save little.
 _MIN_ROUNDED_FEATURES = 32
@@ -55,7 +55,7 @@ class Clusters:
         if len(self.sizes) < 2:
             message = f"This score needs two clusters; there are {len(self.sizes)}."
             raise UndefinedIndexError(message, "too_few_clusters")
-        self.core = metric.core(data.n_features)
+        self.core = metric.distance_kernel(data.n_features)
 
     @cached_property
     def labels(self) -> Array:
@@ -70,9 +70,9 @@ class Clusters:
     @cached_property
     def distance_sums(self) -> DistanceSums:
         """One pass over all pairs."""
-        is_narrow = self.data.rows.itemsize < 8 and self.metric.embedding is not Embedding.NONE
+        is_narrow = self.data.rows.itemsize < 8 and self.metric.row_transform is not RowTransform.NONE
         if is_narrow and self.data.n_features >= _MIN_ROUNDED_FEATURES:
-            rounded = self._load(lambda matrix: matrix.points(self.metric.embedding))
+            rounded = self._load(lambda matrix: matrix.points(self.metric.row_transform))
             if self._outweighs_rounding(sums := self._sum(rounded), rounded.rows):
                 return sums
         return self._sum(self.points)

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gpu_kernels.backends.interface import Points
 from gpu_kernels.common import Array, row_blocks
+from gpu_kernels.interface import Points
 from gpu_kernels.matrix import MAX_MAGNITUDE
 
 _SAMPLE_CELLS, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS = 1 << 18, 128, 4096

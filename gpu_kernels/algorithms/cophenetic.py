@@ -7,8 +7,8 @@ import numpy as np
 
 from gpu_kernels.algorithms.cuts import cut_bytes
 from gpu_kernels.algorithms.tree import as_tree, node_starts
-from gpu_kernels.backends.interface.hierarchy import LeafLinks
 from gpu_kernels.common import Array, InputError, Progress, no_progress, padding_bytes, require_count
+from gpu_kernels.interface.hierarchy import LeafLinks
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
@@ -63,7 +63,7 @@ def cophenetic(
     origin, scale = float(tree[:, 2].min()), 1 / float(tree[:, 2].max())
     links = LeafLinks(numbers, (tree[numbers, 2] - origin) * scale, origin, scale)
     points = data.backend.load(data.points_for_pairs(metric).rows[rows])
-    sums = points.hierarchy(metric.core(data.n_features)).cophenetic_sums(links, progress)
+    sums = points.hierarchy(metric.distance_kernel(data.n_features)).cophenetic_sums(links, progress)
 
     d, h, dd, hh, dh = sums.sum(axis=1) / math.comb(n_used, 2)
     rounding = _ROUNDINGS * float(np.finfo(np.promote_types(points.rows.dtype, np.float32)).eps)

@@ -9,9 +9,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from gpu_kernels.backends.interface.mixtures import Gaussians
 from gpu_kernels.blas import repeatable_blas
 from gpu_kernels.common import Array
+from gpu_kernels.interface.mixtures import Gaussians
 
 CovarianceType: TypeAlias = Literal["full", "tied", "diag", "spherical"]
 

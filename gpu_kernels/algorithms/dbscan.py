@@ -9,8 +9,8 @@ from gpu_kernels.algorithms.neighbors import check_neighbor_count, nearest_batch
 from gpu_kernels.algorithms.numbering import NOISE, number_by_size
 from gpu_kernels.algorithms.spanning_tree import spanning_tree_bytes
 from gpu_kernels.algorithms.suggested_eps import Caveat, suggest_eps
-from gpu_kernels.backends.interface.neighbors import NO_ROW, Found
 from gpu_kernels.common import Array, InputError, Progress, no_progress, require_count
+from gpu_kernels.interface.neighbors import NO_ROW, Found
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 

@@ -31,12 +31,12 @@ def diana(data: Matrix, metric: Metric, *, progress: Progress = no_progress) -> 
     How a cluster splits does not depend on when, so diameters can wait: a cluster's is the greatest of its
     two parts' diameters and the distances between them. That looks at each pair once.
     """
-    from gpu_kernels.host.splinters import split_all
+    from gpu_kernels.host.diana import split_all
     from gpu_kernels.host.trees import greatest_beneath
 
     points, n_rows = data.points_for_pairs(metric), data.n_rows
     distances = np.empty((n_rows, n_rows), np.promote_types(points.rows.dtype, np.float32))
-    points.pairwise(metric.core(data.n_features), points, distances, progress)
+    points.pairwise(metric.distance_kernel(data.n_features), points, distances, progress)
     first, second, widths = (column[::-1].copy() for column in split_all(distances, progress))
     diameters = greatest_beneath(linkage_from_edges(first, second, widths), widths)
     order = np.argsort(diameters, kind="stable")

@@ -3,9 +3,9 @@
 import numpy as np
 
 from gpu_kernels.common import Array, InputError, Progress, no_progress
-from gpu_kernels.embeddings import Embedding
 from gpu_kernels.matrix import Matrix, has_wide_range
 from gpu_kernels.metrics import Metric
+from gpu_kernels.row_transforms import RowTransform
 
 
 def distances_layout(
@@ -42,9 +42,9 @@ def distances(
     elif (out.shape, out.dtype) != (shape, out_dtype) or not out.flags.c_contiguous:
         raise InputError("invalid_out", f"out must be a C-contiguous {out_dtype} array of shape {shape}.")
     if out.size:
-        points.pairwise(metric.core(data.n_features), other, out, progress)
+        points.pairwise(metric.distance_kernel(data.n_features), other, out, progress)
     # Only rows that were widened for their range can give a distance that float32 cannot hold.
     was_widened = points.rows.itemsize > out.itemsize
-    if was_widened and metric.embedding is Embedding.NONE and np.isinf(out.max(initial=0)):
+    if was_widened and metric.row_transform is RowTransform.NONE and np.isinf(out.max(initial=0)):
         raise InputError("out_of_range", "A distance is too large for float32. Send the data as float64.")
     return out

@@ -15,7 +15,6 @@ from gpu_kernels.algorithms.kmeans import KMeansOptions, kmeans_centers
 from gpu_kernels.algorithms.mixture_starts import KMeansStarts
 from gpu_kernels.algorithms.numbering import cluster_order
 from gpu_kernels.algorithms.starts import StartMethod, checked_centers, default_n_init, require_enough_rows
-from gpu_kernels.backends.interface.mixtures import Gaussians, Moments, Posteriors
 from gpu_kernels.common import (
     Array,
     InputError,
@@ -25,6 +24,7 @@ from gpu_kernels.common import (
     require_at_least,
     require_one_of,
 )
+from gpu_kernels.interface.mixtures import Gaussians, Moments, Posteriors
 from gpu_kernels.matrix import Matrix
 
 _RIDGE_SHARE = 1e-6  # of a column's local variance

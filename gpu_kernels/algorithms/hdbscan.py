@@ -38,7 +38,7 @@ def hdbscan(
 
     check_hdbscan(data.n_rows, min_cluster_size, min_samples)
     k = min_samples or min_cluster_size
-    points, core = data.points_for_pairs(metric), metric.core(data.n_features)
+    points, core = data.points_for_pairs(metric), metric.distance_kernel(data.n_features)
     if (matrix := points.hierarchy(core).small_matrix(progress)) is None:
         neighbors = points.neighbors(core)
         core_distances = kth_distances(neighbors, data.n_rows, k, progress)

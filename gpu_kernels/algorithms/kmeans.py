@@ -17,8 +17,6 @@ from gpu_kernels.algorithms.starts import (
     draw_starts,
     require_enough_rows,
 )
-from gpu_kernels.backends.interface import Points
-from gpu_kernels.backends.interface.kmeans import CenterRule
 from gpu_kernels.common import (
     Array,
     InputError,
@@ -29,9 +27,11 @@ from gpu_kernels.common import (
     require_one_of,
     row_blocks,
 )
-from gpu_kernels.embeddings import embed
+from gpu_kernels.interface import Points
+from gpu_kernels.interface.kmeans import CenterRule
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
+from gpu_kernels.row_transforms import transform_rows
 
 KMeansMetric: TypeAlias = Literal["sqeuclidean", "cityblock", "cosine", "correlation", "hamming"]
 T = TypeVar("T")
@@ -216,7 +216,7 @@ def _batches_of_runs(
 ) -> Iterator[list[Run]]:
     """As many restarts at once as the backend serves with one read of the rows."""
     points = _points(data, options.metric)
-    rule, embedding = _RULES[options.metric], Metric(options.metric).embedding
+    rule, row_transform = _RULES[options.metric], Metric(options.metric).row_transform
     n_init = options.n_runs(data.n_rows, data.n_features)
     is_small = (
         data.n_rows * data.n_features <= _SMALL_CELLS
@@ -229,11 +229,11 @@ def _batches_of_runs(
         n_runs = min(per_pass, n_init - done)
         report = progress_of_part(progress, done, n_init, n_runs)
         if isinstance(options.init, str):
-            starts = draw_starts(points, options.init, options.k, n_runs, rule.fold, rng, report)
+            starts = draw_starts(points, options.init, options.k, n_runs, rule.reduction, rng, report)
         else:
             starts = [checked_centers(options.init, options.k, data.n_features)]
         try:
-            starts = [embed(start, embedding, np.float64) for start in starts]
+            starts = [transform_rows(start, row_transform, np.float64) for start in starts]
         except InputError as error:
             raise InputError("invalid_init", f"In the start centres: {error}") from error
         yield run_lloyd(points, rule, starts, options.max_iter, options.tol, report)
@@ -249,13 +249,13 @@ def _read_fit(run: Run, data: Matrix, options: KMeansOptions) -> KMeansFit:
     order = cluster_order(sizes, given_start=given_start)
     numbering = order.argsort().astype(np.int32)
     model = KMeansModel(options.metric, centers if given_start else centers[order], tie_order=numbering)
-    objective = run.objective / Metric(options.metric).core(data.n_features).divisor
+    objective = run.objective / Metric(options.metric).distance_kernel(data.n_features).divisor
     labels = run.lloyd.labels(run.number, numbering)
     return KMeansFit(model, labels, sizes[order], objective, run.n_iter, run.converged)
 
 
 def _points(data: Matrix, metric: KMeansMetric) -> Points:
-    points = data.points(Metric(metric).embedding)
+    points = data.points(Metric(metric).row_transform)
     if metric == "hamming":
         for block in row_blocks(data.rows):
             rows = data.rows[block]

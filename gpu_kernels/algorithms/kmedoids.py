@@ -11,7 +11,6 @@ from numpy.typing import DTypeLike
 from gpu_kernels.algorithms.medoid_search import Solution, assign_rows, faster_pam, grow, pam, stalled
 from gpu_kernels.algorithms.numbering import cluster_order
 from gpu_kernels.algorithms.starts import default_n_init, require_enough_rows
-from gpu_kernels.backends.interface.medoids import Medoids, stored_matrix_bytes
 from gpu_kernels.common import (
     Array,
     InputError,
@@ -21,9 +20,10 @@ from gpu_kernels.common import (
     progress_of_part,
     require_count,
 )
-from gpu_kernels.embeddings import Embedding
+from gpu_kernels.interface.medoids import Medoids, stored_matrix_bytes
 from gpu_kernels.matrix import Matrix
-from gpu_kernels.metrics import Fold, Metric
+from gpu_kernels.metrics import Metric, Reduction
+from gpu_kernels.row_transforms import RowTransform
 
 MedoidStart: TypeAlias = Literal["kmeans++", "sample"]
 
@@ -78,7 +78,7 @@ def kmedoids(
     sizes = np.bincount(labels)
     order = cluster_order(sizes, given_start=given_start)
     numbering = order.argsort().astype(np.int32)
-    basis = data.rows if metric.embedding in (Embedding.ZSCORE, Embedding.WHITE) else None
+    basis = data.rows if metric.row_transform in (RowTransform.ZSCORE, RowTransform.WHITE) else None
     model = KMedoidsModel(data.rows[best.medoids[order]], numbering, basis)
     return KMedoidsFit(model, best.medoids[order], numbering[labels], sizes[order], best.objective)
 
@@ -118,17 +118,19 @@ def check_kmedoids(n_rows: int, options: KMedoidsOptions) -> None:
 
 def kmedoids_bytes(n_rows: int, n_features: int, k: int, dtype: DTypeLike, metric: Metric) -> int:
     """Peak host bytes beyond the rows. The metric need not be fitted yet."""
-    fold = metric.core(n_features).fold if metric.has_coordinates else Fold.LOOKUP  # Gower is kept alike.
+    reduction = (
+        metric.distance_kernel(n_features).reduction if metric.has_coordinates else Reduction.LOOKUP
+    )  # Gower is kept alike.
     # Narrow rows may be widened for their metric, and then keep a float64 matrix if that fits.
     itemsizes = {8, max(4, np.dtype(dtype).itemsize)}
-    matrix = max(stored_matrix_bytes(n_rows, n_features, itemsize, fold, k) for itemsize in itemsizes)
+    matrix = max(stored_matrix_bytes(n_rows, n_features, itemsize, reduction, k) for itemsize in itemsizes)
     n_copies = 6  # transformed; as strips and as tiles; candidates, likewise; medoids
     per_row = n_copies * n_features * 8 + _BYTES_PER_ROW
     return matrix + n_rows * per_row + k * _BYTES_PER_MEDOID + padding_bytes(n_features)
 
 
 def _open(data: Matrix, metric: Metric) -> Medoids:
-    return data.points_for_pairs(metric).medoids(metric.core(data.n_features))
+    return data.points_for_pairs(metric).medoids(metric.distance_kernel(data.n_features))
 
 
 def _runs(space: Medoids, n_rows: int, options: KMedoidsOptions, progress: Progress) -> Iterator[Solution]:

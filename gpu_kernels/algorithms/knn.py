@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpu_kernels.algorithms.classes import checked_classes
-from gpu_kernels.algorithms.copies import first_copies
+from gpu_kernels.algorithms.duplicates import first_copies
 from gpu_kernels.algorithms.neighbors import check_neighbor_count, nearest_batches, search_bytes
-from gpu_kernels.backends.interface.neighbors import Found
 from gpu_kernels.common import Array, Progress, no_progress, require_count
+from gpu_kernels.interface.neighbors import Found
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 

@@ -4,12 +4,13 @@ from typing import get_args
 
 import numpy as np
 
-from gpu_kernels.algorithms.copies import split_copies
+from gpu_kernels.algorithms.duplicates import split_copies
 from gpu_kernels.algorithms.ordering import ascending_order
 from gpu_kernels.algorithms.spanning_tree import spanning_tree, spanning_tree_bytes
 from gpu_kernels.algorithms.tree import linkage_from_edges
-from gpu_kernels.backends.interface import Points
-from gpu_kernels.backends.interface.hierarchy import (
+from gpu_kernels.common import Array, InputError, Progress, no_progress, padding_bytes
+from gpu_kernels.interface import Points
+from gpu_kernels.interface.hierarchy import (
     ABSORBED,
     CENTER_LINKAGES,
     INVERTING_LINKAGES,
@@ -17,10 +18,9 @@ from gpu_kernels.backends.interface.hierarchy import (
     Clusters,
     Linkage,
 )
-from gpu_kernels.common import Array, InputError, Progress, no_progress, padding_bytes
-from gpu_kernels.embeddings import Embedding
 from gpu_kernels.matrix import Matrix
-from gpu_kernels.metrics import Core, Fold, Metric
+from gpu_kernels.metrics import DistanceKernel, Metric, Reduction
+from gpu_kernels.row_transforms import RowTransform
 
 _LINKAGES = get_args(Linkage)
 _TREE_BYTES_PER_ROW = 100
@@ -65,9 +65,9 @@ def linkage(data: Matrix, metric: Metric, method: Linkage, *, progress: Progress
     if method == "single":
         return linkage_from_edges(*spanning_tree(data, metric, progress=progress))
 
-    points, core = data.points_for_pairs(metric), metric.core(data.n_features)
+    points, core = data.points_for_pairs(metric), metric.distance_kernel(data.n_features)
     if assumes_euclidean(method, metric):  # The updates subtract squares, which needs all of float64.
-        points = data.points_as(Embedding.NONE, np.float64)
+        points = data.points_as(RowTransform.NONE, np.float64)
     if (split := split_copies(points.rows)) is None:
         first, second, heights = _merges(points, core, method, np.ones(data.n_rows, np.int64), progress)
     else:  # Copies join at 0 under every linkage. Settling them here spares the rounds their worst ties.
@@ -88,10 +88,12 @@ def linkage(data: Matrix, metric: Metric, method: Linkage, *, progress: Progress
     return linkage_from_edges(first[order], second[order], heights[order])
 
 
-def _clusters(points: Points, core: Core, method: Linkage, sizes: Array, progress: Progress) -> Clusters:
+def _clusters(
+    points: Points, core: DistanceKernel, method: Linkage, sizes: Array, progress: Progress
+) -> Clusters:
     from gpu_kernels.host.lance_williams import SquaredDistanceClusters
 
-    if method in CENTER_LINKAGES and core.fold is Fold.LOOKUP:
+    if method in CENTER_LINKAGES and core.reduction is Reduction.LOOKUP:
         distances = np.empty((len(sizes), len(sizes)))
         points.pairwise(core, points, distances, progress)
         return SquaredDistanceClusters(distances, method, sizes)
@@ -99,18 +101,18 @@ def _clusters(points: Points, core: Core, method: Linkage, sizes: Array, progres
 
 
 def _merges(
-    points: Points, core: Core, method: Linkage, sizes: Array, progress: Progress
+    points: Points, core: DistanceKernel, method: Linkage, sizes: Array, progress: Progress
 ) -> tuple[Array, Array, Array]:
     """Ask for nearest neighbours and merge, in rounds, until one cluster is left.
 
     Returns each merge's two clusters, named by their lowest rows, and its height.
     """
-    from gpu_kernels.host.merge_order import merges_left, open_ledger, pending_round, plan
+    from gpu_kernels.host.merge_order import merges_left, pending_round, plan, start_plan
 
     if len(sizes) == 1:
         return np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
     clusters = _clusters(points, core, method, sizes, progress)
-    ledger = open_ledger(sizes, method, clusters.survey_cost)
+    ledger = start_plan(sizes, method, clusters.survey_cost)
 
     def report(done: float) -> None:
         if (n_clusters := merges_left(ledger) + 1) < len(sizes):

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_kernels.algorithms.copies import first_copies
-from gpu_kernels.backends.interface import Points
-from gpu_kernels.backends.interface.kmeans import CenterRule, Lloyd
+from gpu_kernels.algorithms.duplicates import first_copies
 from gpu_kernels.common import Array, InputError, Progress
+from gpu_kernels.interface import Points
+from gpu_kernels.interface.kmeans import CenterRule, Lloyd
 
 _SEED_BLOCK_CELLS = 1 << 14  # The search for distinct rows takes this many at a time.
 

@@ -17,7 +17,6 @@ from gpu_kernels.algorithms.lvq_starts import class_starts
 from gpu_kernels.algorithms.numbering import cluster_order
 from gpu_kernels.algorithms.outliers import inlier_moments, is_inlier
 from gpu_kernels.algorithms.starts import require_enough_rows
-from gpu_kernels.backends.interface import Points
 from gpu_kernels.common import (
     Array,
     InputError,
@@ -29,6 +28,7 @@ from gpu_kernels.common import (
     require_count,
     row_blocks,
 )
+from gpu_kernels.interface import Points
 from gpu_kernels.matrix import MAX_MAGNITUDE, Matrix
 from gpu_kernels.metrics import Metric
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_kernels.algorithms.copies import first_copies
+from gpu_kernels.algorithms.duplicates import first_copies
 from gpu_kernels.algorithms.kmeans import KMeansOptions, kmeans
 from gpu_kernels.algorithms.outliers import is_inlier
 from gpu_kernels.common import Array, Progress, progress_of_part

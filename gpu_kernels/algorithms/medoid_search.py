@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.algorithms.ordering import ascending_order, least
-from gpu_kernels.backends.interface.medoids import Medoids, Nearest, Swaps
 from gpu_kernels.common import Array, InputError, Progress, greatest
+from gpu_kernels.interface.medoids import Medoids, Nearest, Swaps
 
 # A change below this share of the objective is rounding.
 _NEGLIGIBLE = 1e-13

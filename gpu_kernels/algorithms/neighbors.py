@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_kernels.backends.interface.neighbors import BATCH_CELLS, Found, Neighbors
 from gpu_kernels.common import Array, InputError, Progress, no_progress, padding_bytes, require_count
+from gpu_kernels.interface.neighbors import BATCH_CELLS, Found, Neighbors
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
@@ -47,11 +47,11 @@ def nearest_batches(
     if others is None:
         return neighbors_of(data, metric).nearest(k, None, progress)
     points, queries = data.points_against(others, metric)
-    return points.neighbors(metric.core(data.n_features)).nearest(k, queries, progress)
+    return points.neighbors(metric.distance_kernel(data.n_features)).nearest(k, queries, progress)
 
 
 def neighbors_of(data: Matrix, metric: Metric) -> Neighbors:
-    return data.points_for_pairs(metric).neighbors(metric.core(data.n_features))
+    return data.points_for_pairs(metric).neighbors(metric.distance_kernel(data.n_features))
 
 
 def kth_distances(neighbors: Neighbors, n_rows: int, k: int, progress: Progress) -> Array:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpu_kernels.backends.interface import Points
 from gpu_kernels.common import Array, central_row, row_blocks
+from gpu_kernels.interface import Points
 
 # An outlier lies over `_FENCE` times as far from the columns' medians as `_BULK_SHARE` of the rows do.
 _BULK_SHARE = 0.9

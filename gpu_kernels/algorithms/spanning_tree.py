@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_kernels.algorithms.copies import has_many_copies, split_copies
+from gpu_kernels.algorithms.duplicates import has_many_copies, split_copies
 from gpu_kernels.algorithms.neighbors import search_bytes
 from gpu_kernels.algorithms.ordering import ascending_order
-from gpu_kernels.backends.interface.hierarchy import MAX_SMALL_MATRIX_ROWS
-from gpu_kernels.backends.interface.neighbors import LONGEST_OUTSIDE_LIST, Neighbors
 from gpu_kernels.common import Array, Progress, no_progress
+from gpu_kernels.interface.hierarchy import MAX_SMALL_MATRIX_ROWS
+from gpu_kernels.interface.neighbors import LONGEST_OUTSIDE_LIST, Neighbors
 from gpu_kernels.matrix import Matrix
-from gpu_kernels.metrics import Fold, Metric
+from gpu_kernels.metrics import Metric, Reduction
 
 _FOREST_BYTES_PER_ROW = 100 + 12 * LONGEST_OUTSIDE_LIST
 # Under these, rows that differ can be 0 apart, so a copy need not hang from its original.
-_BLIND_FOLDS = (Fold.GOWER, Fold.LOOKUP)
+_BLIND_FOLDS = (Reduction.GOWER, Reduction.LOOKUP)
 
 
 class Edges(NamedTuple):
@@ -40,10 +40,10 @@ def spanning_tree(
         if np.shape(core_distances) != floors.shape or not np.min(core_distances) >= 0:
             raise ValueError("there must be one core distance for each row, and none below 0")
         floors += core_distances
-    points, core = data.points_for_pairs(metric), metric.core(data.n_features)
+    points, core = data.points_for_pairs(metric), metric.distance_kernel(data.n_features)
     if (matrix := points.hierarchy(core).small_matrix(progress)) is not None:
         return from_matrix(matrix, floors)
-    may_split = core_distances is None and core.fold not in _BLIND_FOLDS and has_many_copies(points.rows)
+    may_split = core_distances is None and core.reduction not in _BLIND_FOLDS and has_many_copies(points.rows)
     if not (split := may_split and split_copies(points.rows)):
         return boruvka(points.neighbors(core), floors, progress)
 
@@ -68,7 +68,7 @@ def from_matrix(matrix: Array, floors: Array) -> Edges:
 
 def boruvka(neighbors: Neighbors, floors: Array, progress: Progress) -> Edges:
     """`spanning_tree`, for a caller that has the search at hand."""
-    from gpu_kernels.host.forest import Forest
+    from gpu_kernels.host.boruvka import Forest
 
     order = neighbors.order
     floors = floors.take(order)

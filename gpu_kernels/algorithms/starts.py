@@ -5,10 +5,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from gpu_kernels.backends.interface import Points
 from gpu_kernels.common import Array, InputError, Progress, require_finite
+from gpu_kernels.interface import Points
 from gpu_kernels.matrix import MAX_MAGNITUDE
-from gpu_kernels.metrics import Fold
+from gpu_kernels.metrics import Reduction
 
 StartMethod: TypeAlias = Literal["kmeans++", "sample", "uniform"]
 
@@ -43,7 +43,7 @@ def draw_starts(
     method: StartMethod,
     k: int,
     n_runs: int,
-    fold: Fold,
+    reduction: Reduction,
     rng: np.random.Generator,
     progress: Progress,
 ) -> list[Array]:
@@ -54,17 +54,17 @@ def draw_starts(
     if method == "sample":
         chosen = np.array([rng.choice(n_rows, k, replace=False) for _ in range(n_runs)])
     else:
-        chosen = _kmeans_plus_plus(points, k, n_runs, fold, rng, progress)
+        chosen = _kmeans_plus_plus(points, k, n_runs, reduction, rng, progress)
     return [points.rows[rows].astype(np.float64) for rows in chosen]
 
 
 def _kmeans_plus_plus(
-    points: Points, k: int, n_runs: int, fold: Fold, rng: np.random.Generator, progress: Progress
+    points: Points, k: int, n_runs: int, reduction: Reduction, rng: np.random.Generator, progress: Progress
 ) -> Array:
     """Greedy k-means++ (Arthur and Vassilvitskii, 2007): the best of a few cost-weighted draws."""
     n_trials = 2 + int(math.log(k))
     draws = rng.random((n_runs, k, n_trials))
-    seeder = points.seeder(fold, (draws[:, 0, 0] * len(points.rows)).astype(np.int64), k)
+    seeder = points.seeder(reduction, (draws[:, 0, 0] * len(points.rows)).astype(np.int64), k)
     for center in range(1, k):
         progress("start", center / k)
         seeder.add_center(np.ascontiguousarray(draws[:, center]))

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpu_kernels.algorithms.copies import split_copies
+from gpu_kernels.algorithms.duplicates import split_copies
 from gpu_kernels.algorithms.neighbors import kth_distances
 from gpu_kernels.algorithms.spanning_tree import boruvka
 from gpu_kernels.algorithms.tree import linkage_from_edges
-from gpu_kernels.backends.interface.neighbors import Neighbors
 from gpu_kernels.common import Array, Progress
+from gpu_kernels.interface.neighbors import Neighbors
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
@@ -79,7 +79,7 @@ def suggest_eps(
         k_distances = kth_distances(neighbors, data.n_rows, k, progress)
     if split:
         distinct = split[0]
-        neighbors = data.backend.load(rows[distinct]).neighbors(metric.core(data.n_features))
+        neighbors = data.backend.load(rows[distinct]).neighbors(metric.distance_kernel(data.n_features))
     density = _density(neighbors, len(distinct), progress)
     k_distances = density.radii if k_distances is None else k_distances
     floors = k_distances[distinct]

@@ -14,8 +14,6 @@ import numpy as np
 from gpu_kernels.algorithms.classes import checked_classes
 from gpu_kernels.algorithms.outliers import inlier_moments
 from gpu_kernels.algorithms.svm_dual import MAX_BLOCK_ROWS, DualSolver, Solution, collapse
-from gpu_kernels.backends.interface import Points
-from gpu_kernels.backends.interface.svm import CACHE_BYTES, CACHED_WIDTH, KernelName, SvmKernel
 from gpu_kernels.common import (
     Array,
     InputError,
@@ -27,6 +25,8 @@ from gpu_kernels.common import (
     require_count,
     require_one_of,
 )
+from gpu_kernels.interface import Points
+from gpu_kernels.interface.svm import CACHE_BYTES, CACHED_WIDTH, KernelName, SvmKernel
 from gpu_kernels.matrix import MIN_SPREAD, Matrix
 from gpu_kernels.metrics import Metric
 

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.algorithms.ordering import least
-from gpu_kernels.backends.interface import Backend
-from gpu_kernels.backends.interface.svm import CACHED_WIDTH, Svm, SvmKernel
 from gpu_kernels.common import Array, Progress
+from gpu_kernels.interface import Backend
+from gpu_kernels.interface.svm import CACHED_WIDTH, Svm, SvmKernel
 
 _FIRST_BLOCK_ROWS = 512
 MAX_BLOCK_ROWS = 2048
@@ -59,7 +59,7 @@ class _Dual:
         return _Dual(self.weights[rows], self.residuals[rows], self.low[rows], self.high[rows])
 
     def extremes(self) -> tuple[float, float]:
-        from gpu_kernels.host.violators import extremes
+        from gpu_kernels.host.working_set import extremes
 
         return extremes(self.weights, self.residuals, self.low, self.high)
 
@@ -209,7 +209,7 @@ def worst_violators(
 
     Ties go to the lowest row. They all lie in the `count` runs of rows that have the greatest maxima.
     """
-    from gpu_kernels.host.violators import rows_reaching, run_maxima
+    from gpu_kernels.host.working_set import rows_reaching, run_maxima
 
     side = weights, residuals, bounds, is_barred, sign
     maxima = run_maxima(side)

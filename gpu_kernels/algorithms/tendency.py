@@ -16,9 +16,9 @@ from gpu_kernels.algorithms.null_model import Distribution, NullModel, principal
 from gpu_kernels.algorithms.silhouette import silhouette
 from gpu_kernels.blas import repeatable_blas
 from gpu_kernels.common import Array, InputError, Progress, no_progress, require_count
-from gpu_kernels.embeddings import Embedding, embed, undefined_rows
 from gpu_kernels.matrix import Matrix
-from gpu_kernels.metrics import Fold, Metric
+from gpu_kernels.metrics import Metric, Reduction
+from gpu_kernels.row_transforms import RowTransform, transform_rows, undefined_rows
 
 _USUAL_ROWS, _MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 1000, 200, 2000, 1 << 19
 _ROWS_PER_CLUSTER, _MIN_ROWS_PER_CLUSTER = 20, 10
@@ -42,11 +42,13 @@ class Tendency(NamedTuple):
 
 def is_clear(score: float, sizes: Sequence[int], metric: Metric, n_features: int) -> bool:
     """Whether a silhouette needs no reference. A sample could miss the few far rows that earn it."""
-    core = metric.core(n_features)
-    if core.fold is not Fold.SQUARES or core.root:
+    core = metric.distance_kernel(n_features)
+    if core.reduction is not Reduction.SQUARES or core.root:
         return score > _CLEAR
     # One long cloud through the origin has two opposite directions, with about as many rows in each.
-    may_be_one_cloud = metric.embedding is not Embedding.NONE and min(sizes) >= _RARE_SHARE * sum(sizes)
+    may_be_one_cloud = metric.row_transform is not RowTransform.NONE and min(sizes) >= _RARE_SHARE * sum(
+        sizes
+    )
     return score > _CLEAR_IF_SQUARED and not may_be_one_cloud
 
 
@@ -120,8 +122,8 @@ class _Trial:
         if metric.table:
             numbers = rows.astype(np.int64)
             rows, metric = principal_coordinates(metric.table.between(numbers, numbers.T)), Metric()
-        elif metric.embedding in (Embedding.ZSCORE, Embedding.WHITE):
-            rows, metric = embed(rows, metric.embedding, np.float64, data.rows), Metric()
+        elif metric.row_transform in (RowTransform.ZSCORE, RowTransform.WHITE):
+            rows, metric = transform_rows(rows, metric.row_transform, np.float64, data.rows), Metric()
         elif metric.name in ("cityblock", "chebychev", "minkowski"):
             metric = Metric()  # They change when rows are rotated, as a reference may be.
         self._metric, self._null = metric, NullModel(rows.astype(np.float64), metric)
@@ -145,7 +147,7 @@ class _Trial:
     def _score(self, rows: Array, k: int) -> float:
         self._progress("structure", 0.0)
         metric = self._metric
-        rows = rows[~undefined_rows(rows, metric.embedding)]
+        rows = rows[~undefined_rows(rows, metric.row_transform)]
         if len(rows) <= k:
             return 0.0  # Every row is alone.
         data = Matrix(rows, self._backend)
@@ -153,7 +155,7 @@ class _Trial:
             if metric.name in ("gower", "hamming", "jaccard"):
                 labels = kmedoids(data, metric, KMedoidsOptions(k, n_init=1, seed=self._seed)).labels
             else:
-                points = Matrix(embed(rows, metric.embedding, np.float64), self._backend)
+                points = Matrix(transform_rows(rows, metric.row_transform, np.float64), self._backend)
                 labels = kmeans(points, KMeansOptions(k, n_init=_N_INIT, seed=self._seed)).labels
         except InputError as error:
             if error.code != "too_few_distinct_rows":

@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from gpu_kernels.algorithms.agreement import Agreement
 from gpu_kernels.algorithms.clusters import Clusters, UndefinedIndexError, require_labels
-from gpu_kernels.algorithms.separation import Separation
+from gpu_kernels.algorithms.external_indices import Agreement
+from gpu_kernels.algorithms.internal_indices import Separation
 from gpu_kernels.algorithms.silhouette import silhouette_widths
 from gpu_kernels.common import Array, InputError, Progress, no_progress, padding_bytes
 from gpu_kernels.matrix import Matrix

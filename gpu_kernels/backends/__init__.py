@@ -1,6 +1,6 @@
 """The two implementations of `interface/`. Each is imported on demand: Numba and CuPy load slowly."""
 
-from gpu_kernels.backends.interface import Backend
+from gpu_kernels.interface import Backend
 
 
 def open_cpu(threads: int | None = None) -> Backend:

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_kernels.backends.interface.hierarchy import Linkage
 from gpu_kernels.common import Array, central_row, greatest, row_blocks
+from gpu_kernels.interface.hierarchy import Linkage
 
 _EPSILON = 2.0**-23
 # Scaled coordinates stay below this, where sums of squares times sizes still fit float32.

@@ -1,4 +1,4 @@
-"""The primitives of `interface/neighbors.py` as requests to one search, which each backend implements."""
+"""The primitives of `neighbors.py` as requests to one search, which each backend implements."""
 
 import math
 from abc import ABC, abstractmethod
@@ -9,17 +9,17 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpu_kernels.backends.interface import Points
-from gpu_kernels.backends.interface.neighbors import BATCH_CELLS, LONGEST_OUTSIDE_LIST, NO_ROW, Found
 from gpu_kernels.common import Array, InputError, Progress
-from gpu_kernels.metrics import Core, Fold
+from gpu_kernels.interface import Points
+from gpu_kernels.interface.neighbors import BATCH_CELLS, LONGEST_OUTSIDE_LIST, NO_ROW, Found
+from gpu_kernels.metrics import DistanceKernel, Reduction
 
 Report: TypeAlias = Callable[[float], None]
 
 ABSENT = -1  # the label of a row that no search may find
 MIXED = -2  # the label of a tree's node whose rows have several
 
-TREE_FOLDS = (Fold.SQUARES, Fold.ABSOLUTE, Fold.LARGEST)
+TREE_FOLDS = (Reduction.SQUARES, Reduction.ABSOLUTE, Reduction.LARGEST)
 _GOLDEN_SHARE = 0.618
 
 
@@ -73,11 +73,11 @@ class NeighborsBySearch(ABC):
     # Longer lists outlast more of Borůvka's rounds. They cost a tree more leaves, a sweep next to nothing.
     _tree_list = 2  # A tree must return them sorted, as a heap of two is.
 
-    def __init__(self, rows: Array, core: Core, max_tree_features: int) -> None:
+    def __init__(self, rows: Array, core: DistanceKernel, max_tree_features: int) -> None:
         if len(rows) >= NO_ROW:
             raise InputError("too_many_rows", f"A neighbour search takes at most {NO_ROW - 1:,} rows.")
         self._n_rows = len(rows)
-        self._uses_tree = rows.shape[1] <= max_tree_features and core.fold in TREE_FOLDS
+        self._uses_tree = rows.shape[1] <= max_tree_features and core.reduction in TREE_FOLDS
 
     @property
     def order(self) -> Array:
@@ -97,7 +97,7 @@ class NeighborsBySearch(ABC):
     def nearest_outside(
         self, labels: Array, is_query: Array, floors: Array, ceilings: Array, progress: Progress
     ) -> Iterator[Found]:
-        from gpu_kernels.host.forest import sorted_lists
+        from gpu_kernels.host.boruvka import sorted_lists
 
         k = self._tree_list if self._uses_tree else LONGEST_OUTSIDE_LIST
         request = Request(Goal.OUTSIDE, k, is_query=is_query, labels=labels, floors=floors, ceilings=ceilings)

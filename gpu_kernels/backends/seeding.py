@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpu_kernels.backends.interface.kmeans import SeedCosts
 from gpu_kernels.common import Array
+from gpu_kernels.interface.kmeans import SeedCosts
 
 
 class GreedySeeder:

@@ -11,7 +11,7 @@ matrix plus a constant, which changes nothing while the weights sum to 0 but mak
 import numpy as np
 
 from gpu_kernels.common import Array
-from gpu_kernels.host.jit import compiled
+from gpu_kernels.jit import compiled
 
 # A row joins the basis only if this share of its diagonal entry is independent of the basis.
 _LEAST_PIVOT = 1e-14

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpu_kernels.common import Array
 from gpu_kernels.host.condensing import CondensedTree
-from gpu_kernels.host.jit import compiled
+from gpu_kernels.jit import compiled
 
 # The sparsest rows are left off a curve's chord, or one far outlier would move the knee up to itself.
 _KNEE_SHARE = 0.99

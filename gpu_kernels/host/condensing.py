@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.common import Array
-from gpu_kernels.host.jit import compiled
+from gpu_kernels.jit import compiled
 
 # Heights or stabilities that agree this closely, relatively, are tied. Decimals on a grid differ by
 # rounding, and a standardised column's rounding depends on the order of the rows.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpu_kernels.common import Array
-from gpu_kernels.host.jit import compiled, inner
+from gpu_kernels.jit import compiled, inner
 
 _HALF, _MIXER = np.uint64(32), np.uint64(0x9E3779B97F4A7C15)
 

@@ -9,16 +9,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpu_kernels.backends.interface.hierarchy import ABSORBED, KEPT, Linkage
 from gpu_kernels.common import Array
-from gpu_kernels.host.jit import compiled
-from gpu_kernels.host.merge_order import Ledger
+from gpu_kernels.interface.hierarchy import ABSORBED, KEPT, Linkage, MergePlan
+from gpu_kernels.jit import compiled
 
 _CELLS_PER_CALL = 1 << 24  # between two chances to cancel
 
 
 class SquaredDistanceClusters:
-    """The `Clusters` of `interface/hierarchy.py`. It overwrites `distances`, which is float64 (n, n)."""
+    """The `Clusters` of `hierarchy.py`. It overwrites `distances`, which is float64 (n, n)."""
 
     survey_cost = 0
 
@@ -43,7 +42,7 @@ class SquaredDistanceClusters:
             )
         return neighbors, np.sqrt(squares) * self._unit
 
-    def run_narrow_rounds(self, ledger: Ledger) -> None:
+    def run_narrow_rounds(self, ledger: MergePlan) -> None:
         """Every round is a call of `advance`."""
 
 

@@ -5,13 +5,11 @@ remains a lower bound. The ledger holds the pending round, which is the `(merges
 `Clusters.advance`, and `plan` turns that round's answers into the one after.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from gpu_kernels.backends.interface.hierarchy import INVERTING_LINKAGES, KEPT, Linkage
 from gpu_kernels.common import Array
-from gpu_kernels.host.jit import compiled, inner
+from gpu_kernels.interface.hierarchy import INVERTING_LINKAGES, KEPT, Linkage, MergePlan
+from gpu_kernels.jit import compiled, inner
 
 # Each merge pays for this many optional queries. One popular cluster can make all the answers stale in every
 # round, and asking again each time would take cubic time.
@@ -27,31 +25,10 @@ _ASKED = -1  # in place of the time of an answer
 _N_MADE, _N_MERGED, _N_QUERIES, _N_LISTED, _CREDIT, _N_FOLLOWED = range(6)
 
 
-class Ledger(NamedTuple):
-    merges: Array  # (n − 1, 4), as in `interface/hierarchy.py`
-    heights: Array
-    queries: Array
-    counts: Array
-    weighs_by_size: bool
-    can_invert: bool
-    survey_cost: int  # as in `Clusters`
-    # By cluster. Times count merges.
-    sizes: Array
-    neighbors: Array
-    distances: Array
-    answered: Array
-    changed: Array
-    states: Array
-    # For `_survey`: the clusters that had a current answer at the last one, or have been asked since.
-    listed: Array
-    # For `_closest_pair`: a tournament whose node i holds the winner of nodes 2i and 2i + 1.
-    winners: Array
-
-
-def open_ledger(sizes: Array, linkage: Linkage, survey_cost: int) -> Ledger:
+def start_plan(sizes: Array, linkage: Linkage, survey_cost: int) -> MergePlan:
     """The first round asks about every cluster."""
     n = len(sizes)
-    return Ledger(
+    return MergePlan(
         merges=np.empty((n - 1, 4), np.int64),
         heights=np.empty(n - 1),
         queries=np.arange(n),
@@ -70,18 +47,18 @@ def open_ledger(sizes: Array, linkage: Linkage, survey_cost: int) -> Ledger:
     )
 
 
-def pending_round(ledger: Ledger) -> tuple[Array, Array]:
+def pending_round(ledger: MergePlan) -> tuple[Array, Array]:
     counts = ledger.counts
     return ledger.merges[counts[_N_MADE] : counts[_N_MERGED]], ledger.queries[: counts[_N_QUERIES]]
 
 
-def merges_left(ledger: Ledger) -> int:
+def merges_left(ledger: MergePlan) -> int:
     """Those yet to be chosen. The last round need not be carried out."""
     return len(ledger.merges) - int(ledger.counts[_N_MERGED])
 
 
 @compiled
-def plan(ledger: Ledger, neighbors: Array, distances: Array) -> None:
+def plan(ledger: MergePlan, neighbors: Array, distances: Array) -> None:
     plan_inline(ledger, neighbors, distances)
 
 
@@ -90,7 +67,7 @@ pending_round_inline, merges_left_inline = inner(pending_round), inner(merges_le
 
 
 @inner
-def plan_inline(ledger: Ledger, neighbors: Array, distances: Array) -> None:
+def plan_inline(ledger: MergePlan, neighbors: Array, distances: Array) -> None:
     counts, queries = ledger.counts, pending_round_inline(ledger)[1]
     for i, name in enumerate(queries):
         ledger.neighbors[name], ledger.distances[name] = neighbors[i], distances[i]
@@ -110,7 +87,7 @@ def plan_inline(ledger: Ledger, neighbors: Array, distances: Array) -> None:
 
 
 @inner
-def _survey(ledger: Ledger) -> None:
+def _survey(ledger: MergePlan) -> None:
     """Merge every two clusters that are each other's nearest, which is safe where heights cannot fall."""
     counts, listed, states = ledger.counts, ledger.listed, ledger.states
     for name in listed[: counts[_N_LISTED]]:
@@ -147,7 +124,7 @@ def _survey(ledger: Ledger) -> None:
 
 
 @inner
-def _follow_chains(ledger: Ledger, queries: Array, ends: Array) -> None:
+def _follow_chains(ledger: MergePlan, queries: Array, ends: Array) -> None:
     """From each query, go from nearest to nearest until a pair can merge or an answer is stale.
 
     This looks at few clusters, where a survey looks at all. `ends` is scratch.
@@ -169,7 +146,7 @@ def _follow_chains(ledger: Ledger, queries: Array, ends: Array) -> None:
 
 
 @inner
-def _closest_pair(ledger: Ledger, queries: Array) -> None:
+def _closest_pair(ledger: MergePlan, queries: Array) -> None:
     """Merge the closest pair, once no stale bound lies below it (after Müllner, 2011).
 
     Every pair is covered by the answer of its younger cluster, so a merge never lowers another's bound.
@@ -190,18 +167,18 @@ def _closest_pair(ledger: Ledger, queries: Array) -> None:
 
 
 @inner
-def _is_reciprocal(ledger: Ledger, name: int) -> bool:
+def _is_reciprocal(ledger: MergePlan, name: int) -> bool:
     """Unlike asking whether the neighbour points back, this leaves rounding no way to make a cycle."""
     return not _precedes(ledger, ledger.neighbors[name], name)
 
 
 @inner
-def _is_current(ledger: Ledger, name: int) -> bool:
+def _is_current(ledger: MergePlan, name: int) -> bool:
     return bool(max(ledger.changed[name], ledger.changed[ledger.neighbors[name]]) <= ledger.answered[name])
 
 
 @inner
-def _precedes(ledger: Ledger, name: int, other: int) -> bool:
+def _precedes(ledger: MergePlan, name: int, other: int) -> bool:
     """Whether one cluster's answer is the closer pair. Among ties, the lower names come first."""
     if ledger.distances[name] != ledger.distances[other]:
         return bool(ledger.distances[name] < ledger.distances[other])
@@ -211,7 +188,7 @@ def _precedes(ledger: Ledger, name: int, other: int) -> bool:
 
 
 @inner
-def _merge(ledger: Ledger, name: int) -> None:
+def _merge(ledger: MergePlan, name: int) -> None:
     kept, absorbed = min(name, ledger.neighbors[name]), max(name, ledger.neighbors[name])
     merge = ledger.merges[ledger.counts[_N_MERGED]]
     merge[0], merge[1] = kept, absorbed
@@ -224,14 +201,14 @@ def _merge(ledger: Ledger, name: int) -> None:
 
 
 @inner
-def _ask_about_merges(ledger: Ledger) -> None:
+def _ask_about_merges(ledger: MergePlan) -> None:
     for merge in range(ledger.counts[_N_MADE], ledger.counts[_N_MERGED]):
         _ask(ledger, ledger.merges[merge, KEPT])
         ledger.counts[_CREDIT] += _QUERIES_PER_MERGE
 
 
 @inner
-def _ask(ledger: Ledger, name: int) -> None:
+def _ask(ledger: MergePlan, name: int) -> None:
     ledger.queries[ledger.counts[_N_QUERIES]], ledger.answered[name] = name, _ASKED
     ledger.counts[_N_QUERIES] += 1
     if ledger.states[name] == _STALE:
@@ -241,7 +218,7 @@ def _ask(ledger: Ledger, name: int) -> None:
 
 
 @inner
-def _enter(ledger: Ledger, name: int, takes_part: bool) -> None:
+def _enter(ledger: MergePlan, name: int, takes_part: bool) -> None:
     """Put a cluster in the tournament, or take it out."""
     winners, node = ledger.winners, len(ledger.distances) + name
     winners[node] = name if takes_part else -1

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gpu_kernels.common import Array
-from gpu_kernels.host.jit import compiled, inner
+from gpu_kernels.jit import compiled, inner
 
 # In log-likelihood per value. Cutting a uniform column gains about nothing, and must not win by chance.
 _LEAST_GAIN = 0.05

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpu_kernels.common import Array
-from gpu_kernels.host.jit import compiled
+from gpu_kernels.jit import compiled
 
 
 @compiled

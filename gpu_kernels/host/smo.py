@@ -7,8 +7,8 @@ score and an index, because LLVM vectorises that, and would not vectorise a floa
 import numpy as np
 
 from gpu_kernels.common import Array
-from gpu_kernels.host.jit import compiled, inner
-from gpu_kernels.host.violators import to_ordered
+from gpu_kernels.host.working_set import to_ordered
+from gpu_kernels.jit import compiled, inner
 
 _INDEX_MASK = (1 << 12) - 1  # A block has at most 4,096 rows.
 _NO_KEY = -(1 << 63)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.host.jit import compiled, inner
+from gpu_kernels.jit import compiled, inner
 
 
 @compiled

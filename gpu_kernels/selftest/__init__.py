@@ -5,7 +5,7 @@ A worker calls it before taking jobs: it proves the device, and compiles what a 
 
 from collections.abc import Callable, Sequence
 
-from gpu_kernels.backends.interface import Backend
+from gpu_kernels.interface import Backend
 from gpu_kernels.selftest import core, hierarchy, medoids, mixed, neighbors, svm, validity
 
 _FAMILIES = core, hierarchy, neighbors, medoids, mixed, validity, svm

@@ -7,8 +7,8 @@ from gpu_kernels.algorithms.distances import distances
 from gpu_kernels.algorithms.gmm import GmmOptions, gmm
 from gpu_kernels.algorithms.kmeans import KMeansMetric, KMeansOptions, kmeans
 from gpu_kernels.algorithms.silhouette import silhouette
-from gpu_kernels.backends.interface import Backend
 from gpu_kernels.common import Array
+from gpu_kernels.interface import Backend
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 from gpu_kernels.selftest.tools import Check, gaps_between, require_close, sample_rows

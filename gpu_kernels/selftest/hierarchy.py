@@ -6,8 +6,8 @@ from numpy.typing import DTypeLike
 from gpu_kernels.algorithms.cophenetic import cophenetic
 from gpu_kernels.algorithms.diana import diana
 from gpu_kernels.algorithms.linkage import linkage
-from gpu_kernels.backends.interface import Backend
 from gpu_kernels.common import Array
+from gpu_kernels.interface import Backend
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 from gpu_kernels.selftest.tools import Check, gaps_between, require_close, sample_rows

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpu_kernels.algorithms.kmedoids import KMedoidsOptions, kmedoids
-from gpu_kernels.backends.interface import Backend
+from gpu_kernels.interface import Backend
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 from gpu_kernels.selftest.tools import Check, gaps_between, require_close, sample_rows

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpu_kernels.algorithms.distances import distances
-from gpu_kernels.backends.interface import Backend
 from gpu_kernels.common import no_progress
+from gpu_kernels.interface import Backend
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.mixed import GowerEncoding
 from gpu_kernels.precomputed import precomputed
@@ -28,7 +28,9 @@ def _check_given_matrix(backend: Backend, dtype: DTypeLike) -> None:
     rows, metric = precomputed(upper + upper.T)
     require_close(backend, "given matrix", distances(Matrix(rows, backend), metric), upper[upper > 0])
     own, _ = (
-        Matrix(rows, backend).points().cluster_distances(metric.core(1), np.array([0, 69, 70]), no_progress)
+        Matrix(rows, backend)
+        .points()
+        .cluster_distances(metric.distance_kernel(1), np.array([0, 69, 70]), no_progress)
     )
     require_close(backend, "given matrix's sum", own.sum(), 2 * upper[:, :69].sum())
 

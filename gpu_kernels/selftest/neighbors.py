@@ -8,8 +8,8 @@ from gpu_kernels.algorithms.hdbscan import hdbscan
 from gpu_kernels.algorithms.knn import knn
 from gpu_kernels.algorithms.neighbors import neighbors_of
 from gpu_kernels.algorithms.spanning_tree import boruvka, spanning_tree
-from gpu_kernels.backends.interface import Backend
 from gpu_kernels.common import no_progress
+from gpu_kernels.interface import Backend
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 from gpu_kernels.selftest.tools import Check, gaps_between, require_close, sample_rows

@@ -4,9 +4,9 @@ import numpy as np
 
 from gpu_kernels.algorithms.lvq import LvqOptions, lvq
 from gpu_kernels.algorithms.svm import SvmOptions, predict_svm, svm
-from gpu_kernels.backends.interface import Backend
-from gpu_kernels.backends.interface.svm import KernelName, SvmKernel
 from gpu_kernels.common import no_progress
+from gpu_kernels.interface import Backend
+from gpu_kernels.interface.svm import KernelName, SvmKernel
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.selftest.tools import Check, gaps_between, require_close, sample_rows
 

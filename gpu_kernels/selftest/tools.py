@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from gpu_kernels.backends.interface import Backend
 from gpu_kernels.common import Array
+from gpu_kernels.interface import Backend
 
 Check = Callable[[Backend], None]
 

@@ -5,8 +5,8 @@ from numpy.typing import DTypeLike
 
 from gpu_kernels.algorithms.clusters import Clusters
 from gpu_kernels.algorithms.validity import evaluate
-from gpu_kernels.backends.interface import Backend
 from gpu_kernels.common import no_progress
+from gpu_kernels.interface import Backend
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 from gpu_kernels.selftest.tools import Check, gaps_between, require_close, sample_rows

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpu_kernels.backends.interface import Points, Summary, Whole
-from gpu_kernels.backends.interface.kmeans import Assignment, CenterRule, Lloyd, SeedCosts
-from gpu_kernels.backends.interface.mixtures import Em, Gaussians, Moments, Posteriors
 from gpu_kernels.common import Array
-from gpu_kernels.embeddings import Embedding
+from gpu_kernels.interface import Points, Summary, Whole
+from gpu_kernels.interface.kmeans import Assignment, CenterRule, Lloyd, SeedCosts
+from gpu_kernels.interface.mixtures import Em, Gaussians, Moments, Posteriors
 from gpu_kernels.matrix import Matrix, scaled_rows
-from gpu_kernels.metrics import Fold
+from gpu_kernels.metrics import Reduction
+from gpu_kernels.row_transforms import RowTransform
 
 # The arguments of `Matrix.points_as`.
-Form: TypeAlias = tuple[Embedding, np.dtype[Any]]
+Form: TypeAlias = tuple[RowTransform, np.dtype[Any]]
 
 ROWS, PROBABILITIES = "rows", "probabilities"
 
@@ -65,9 +65,9 @@ class Shard:
         self._arrays[form] = points.rows
         return points.summary
 
-    def start_seeding(self, form: Form, fold: Fold, n_runs: int, k: int, whole: Whole) -> None:
+    def start_seeding(self, form: Form, reduction: Reduction, n_runs: int, k: int, whole: Whole) -> None:
         self._costs = self._lloyd = None  # Frees their memory first.
-        self._costs = self._points(form).seed_costs(fold, n_runs, k, whole)
+        self._costs = self._points(form).seed_costs(reduction, n_runs, k, whole)
 
     def weigh(self, nominees: Array) -> Array:
         assert self._costs is not None

@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from gpu_kernels.backends.interface.kmeans import Assignment
-from gpu_kernels.backends.interface.mixtures import Gaussians, Moments, Posteriors
 from gpu_kernels.common import Array, merged_mean
-from gpu_kernels.sharded.crew import Crew, sharded_array
+from gpu_kernels.interface.kmeans import Assignment
+from gpu_kernels.interface.mixtures import Gaussians, Moments, Posteriors
 from gpu_kernels.sharded.shard import PROBABILITIES, Form, Shard
+from gpu_kernels.sharded.transport import ShardTransport, sharded_array
 
 _BELOW_ONE = np.nextafter(1.0, 0.0)
 
 
 class ShardedSeedCosts:
-    def __init__(self, crew: Crew, bounds: Array) -> None:
-        self._crew, self._bounds = crew, bounds
+    def __init__(self, transport: ShardTransport, bounds: Array) -> None:
+        self._transport, self._bounds = transport, bounds
 
     def weigh(self, nominees: Array) -> Array:
-        self._totals = np.array(self._crew.ask(Shard.weigh, nominees))  # (shards, runs, trials)
+        self._totals = np.array(self._transport.ask(Shard.weigh, nominees))  # (shards, runs, trials)
         return np.asarray(self._totals.sum(axis=0))
 
     def keep(self, trials: Array) -> None:
@@ -34,15 +34,15 @@ class ShardedSeedCosts:
         owners = (ends > targets).argmax(axis=0)
         within = np.clip((targets - (ends - totals)), 0, totals) / np.where(totals > 0, totals, 1)
         own_draws = [(self._kept, share) for share in np.minimum(within, _BELOW_ONE)]
-        rows = np.array(self._crew.ask_each(Shard.keep_and_nominate, own_draws))
+        rows = np.array(self._transport.ask_each(Shard.keep_and_nominate, own_draws))
         return np.asarray(np.take_along_axis(rows, owners[None], axis=0)[0] + self._bounds[owners])
 
 
 class ShardedLloyd:
     """Every shard keeps the same centres. An update travels with the question that follows it."""
 
-    def __init__(self, crew: Crew) -> None:
-        self._crew = crew
+    def __init__(self, transport: ShardTransport) -> None:
+        self._transport = transport
         self._sizes: dict[int, Array] = {}
         self._means: dict[int, Array] = {}
         self._unsent: dict[int, Array] = {}
@@ -50,7 +50,9 @@ class ShardedLloyd:
     def assign(self, runs: Sequence[int]) -> list[Assignment]:
         unsent, self._unsent = self._unsent, {}
         assignments = []
-        for run, *passes in zip(runs, *self._crew.ask(Shard.update_and_assign, unsent, runs), strict=True):
+        for run, *passes in zip(
+            runs, *self._transport.ask(Shard.update_and_assign, unsent, runs), strict=True
+        ):
             steps, sizes, means = zip(*passes, strict=True)
             self._sizes[run] = np.sum(sizes, axis=0)
             self._means[run] = merged_mean(np.array(means), np.array(sizes)[..., None])
@@ -85,20 +87,20 @@ class ShardedLloyd:
     def _call(self, method: str, *arguments: Any) -> list[Any]:
         if self._unsent:
             self.assign([])
-        return self._crew.ask(Shard.call_lloyd, method, *arguments)
+        return self._transport.ask(Shard.call_lloyd, method, *arguments)
 
 
 class ShardedEm:
-    def __init__(self, crew: Crew, bounds: Array, form: Form) -> None:
-        self._crew, self._bounds, self._form = crew, bounds, form
+    def __init__(self, transport: ShardTransport, bounds: Array, form: Form) -> None:
+        self._transport, self._bounds, self._form = transport, bounds, form
 
     def moments(self, gaussians: Gaussians, origins: Array, *, hard: bool = False) -> Moments:
-        parts = self._crew.ask(Shard.moments, self._form, gaussians, origins, hard)
+        parts = self._transport.ask(Shard.moments, self._form, gaussians, origins, hard)
         return Moments._make(map(sum, zip(*parts, strict=True)))
 
     def posteriors(self, gaussians: Gaussians, *, probabilities: bool = False) -> Posteriors:
-        parts = self._crew.ask(Shard.posteriors, self._form, gaussians, probabilities)
+        parts = self._transport.ask(Shard.posteriors, self._form, gaussians, probabilities)
         dtype = np.promote_types(self._form[1], np.float32)
-        held = sharded_array(self._crew, self._bounds, PROBABILITIES, len(gaussians.means), dtype)
+        held = sharded_array(self._transport, self._bounds, PROBABILITIES, len(gaussians.means), dtype)
         labels = np.concatenate([part.labels for part in parts])
         return Posteriors(sum(part.log_likelihood for part in parts), labels, held if probabilities else None)

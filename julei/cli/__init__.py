@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import julei
-from julei.cli import analysis, server, upkeep, users, worker
+from julei.cli import analysis, maintenance, server, users, worker
 
 app = typer.Typer(
     help="Julei, a GPU-backed clustering service.",
@@ -30,5 +30,5 @@ def _options(
 ) -> None: ...
 
 
-for module in (analysis, server, worker, users, upkeep):
+for module in (analysis, server, worker, users, maintenance):
     module.register(app)

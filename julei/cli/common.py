@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 if TYPE_CHECKING:
-    from service.settings import Settings
+    from service.core.settings import Settings
 
 _LIKENESS_OF_A_TYPO = 0.85
 
@@ -20,7 +20,7 @@ DataDir = Annotated[
 def load_settings(**options: Any) -> "Settings":
     from pydantic import ValidationError
 
-    from service.settings import Settings
+    from service.core.settings import Settings
 
     known = [f"JULEI_{name.upper()}" for name in (*Settings.model_fields, "url", "token")]
     for name in os.environ:

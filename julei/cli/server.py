@@ -28,8 +28,8 @@ def serve(
     """Run the server. Each option is also an environment variable: JULEI_PORT and so on."""
     settings = load_settings(host=host, port=port, data_dir=data_dir, workers=workers, device=device)
     gc.disable()  # Imports make many objects and no garbage, so collecting would only slow the start.
-    from service import server
-    from service.problems import StartError
+    from service.core.problems import StartError
+    from service.server import serve as server
 
     gc.freeze()
     gc.enable()
@@ -41,7 +41,7 @@ def serve(
 
 def token(data_dir: DataDir = None) -> None:
     """Print the admin's token."""
-    from service.storage import DataDirectory
+    from service.storage.directory import DataDirectory
 
     path = DataDirectory(load_settings(data_dir=data_dir).data_dir).admin_token
     try:

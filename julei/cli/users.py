@@ -165,7 +165,7 @@ def _call(data_dir: Path | None, method: str, *segments: str, **options: Any) ->
 
 def _local_admin(data_dir: Path | None) -> tuple[str, str]:
     from service.accounts.local import running_url
-    from service.storage import DataDirectory
+    from service.storage.directory import DataDirectory
 
     directory = DataDirectory(load_settings(data_dir=data_dir).data_dir)
     try:

@@ -24,8 +24,8 @@ def worker(
 ) -> None:
     """Lend this machine's cores and GPUs to a server that shares its data directory."""
     settings = load_settings(data_dir=data_dir, workers=workers, device=device)
-    from service.problems import StartError
-    from service.workers.joining import work
+    from service.core.problems import StartError
+    from service.workers.agent.joining import work
 
     try:
         work(settings)

@@ -15,8 +15,8 @@ from sqlalchemy import update
 from sqlalchemy.orm import Session
 
 from service.accounts.tables import AdminIssuedToken, BrowserSession, Token, User
-from service.database import Database, now
-from service.problems import ServiceError
+from service.core.problems import ServiceError
+from service.storage.database import Database, now
 
 P = ParamSpec("P")
 T = TypeVar("T")

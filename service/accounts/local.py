@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from service.storage import DataDirectory, write_secret
+from service.storage.directory import DataDirectory, write_secret
 
 
 def announce(directory: DataDirectory, url: str) -> None:

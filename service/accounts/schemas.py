@@ -3,7 +3,6 @@ import unicodedata
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import Path
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 _USER_NAME = re.compile(r"\w[\w.@-]*")
@@ -20,9 +19,6 @@ def _printable(text: str) -> str:
     if not text.isprintable():
         raise ValueError("must be one line of printable text")
     return text
-
-
-UserInPath = Annotated[str, Path(description="The user's name.", examples=["user1"])]
 
 
 class UserChange(BaseModel):

@@ -4,9 +4,9 @@ from typing import Self
 from sqlalchemy import BigInteger, ForeignKey, UniqueConstraint, false, select
 from sqlalchemy.orm import Mapped, Session, mapped_column, relationship
 
-from service.database import Table, UtcTime, now
-from service.problems import ServiceError, quoted
-from service.records import Owned
+from service.core.problems import ServiceError, quoted
+from service.storage.database import Table, UtcTime, now
+from service.storage.records import Owned
 
 
 class User(Table):

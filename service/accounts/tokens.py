@@ -8,7 +8,7 @@ from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from service.accounts.tables import Token, User
-from service.storage import new_id, write_secret
+from service.storage.directory import new_id, write_secret
 
 # This user always exists, is an admin, and has a token in the data directory: nobody can be locked out.
 ADMIN = "admin"

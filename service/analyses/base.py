@@ -9,15 +9,16 @@ import numpy as np
 from pydantic import Field, ValidationError, model_validator
 
 from gpu_kernels import InputError, Matrix, Metric, Progress
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.common import Array
 from service.analyses.sources import Parent, References, Sources
+from service.core.problems import Note
 from service.datasets.stored import StoredDataset
 from service.preparation import matching, rules
 from service.preparation.inheritance import SCALING, inherited_fields, inherited_statistics, row_statistics
 from service.preparation.pipeline import Prepared, prepare
 from service.preparation.recipe import ClusterSpec, Id, Recipe, Statistics, StrictSpec
 from service.preparation.selection import Selection, select, select_centers
-from service.problems import Note
 
 _SAME_CELLS = ("dataset", "columns", "types", "missing", *SCALING)
 # A GPU measures these in the rows' own precision, and all others in float64.
@@ -25,24 +26,6 @@ _FLOAT32_METRICS = ("euclidean", "sqeuclidean", "cityblock", "chebychev")
 
 # How most of a job's work would be done by a GPU worker. Serial work runs on one core of its host.
 Arithmetic = Literal["float32", "float64", "serial"]
-
-
-@dataclass(frozen=True)
-class Cost:
-    """Upper estimates, beyond the prepared rows themselves."""
-
-    memory: int = 0
-    disk: int = 0
-    work: int = 0  # multiply-adds, if every iteration is used
-    steps: int = 0  # calls from Python into a backend
-
-    def __add__(self, other: "Cost") -> "Cost":
-        return Cost(
-            self.memory + other.memory,
-            self.disk + other.disk,
-            self.work + other.work,
-            self.steps + other.steps,
-        )
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.common import Array
-from service.analyses.base import Cost, ModelSpec, Outcome, Run
+from service.analyses.base import ModelSpec, Outcome, Run
 from service.preparation.recipe import Name
 from service.preparation.selection import LEFT_OUT, Selection
 

@@ -3,7 +3,7 @@ from typing import Literal
 from pydantic import Field
 
 from gpu_kernels.algorithms.cuts import clusterdata_cut
-from gpu_kernels.backends.interface.hierarchy import Linkage
+from gpu_kernels.interface.hierarchy import Linkage
 from service.analyses.hierarchical import AgglomerativeSpec
 from service.analyses.trees import CutRuleSpec
 

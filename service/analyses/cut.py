@@ -4,8 +4,9 @@ from typing import Literal, Self
 from pydantic import Field
 
 from gpu_kernels import InputError
+from gpu_kernels.algorithms.driver import Cost
 from service.analyses import trees
-from service.analyses.base import Cost, JobSpec, Outcome, Run
+from service.analyses.base import JobSpec, Outcome, Run
 from service.analyses.sources import Parent, References, Sources
 from service.analyses.trees import CutRuleSpec
 from service.preparation.recipe import Id, Recipe

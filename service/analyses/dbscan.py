@@ -5,16 +5,17 @@ from pydantic import Field
 
 from gpu_kernels import Matrix
 from gpu_kernels.algorithms.dbscan import check_dbscan, dbscan, dbscan_bytes, predict_dbscan
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.neighbors import kth_distances, neighbors_of, search_bytes
 from gpu_kernels.algorithms.silhouette import SAMPLE_ROWS
 from gpu_kernels.algorithms.suggested_eps import Caveat
 from gpu_kernels.common import Array
 from service.analyses import kept_rows, labels
-from service.analyses.base import Cost, ModelSpec, Outcome, Run, pairs_work
+from service.analyses.base import ModelSpec, Outcome, Run, pairs_work
 from service.analyses.sources import Parent, Sources
 from service.analyses.starts import Count
+from service.core.problems import Note
 from service.preparation.selection import Selection
-from service.problems import Note
 
 _CAVEATS: dict[Caveat, str] = {
     "one_region": (

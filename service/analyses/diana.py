@@ -1,8 +1,9 @@
 from typing import Literal, Self
 
 from gpu_kernels.algorithms.diana import diana, diana_bytes
+from gpu_kernels.algorithms.driver import Cost
 from service.analyses import labels, trees
-from service.analyses.base import Cost, JobSpec, Outcome, Run, pairs_work
+from service.analyses.base import JobSpec, Outcome, Run, pairs_work
 from service.analyses.sources import Sources
 from service.analyses.trees import CutRuleSpec
 from service.preparation.selection import Selection

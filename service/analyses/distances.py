@@ -6,17 +6,18 @@ import numpy as np
 from pydantic import Field
 
 from gpu_kernels import InputError, distances, distances_layout
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.common import padding_bytes
-from service import npy
-from service.analyses.base import Cost, JobSpec, Outcome, Run
+from service.analyses.base import JobSpec, Outcome, Run
 from service.analyses.labels import notes_on_dominance
 from service.analyses.sources import References, Sources
+from service.core.problems import Note
 from service.datasets.stored import StoredDataset
 from service.preparation import matching
 from service.preparation.pipeline import preparation_bytes, prepare
 from service.preparation.recipe import Id, Recipe
 from service.preparation.selection import Selection, select
-from service.problems import Note
+from service.storage import npy
 
 
 class DistancesSpec(JobSpec):

@@ -3,6 +3,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.numbering import NOISE
 from gpu_kernels.algorithms.validity import (
     EXTERNAL_INDICES,
@@ -14,11 +15,11 @@ from gpu_kernels.algorithms.validity import (
 )
 from gpu_kernels.common import Array
 from service.analyses import labels
-from service.analyses.base import Cost, JobSpec, Outcome, Run, pairs_work
+from service.analyses.base import JobSpec, Outcome, Run, pairs_work
 from service.analyses.sources import References, Sources
+from service.core.problems import Note, counted, listed
 from service.preparation.recipe import Id, Name
 from service.preparation.selection import LEFT_OUT, Selection, select
-from service.problems import Note, counted, listed
 
 _OVER_ALL_PAIRS = {"silhouette", "davies_bouldin_pairwise", "dunn"}
 

@@ -9,21 +9,22 @@ from pydantic import Field
 from gpu_kernels import GmmFit, GmmModel, GmmOptions, GmmStart, gmm, predict_gmm
 from gpu_kernels.algorithms.column_scales import column_scales_bytes
 from gpu_kernels.algorithms.covariances import CovarianceType, covariance_shape, is_diagonal
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.gmm import checked_start
 from gpu_kernels.algorithms.mixture_starts import kmeans_starts_bytes
 from gpu_kernels.algorithms.starts import StartMethod
 from gpu_kernels.common import Array, row_blocks
 from gpu_kernels.sharded import ShardedMatrix
-from service import npy
 from service.analyses import labels
-from service.analyses.base import Cost, Outcome, Run
+from service.analyses.base import Outcome, Run
 from service.analyses.kmeans import lloyd_cost, refining_cost
 from service.analyses.partitions import ShardableSpec
 from service.analyses.sources import Parent
 from service.analyses.starts import MaxUpdates, StartSpec, as_array
+from service.core.problems import Note, listed
 from service.preparation.recipe import OnlyEuclidean
 from service.preparation.selection import Selection
-from service.problems import Note, listed
+from service.storage import npy
 
 _FETCHED_CELLS = 1 << 20
 

@@ -2,13 +2,14 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.hdbscan import check_hdbscan, hdbscan, hdbscan_bytes
 from service.analyses import labels
-from service.analyses.base import Cost, JobSpec, Outcome, Run, pairs_work
+from service.analyses.base import JobSpec, Outcome, Run, pairs_work
 from service.analyses.sources import Sources
 from service.analyses.starts import Count
+from service.core.problems import Note
 from service.preparation.selection import Selection
-from service.problems import Note
 
 
 class HdbscanSpec(JobSpec):

@@ -3,6 +3,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.linkage import (
     assumes_euclidean,
     check_linkage,
@@ -10,13 +11,13 @@ from gpu_kernels.algorithms.linkage import (
     linkage,
     linkage_bytes,
 )
-from gpu_kernels.backends.interface.hierarchy import CENTER_LINKAGES, Linkage
+from gpu_kernels.interface.hierarchy import CENTER_LINKAGES, Linkage
 from service.analyses import trees
-from service.analyses.base import Cost, JobSpec, Outcome, Run, pairs_work
+from service.analyses.base import JobSpec, Outcome, Run, pairs_work
 from service.analyses.sources import Sources
 from service.analyses.trees import CutRuleSpec
+from service.core.problems import Note
 from service.preparation.selection import Selection
-from service.problems import Note
 
 
 class AgglomerativeSpec(JobSpec):

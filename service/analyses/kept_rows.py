@@ -1,13 +1,14 @@
 """The fitted rows that a model keeps for `predict`, which must work once the dataset is deleted."""
 
-from gpu_kernels.embeddings import Embedding
-from service.analyses.base import Cost, JobSpec
+from gpu_kernels.algorithms.driver import Cost
+from gpu_kernels.row_transforms import RowTransform
+from service.analyses.base import JobSpec
 from service.preparation.selection import Selection
 
 
 def scales_by_fitted_rows(spec: JobSpec) -> bool:
     """Whether the metric takes column statistics from every fitted row."""
-    return spec.distance.embedding in (Embedding.ZSCORE, Embedding.WHITE)
+    return spec.distance.row_transform in (RowTransform.ZSCORE, RowTransform.WHITE)
 
 
 def cost_of_keeping(selection: Selection) -> Cost:

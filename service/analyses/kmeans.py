@@ -4,18 +4,19 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from gpu_kernels import InputError, KMeansModel, KMeansOptions, kmeans, predict_kmeans
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.kmeans import KMeansMetric, refining_rows
 from gpu_kernels.algorithms.starts import StartMethod
 from gpu_kernels.common import Array, padding_bytes
-from gpu_kernels.embeddings import undefined_rows
+from gpu_kernels.row_transforms import undefined_rows
 from service.analyses import labels, sweep
-from service.analyses.base import Cost, Outcome, Run
+from service.analyses.base import Outcome, Run
 from service.analyses.partitions import ShardableSpec
 from service.analyses.sources import Parent, Sources
 from service.analyses.starts import MaxUpdates, StartSpec
+from service.core.problems import listed
 from service.preparation.recipe import MetricSpelling, respelled
 from service.preparation.selection import Selection
-from service.problems import listed
 
 # Twice what the backend allows its bounds on a table of any size, which leaves room for the threads' scratch.
 _BOUNDS_BYTES = 256 << 20
@@ -72,7 +73,7 @@ class KMeansSpec(ShardableSpec):
     def check_start(self, k: int, selection: Selection) -> None:
         assert isinstance(self.init, StartSpec)
         centers = self.init.check(k, selection)
-        if self.init.centers and (undefined := undefined_rows(centers, self.distance.embedding)).any():
+        if self.init.centers and (undefined := undefined_rows(centers, self.distance.row_transform)).any():
             raise InputError(
                 "invalid_init", f"{self.metric} is undefined for start centre {undefined.argmax()}."
             )

@@ -4,6 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from gpu_kernels import InputError, distances
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.kmedoids import (
     KMedoidsModel,
     KMedoidsOptions,
@@ -14,7 +15,7 @@ from gpu_kernels.algorithms.kmedoids import (
 )
 from gpu_kernels.common import Array
 from service.analyses import kept_rows, labels
-from service.analyses.base import Cost, Outcome, Run, pairs_work
+from service.analyses.base import Outcome, Run, pairs_work
 from service.analyses.partitions import PartitionSpec
 from service.analyses.sources import Parent
 from service.analyses.starts import StartSpec

@@ -3,10 +3,11 @@ from typing import Literal, Self
 from pydantic import Field
 
 from gpu_kernels import InputError, Matrix
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.knn import check_knn, knn, knn_bytes
 from gpu_kernels.common import Array
 from service.analyses import kept_rows, labels
-from service.analyses.base import Cost, Outcome, Run, pairs_work
+from service.analyses.base import Outcome, Run, pairs_work
 from service.analyses.classifiers import ClassifierSpec, predicted, predictions_cost
 from service.analyses.sources import Parent, Sources
 from service.analyses.starts import Count

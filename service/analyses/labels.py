@@ -4,14 +4,15 @@ import numpy as np
 
 from gpu_kernels import InputError, Metric, silhouette_score
 from gpu_kernels.algorithms.clusters import UndefinedIndexError
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.numbering import NOISE, cluster_order
 from gpu_kernels.algorithms.silhouette import KeptDistances, silhouette_score_bytes, silhouette_score_pairs
 from gpu_kernels.common import Array
-from gpu_kernels.embeddings import Embedding
-from service.analyses.base import Cost, JobSpec, Outcome, Run
+from gpu_kernels.row_transforms import RowTransform
+from service.analyses.base import JobSpec, Outcome, Run
+from service.core.problems import Note, counted, problem_from, quoted
 from service.preparation.pipeline import LEVEL_METRICS
 from service.preparation.selection import LEFT_OUT, Selection
-from service.problems import Note, counted, problem_from, quoted
 
 _DOMINANT_SHARE = 0.9
 _DOMINANCE_SAMPLE_ROWS = 2000
@@ -134,7 +135,7 @@ def notes_on_convergence(converged: bool, max_iter: int) -> list[Note]:
 def notes_on_dominance(spec: JobSpec, run: Run) -> list[Note]:
     """Warn when one unscaled column all but decides the distances."""
     values = run.prepared.values
-    ignores_scale = run.metric.embedding is not Embedding.NONE or spec.metric in LEVEL_METRICS
+    ignores_scale = run.metric.row_transform is not RowTransform.NONE or spec.metric in LEVEL_METRICS
     if ignores_scale or spec.standardize != "none" or spec.transpose or values.shape[1] < 2:
         return []
     with np.errstate(all="ignore"):

@@ -4,6 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from gpu_kernels import InputError
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.lvq import (
     DEFAULT_RATE,
     DIVERGED,
@@ -15,13 +16,13 @@ from gpu_kernels.algorithms.lvq import (
 )
 from gpu_kernels.common import Array
 from service.analyses import labels
-from service.analyses.base import Cost, Outcome, Run
+from service.analyses.base import Outcome, Run
 from service.analyses.classifiers import ClassifierSpec, predicted, predictions_cost
 from service.analyses.sources import Parent, Sources
 from service.analyses.starts import Count, Rows, StartRowsSpec
+from service.core.problems import Note, listed
 from service.preparation.recipe import OnlyEuclidean
 from service.preparation.selection import Selection
-from service.problems import Note, listed
 
 
 class LvqSpec(ClassifierSpec):

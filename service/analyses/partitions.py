@@ -6,10 +6,11 @@ from typing import ClassVar, Self
 from pydantic import Field
 
 from gpu_kernels import InputError
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.starts import default_n_init
 from gpu_kernels.common import Array
 from service.analyses import labels, sweep
-from service.analyses.base import Cost, ModelSpec, Outcome, Run
+from service.analyses.base import ModelSpec, Outcome, Run
 from service.analyses.sources import Sources
 from service.analyses.starts import Restarts, StartSpec
 from service.preparation.selection import Selection

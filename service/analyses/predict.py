@@ -5,17 +5,18 @@ import numpy as np
 from pydantic import Field
 
 from gpu_kernels import InputError, Progress
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.common import Array
 from gpu_kernels.metrics import MISSING
 from service.analyses import labels
-from service.analyses.base import Cost, JobSpec, ModelSpec, Outcome, Run
+from service.analyses.base import JobSpec, ModelSpec, Outcome, Run
 from service.analyses.sources import MODEL_PREFIX, Parent, References, Sources
+from service.core.problems import Note
 from service.preparation import matching
 from service.preparation.inheritance import SCALING, row_statistics
 from service.preparation.pipeline import Prepared, prepare
 from service.preparation.recipe import ArcsinhSpec, Id, Statistics
 from service.preparation.selection import Selection, select
-from service.problems import Note
 
 _MODELS = "kmeans, gmm, kmedoids, dbscan, lvq, knn or svm"
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
-from service import npy
+from service.core.problems import listed
 from service.datasets.stored import StoredDataset
 from service.preparation.inheritance import SCALING
 from service.preparation.recipe import MIXED_METRICS, Recipe
 from service.preparation.selection import Centers
-from service.problems import listed
+from service.storage import npy
 
 if TYPE_CHECKING:
     from service.analyses.base import JobSpec

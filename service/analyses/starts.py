@@ -8,10 +8,10 @@ from pydantic import Field, model_validator
 from gpu_kernels import InputError
 from gpu_kernels.algorithms.starts import checked_centers
 from gpu_kernels.common import Array
+from service.core.problems import counted
 from service.preparation.pipeline import Prepared
 from service.preparation.recipe import Name, RowNumber, StrictSpec
 from service.preparation.selection import Selection
-from service.problems import counted
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Restarts = Annotated[

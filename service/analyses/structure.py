@@ -1,10 +1,11 @@
 """Whether the clusters that a sweep chose are better than those of data with no clusters."""
 
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.tendency import cluster_tendency, is_clear, tendency_bytes, tendency_work
-from service.analyses.base import Cost, JobSpec, Outcome, Run
+from service.analyses.base import JobSpec, Outcome, Run
 from service.analyses.labels import scoring_metric
+from service.core.problems import Note
 from service.preparation.selection import Selection
-from service.problems import Note
 
 
 def cost(selection: Selection, k: int) -> Cost:

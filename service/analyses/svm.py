@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from gpu_kernels import InputError
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.svm import (
     MAX_CLASSES,
     MAX_DEGREE,
@@ -16,15 +17,15 @@ from gpu_kernels.algorithms.svm import (
     svm,
     svm_bytes,
 )
-from gpu_kernels.backends.interface.svm import KernelName
 from gpu_kernels.common import Array
+from gpu_kernels.interface.svm import KernelName
 from service.analyses import labels
-from service.analyses.base import Cost, Outcome, Run, pairs_work
+from service.analyses.base import Outcome, Run, pairs_work
 from service.analyses.classifiers import ClassifierSpec, predicted, predictions_cost
 from service.analyses.sources import Parent, Sources
+from service.core.problems import Note, quoted
 from service.preparation.recipe import OnlyEuclidean
 from service.preparation.selection import Selection
-from service.problems import Note, quoted
 
 _MODEL_ARRAYS = ("classes", "n_support", "vectors", "weights", "b", "w")
 # Unscaled columns or a huge C can make a fit of any size take this long, so none counts as small.

@@ -7,12 +7,13 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from gpu_kernels import InputError
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.silhouette import KeptDistances
 from service.analyses import labels, structure
-from service.analyses.base import Cost, JobSpec, Outcome, Run
+from service.analyses.base import JobSpec, Outcome, Run
 from service.analyses.starts import Count
+from service.core.problems import Note, listed
 from service.preparation.selection import Selection
-from service.problems import Note, listed
 
 MAX_VALUES = 100
 Counts = (

@@ -5,14 +5,15 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from gpu_kernels.algorithms import cophenetic, cuts
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.tree import has_inversions
 from gpu_kernels.common import Array
 from service.analyses import labels, sweep
-from service.analyses.base import Cost, JobSpec, Outcome, Run
+from service.analyses.base import JobSpec, Outcome, Run
 from service.analyses.starts import Count
+from service.core.problems import Note, problem_from
 from service.preparation.recipe import StrictSpec
 from service.preparation.selection import Selection
-from service.problems import Note, problem_from
 
 MATRIX_ADVICE = (
     "It holds the distance of every pair. Single linkage needs no such matrix, nor do ward, centroid and "

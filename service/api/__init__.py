@@ -1,1 +1,1 @@
-"""What all routes share: the checks of address, token and size; error bodies, paging and dependencies."""
+"""All of HTTP: the routes, the page, and the checks, errors and paging that they share."""

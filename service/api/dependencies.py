@@ -3,22 +3,22 @@
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from fastapi import Depends, Path, Request, Security
+from fastapi import Depends, Header, Path, Request, Security
 from fastapi.security import HTTPBearer
 from sqlalchemy.orm import Session
 
 from service.accounts.keyring import Keyring, Visit
 from service.accounts.tables import User
-from service.parts import Parts
-from service.problems import ServiceError
-from service.records import Owned
+from service.core.problems import ServiceError
+from service.lifespan import AppState
+from service.storage.records import Owned
 
 # Only tells OpenAPI about the token. The gate has checked it before a body is read.
 _bearer = HTTPBearer(auto_error=False, description="`julei token` prints the admin's.")
 
 
-async def _services(request: Request) -> Parts:
-    parts: Parts = request.app.state.parts
+async def _services(request: Request) -> AppState:
+    parts: AppState = request.app.state.parts
     return parts
 
 
@@ -32,7 +32,7 @@ async def _caller(request: Request, _credentials: Annotated[object, Security(_be
     return visit.identity.user
 
 
-Services = Annotated[Parts, Depends(_services)]
+Services = Annotated[AppState, Depends(_services)]
 Caller = Annotated[User, Depends(_caller)]
 Keys = Annotated[Keyring, Depends(_keyring)]
 
@@ -54,3 +54,10 @@ def record_in_path(noun: str, require: Callable[[Session, str, str], Owned]) -> 
         return await services.database.read(require, caller.id, record_id)
 
     return Depends(look_up)
+
+
+IdempotencyKey = Annotated[
+    str | None,
+    Header(min_length=1, max_length=255, description="A retry with it returns what the first try made."),
+]
+UserInPath = Annotated[str, Path(description="The user's name.", examples=["user1"])]

@@ -12,9 +12,9 @@ from starlette.requests import ClientDisconnect
 
 from gpu_kernels import InputError
 from service.analyses import SPECS
-from service.deletions import INPUT_DELETED, ids_named_by, is_any_deleted
-from service.problems import Problem, ServiceError, problem, problem_from
-from service.validation import describe
+from service.core.problems import Problem, ServiceError, problem, problem_from
+from service.core.validation import describe
+from service.jobs.deletions import INPUT_DELETED, ids_named_by, is_any_deleted
 
 MEDIA_TYPE = "application/problem+json"
 

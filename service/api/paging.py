@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import ColumnElement
 
 from service.accounts.tables import User
-from service.database import Database
-from service.records import Owned
+from service.storage.database import Database
+from service.storage.records import Owned
 
 Item = TypeVar("Item")
 Record = TypeVar("Record", bound=Owned)

@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 from starlette.datastructures import Headers
 
-from service.problems import ServiceError, quoted
-from service.settings import Settings
+from service.core.problems import ServiceError, quoted
+from service.core.settings import Settings
 
 _PORT = re.compile(r":[0-9]*$")
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from gpu_kernels.common import Array
+from service.core.problems import LISTED, Note, listed
 from service.datasets.schemas import Column
-from service.problems import LISTED, Note, listed
 
 # Anything this large is a suspect, such as netCDF's 9.97e36 or the limits of a float.
 _HUGE = 1e20

@@ -11,12 +11,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
 from gpu_kernels.matrix import MAX_MAGNITUDE
-from service import npy
 from service.datasets import stored
 from service.datasets.ingest import Fields, numbered_features, record_fields
 from service.datasets.limits import Limits
 from service.datasets.schemas import Column
-from service.storage import sync_folder
+from service.storage import npy
+from service.storage.directory import sync_folder
 
 _BLOCK_CELLS = 1 << 18
 # On the scale of correlations: what rounding may do to symmetry, and to an eigenvalue that should be 0.

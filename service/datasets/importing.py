@@ -11,10 +11,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from gpu_kernels import InputError
+from service.core.problems import ServiceError, in_bytes, listed, quoted
 from service.datasets.ingest import require_format
 from service.datasets.limits import Limits
 from service.datasets.schemas import ReadOptions
-from service.problems import ServiceError, in_bytes, listed, quoted
 
 _COPY_BYTES = 1 << 28
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from gpu_kernels import InputError
 from gpu_kernels.common import Array, row_blocks
-from service import npy
+from service.core.problems import listed, quoted
 from service.datasets import stored
 from service.datasets.distances.cells import NamedGrid, find_grid
 from service.datasets.distances.condense import identify, refuse_unstated_distances, write_condensed
@@ -33,8 +33,8 @@ from service.datasets.readers.parquet import read_parquet
 from service.datasets.readers.table import store_table
 from service.datasets.readers.workbook import read_workbook
 from service.datasets.schemas import Column, ReadOptions
-from service.problems import listed, quoted
-from service.storage import sync, sync_folder
+from service.storage import npy
+from service.storage.directory import sync, sync_folder
 
 UPLOAD = "upload"
 Fields = dict[str, Any]  # of a `DatasetRecord`

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from gpu_kernels import InputError
-from service.problems import in_bytes
-from service.settings import Settings
-from service.upkeep.room import Room
+from service.core.problems import in_bytes
+from service.core.settings import Settings
+from service.storage.disk_limits import DiskLimits
 
 # Small files may be packed as tightly as they like.
 _ANY_RATIO_BYTES = 1 << 28
@@ -14,7 +14,7 @@ _ANY_RATIO_BYTES = 1 << 28
 @dataclass(frozen=True)
 class Limits:
     settings: Settings
-    room: Room
+    room: DiskLimits
     memory: int
     threads: int
 

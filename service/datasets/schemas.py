@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from typing_extensions import TypedDict
 
 from service.accounts.paths import ServerPath
-from service.problems import Note
+from service.core.problems import Note
 
 Cell = float | int | str | None
 Kind = Literal["table", "distances"]

@@ -20,9 +20,9 @@ import pyarrow as pa
 
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
-from service import npy
+from service.core.problems import LISTED, listed, quoted
 from service.datasets.schemas import Column, Kind
-from service.problems import LISTED, listed, quoted
+from service.storage import npy
 
 FEATURES = "features.npy"
 INCOMPLETE = "incomplete.npy"

@@ -1,11 +1,11 @@
 from sqlalchemy import JSON, BigInteger, Index, String
 from sqlalchemy.orm import Mapped, mapped_column
 
+from service.core.problems import Note
 from service.datasets.schemas import Column, Kind
 from service.datasets.stored import StoredDataset
-from service.idempotency import Keyed
-from service.problems import Note
-from service.storage import DataDirectory
+from service.storage.directory import DataDirectory
+from service.storage.idempotency import Keyed
 
 
 class DatasetRecord(Keyed):

@@ -9,9 +9,9 @@ import numpy as np
 from pydantic_core import to_json
 
 from gpu_kernels.common import Array
-from service import npy
 from service.exports import matlab
 from service.exports.text import lines, number_text
+from service.storage import npy
 
 ArrayFormat = Literal["npy", "json", "csv", "mat"]
 

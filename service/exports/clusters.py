@@ -9,12 +9,12 @@ from pydantic_core import to_json
 from gpu_kernels.algorithms.numbering import NOISE
 from gpu_kernels.common import Array
 from service.exports import profiles
+from service.exports.colors import color_of
 from service.exports.finished import FinishedJob
 from service.exports.profiles import Grouping, Moments, Numbers
 from service.exports.schemas import ClustersQuery
 from service.exports.typical import remoteness
 from service.exports.variables import NO_NUMBERS, nominal_names, read_numbers
-from service.plots.colors import color_of
 from service.preparation.columns import read_levels
 from service.preparation.selection import LEFT_OUT
 

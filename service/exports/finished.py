@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from gpu_kernels.common import Array
-from service import npy
 from service.analyses.sources import MODEL_PREFIX
 from service.datasets.stored import StoredDataset
+from service.storage import npy
 
 
 @dataclass(frozen=True)

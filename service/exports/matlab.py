@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpu_kernels import InputError
-from service.problems import in_bytes
+from service.core.problems import in_bytes
 
 _MAX_BYTES = 2**31 - 1024  # The format's 2 GB for one variable includes its framing.
 _INT8, _INT32, _UINT32, _MATRIX = 1, 5, 6, 14

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpu_kernels import InputError
+from service.core.problems import quoted
 from service.exports.finished import FinishedJob
 from service.exports.table import ResultTable
 from service.exports.text import BLOCK_CELLS, concatenated, lines, replaced_where
-from service.problems import quoted
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_CELL_LENGTH = 1_048_576, 16_384, 32_767
 # The most XML for a number cell, around a cell of text, and for one byte of that text.

@@ -6,13 +6,13 @@ from itertools import pairwise
 import numpy as np
 
 from gpu_kernels.common import Array, no_progress
-from gpu_kernels.embeddings import Embedding, embed
-from gpu_kernels.metrics import MISSING, Fold
+from gpu_kernels.metrics import MISSING, Reduction
+from gpu_kernels.row_transforms import RowTransform, transform_rows
 from service.exports.arrays import pair_distances
+from service.exports.clustered_space import ClusteredSpace, Points, on_cpu
 from service.exports.finished import FinishedJob
 from service.exports.profiles import Grouping
-from service.plots.content.sampling import evenly
-from service.plots.content.space import Points, Space, on_cpu
+from service.exports.sampling import evenly
 from service.preparation.selection import LEFT_OUT
 
 _REFERENCE_MEMBERS = 256
@@ -38,7 +38,7 @@ def remoteness(job: FinishedJob, grouping: Grouping, page: range) -> Array:
     else:
         rows = _ClusteredRows(job)
         centers = rows.read(medoids) if len(medoids) else None
-        if rows.core.fold is Fold.SQUARES:
+        if rows.core.reduction is Reduction.SQUARES:
             found = _squares_to(_means(rows, shown) if centers is None else centers, rows, shown)
         else:
             has_medians = job.spec["algorithm"] == "kmeans"
@@ -51,15 +51,15 @@ def remoteness(job: FinishedJob, grouping: Grouping, page: range) -> Array:
 def remoteness_bytes(job: FinishedJob) -> int:
     if job.dataset.kind == "distances":
         return 0
-    space = Space.of(job)
+    space = ClusteredSpace.of(job)
     return _BYTES_PER_CELL * space.width * min(_block_height(space, job), job.n_entries)
 
 
-def _block_height(space: Space, job: FinishedJob) -> int:
+def _block_height(space: ClusteredSpace, job: FinishedJob) -> int:
     """Columns can only be prepared all together. A metric that scales them needs many rows to do so."""
     if job.is_transposed:
         return job.n_entries
-    scales = space.recipe.distance.embedding in (Embedding.ZSCORE, Embedding.WHITE)
+    scales = space.recipe.distance.row_transform in (RowTransform.ZSCORE, RowTransform.WHITE)
     return space.most_rows if scales else max(_REFERENCE_MEMBERS, _BLOCK_CELLS // space.width)
 
 
@@ -67,14 +67,14 @@ class _ClusteredRows:
     """Rows as the job prepared them and as its metric transforms them."""
 
     def __init__(self, job: FinishedJob) -> None:
-        self._space, used = Space.of(job), np.flatnonzero(job.array("labels") != LEFT_OUT)
+        self._space, used = ClusteredSpace.of(job), np.flatnonzero(job.array("labels") != LEFT_OUT)
         self._height = _block_height(self._space, job)
         # The first read gives the metric and its column statistics, and is all that a short table needs.
         first = self._prepared(used[evenly(len(used), self._height)])
-        self._basis, self._embedding = first.values, first.metric.embedding
+        self._basis, self._row_transform = first.values, first.metric.row_transform
         self._whole = self._embedded(first) if len(used) <= self._height else None
         self.width = first.values.shape[1]
-        self.core = first.metric.core(self.width)
+        self.core = first.metric.distance_kernel(self.width)
 
     def read(self, entries: Array) -> Array:
         """In float64. With `centers_of`, a row may have no direction though its centre has: it is NaN."""
@@ -94,10 +94,12 @@ class _ClusteredRows:
         return self._space.read(entries, against=np.zeros((1, self._space.width)))
 
     def _embedded(self, points: Points) -> Points:
-        if self._embedding is Embedding.NONE:
+        if self._row_transform is RowTransform.NONE:
             return points
         return Points(
-            points.entries, embed(points.values, self._embedding, np.float64, self._basis), points.metric
+            points.entries,
+            transform_rows(points.values, self._row_transform, np.float64, self._basis),
+            points.metric,
         )
 
 

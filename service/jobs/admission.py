@@ -8,11 +8,13 @@ from sqlalchemy import bindparam, select, union
 from sqlalchemy.orm import Session
 
 from gpu_kernels import InputError
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.common import Array, no_progress
-from gpu_kernels.embeddings import embed
+from gpu_kernels.row_transforms import transform_rows
 from service.analyses import load_spec
-from service.analyses.base import Cost, JobSpec
+from service.analyses.base import JobSpec
 from service.analyses.sources import Parent, Sources
+from service.core.problems import ServiceError, counted, in_bytes
 from service.datasets.stored import StoredDataset
 from service.datasets.tables import DatasetRecord
 from service.jobs.policy.lines import Request
@@ -22,12 +24,11 @@ from service.jobs.schemas import Estimate
 from service.jobs.tables import JobRecord
 from service.preparation.pipeline import preparation_bytes
 from service.preparation.selection import Selection
-from service.problems import ServiceError, counted, in_bytes
-from service.records import Share
-from service.storage import DataDirectory
-from service.upkeep.room import MAKE_ROOM, Room
-from service.workers.devices import DeviceKind, Gpu, faster_device
-from service.workers.messages import Plan
+from service.storage.directory import DataDirectory
+from service.storage.disk_limits import MAKE_ROOM, DiskLimits
+from service.storage.records import Share
+from service.workers.common.devices import DeviceKind, Gpu, faster_device
+from service.workers.common.messages import Plan
 
 # Up to this many cells, the preparation is tried at submission, so that its faults are refusals too.
 _TRIAL_CELLS = 200_000
@@ -126,7 +127,7 @@ def admit(spec: JobSpec, sources: Sources, capacity: Capacity) -> Admitted:
     return Admitted(Plan(spec, sources), selection, estimate)
 
 
-def require_disk(room: Room, estimate: Estimate, advice: str) -> None:
+def require_disk(room: DiskLimits, estimate: Estimate, advice: str) -> None:
     """Apart from `admit`, so that the write that records a job can check it, and promise it the room."""
     room.require(estimate["disk_bytes"], "This job's result", f"{advice} {MAKE_ROOM}")
 
@@ -143,7 +144,7 @@ def _try_preparing(spec: JobSpec, sources: Sources) -> tuple[Selection, Array | 
         return selection, None
     prepared = spec.prepare(selection, sources, no_progress)
     if inverts_covariance:
-        embed(prepared.values, spec.distance.embedding, float)
+        transform_rows(prepared.values, spec.distance.row_transform, float)
     return prepared.selection, prepared.values
 
 

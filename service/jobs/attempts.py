@@ -5,13 +5,13 @@ import logging
 import time
 from collections.abc import Awaitable
 
-from service.deletions import INPUT_DELETED
+from service.core.problems import Problem, problem, problem_from
 from service.jobs import metrics
+from service.jobs.deletions import INPUT_DELETED
 from service.jobs.recorder import Recorder
 from service.jobs.schemas import Why
 from service.jobs.ticket import Ticket
-from service.problems import Problem, problem, problem_from
-from service.workers.messages import Attempt, Ending, Failure, Lost, Postponed, Stopped, Success
+from service.workers.common.messages import Attempt, Ending, Failure, Lost, Postponed, Stopped, Success
 
 log = logging.getLogger(__name__)
 

@@ -9,32 +9,37 @@ import time
 from collections.abc import Awaitable, Collection, Coroutine, Set
 from contextlib import suppress
 
-from service import host
-from service.database import Database
+from service.core import host
+from service.core.problems import Note, Problem, ServiceError, in_bytes, listed, problem
+from service.core.settings import Settings
 from service.jobs import attempts
 from service.jobs.admission import Capacity
 from service.jobs.fleet import Fleet
 from service.jobs.memory import Memory
 from service.jobs.queue import Queue
+from service.jobs.quota import DiskQuota
 from service.jobs.recorder import Recorder
 from service.jobs.recovery import recover
 from service.jobs.tables import DeviceTime, JobRecord
 from service.jobs.ticket import Ticket
-from service.problems import Note, Problem, ServiceError, in_bytes, listed, problem
-from service.records import Owned
-from service.settings import Settings
-from service.storage import DataDirectory, new_id
-from service.upkeep.space import Space
-from service.workers.cluster import Cluster
-from service.workers.devices import DeviceKind
-from service.workers.messages import Attempt, Ending, Plan
+from service.storage.database import Database
+from service.storage.directory import DataDirectory, new_id
+from service.storage.records import Owned
+from service.workers.common.devices import DeviceKind
+from service.workers.common.messages import Attempt, Ending, Plan
+from service.workers.server.cluster import Cluster
 
 _TICK_SECONDS = 2.0
 
 
 class Dispatcher:
     def __init__(
-        self, settings: Settings, database: Database, directory: DataDirectory, cluster: Cluster, space: Space
+        self,
+        settings: Settings,
+        database: Database,
+        directory: DataDirectory,
+        cluster: Cluster,
+        space: DiskQuota,
     ) -> None:
         self._settings, self._database, self._directory = settings, database, directory
         self._cluster, self._recorder = cluster, Recorder(database, directory, space)

@@ -10,10 +10,10 @@ from service.jobs.policy.lines import Size
 from service.jobs.policy.placement import Slot
 from service.jobs.side_lane import SideLane
 from service.jobs.ticket import Ticket
-from service.workers.cluster import Cluster
-from service.workers.messages import Attempt, Ending
-from service.workers.shards import run_sharded
-from service.workers.worker import Worker
+from service.workers.common.messages import Attempt, Ending
+from service.workers.server.cluster import Cluster
+from service.workers.server.sharded_job import run_sharded
+from service.workers.server.worker_handle import Worker
 
 
 class Fleet:

@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 
+from service.core.problems import ServiceError, in_bytes
 from service.jobs.policy.placement import SMALL_JOB_BYTES, Host
-from service.problems import ServiceError, in_bytes
-from service.workers.cluster import Cluster
-from service.workers.worker import Worker
+from service.workers.server.cluster import Cluster
+from service.workers.server.worker_handle import Worker
 
 _PATIENCE_SECONDS = 300
 

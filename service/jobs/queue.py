@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Set
 from functools import cache, partial
 
+from service.core.problems import counted, in_bytes
 from service.jobs.fleet import Fleet
 from service.jobs.memory import Memory
 from service.jobs.policy.lines import Lines, Standing
@@ -12,8 +13,7 @@ from service.jobs.policy.placement import Decision, Obstacle, could_ever_start, 
 from service.jobs.policy.usage import Usage
 from service.jobs.schemas import Waiting, Why
 from service.jobs.ticket import Ticket
-from service.problems import counted, in_bytes
-from service.workers.cluster import Cluster
+from service.workers.server.cluster import Cluster
 
 
 class Queue:

@@ -16,16 +16,16 @@ from sqlalchemy.orm import Session
 
 from service.analyses import load_spec
 from service.analyses.base import JobSpec
-from service.database import Database, DatabaseLostError
-from service.deletions import is_any_deleted
+from service.core.problems import Note, Problem, ServiceError, counted
 from service.jobs import metrics
 from service.jobs.admission import recheck_sources, require_disk
+from service.jobs.deletions import is_any_deleted
+from service.jobs.quota import DiskQuota
 from service.jobs.tables import JobRecord
 from service.jobs.ticket import Ticket
-from service.problems import Note, Problem, ServiceError, counted
-from service.storage import DataDirectory, publish, remove
-from service.upkeep.space import Space
-from service.workers.messages import Success
+from service.storage.database import Database, DatabaseLostError
+from service.storage.directory import DataDirectory, publish, remove
+from service.workers.common.messages import Success
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ _SUBMITTED = ("id", "owner_id", "idempotency_key", "request_sha256", "spec", "es
 
 
 class Recorder:
-    def __init__(self, database: Database, directory: DataDirectory, space: Space) -> None:
+    def __init__(self, database: Database, directory: DataDirectory, space: DiskQuota) -> None:
         self._database, self._directory, self._space = database, directory, space
 
     async def accepted(self, job: JobRecord, spec: JobSpec, max_unfinished: int) -> JobRecord:

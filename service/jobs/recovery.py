@@ -6,12 +6,12 @@ from sqlalchemy.orm import Session
 
 from service.analyses import load_spec
 from service.analyses.sources import References, Sources
+from service.core.problems import ServiceError, problem_from
 from service.jobs.admission import find_sources
 from service.jobs.tables import JobRecord
 from service.jobs.ticket import Ticket
-from service.problems import ServiceError, problem_from
-from service.storage import DataDirectory
-from service.workers.messages import Plan
+from service.storage.directory import DataDirectory
+from service.workers.common.messages import Plan
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ from typing import Any, Literal, NotRequired, Self
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
-from service.problems import Note, Problem
-from service.workers.devices import DeviceKind
-from service.workers.messages import ArrayInfo
+from service.core.problems import Note, Problem
+from service.workers.common.devices import DeviceKind
+from service.workers.common.messages import ArrayInfo
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = ("queued", "running")

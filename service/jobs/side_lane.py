@@ -9,11 +9,11 @@ from multiprocessing.sharedctypes import RawValue
 
 from gpu_kernels import open_cpu
 from gpu_kernels.selftest import STAGES, self_test
-from service.pool import HelperDiedError, Pool
-from service.problems import problem_from
-from service.workers.execute import Cancelled
-from service.workers.messages import Attempt, Ending, Failure, Lost, Stopped
-from service.workers.runtime import run_in_helper
+from service.core.pool import HelperDiedError, Pool
+from service.core.problems import problem_from
+from service.workers.common.messages import Attempt, Ending, Failure, Lost, Stopped
+from service.workers.worker.execute import Cancelled
+from service.workers.worker.runtime import run_in_helper
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 # A job that has not heeded a stop by then is in native code, and its process is killed.

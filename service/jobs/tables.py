@@ -5,13 +5,13 @@ from typing import Any, Self
 from sqlalchemy import JSON, Index, UniqueConstraint, bindparam, delete, func, or_, select, update
 from sqlalchemy.orm import Mapped, Session, column_property, mapped_column
 
-from service.database import Table
+from service.core.problems import Note, Problem, ServiceError
 from service.datasets.tables import DatasetRecord
-from service.idempotency import Keyed
 from service.jobs.policy.usage import Reading, Usage
 from service.jobs.schemas import UNFINISHED, Estimate, Progress
-from service.problems import Note, Problem, ServiceError
-from service.workers.messages import ArrayInfo
+from service.storage.database import Table
+from service.storage.idempotency import Keyed
+from service.workers.common.messages import ArrayInfo
 
 
 class JobRecord(Keyed):

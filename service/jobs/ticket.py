@@ -6,13 +6,13 @@ from datetime import datetime
 from typing import Self
 
 from service.analyses.sources import References
-from service.database import now
+from service.core.problems import Note
 from service.jobs.policy.lines import Request
 from service.jobs.schemas import Progress, State, Why
 from service.jobs.tables import JobRecord
-from service.problems import Note
-from service.workers.devices import DeviceKind
-from service.workers.messages import Plan
+from service.storage.database import now
+from service.workers.common.devices import DeviceKind
+from service.workers.common.messages import Plan
 
 
 @dataclass(eq=False, kw_only=True)

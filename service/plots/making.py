@@ -4,17 +4,17 @@ import numpy as np
 
 from gpu_kernels import Metric, silhouette
 from gpu_kernels.algorithms.dendrogram import dendrogram
+from service.core.problems import Note
 from service.datasets.stored import StoredDataset
+from service.exports.clustered_space import most_rows, on_cpu
 from service.exports.finished import FinishedJob
 from service.plots.content.curves import k_distance_figure, sweep_figure
 from service.plots.content.dendrogram import dendrogram_figure
 from service.plots.content.heatmap import heatmap_figure
 from service.plots.content.scatter import dataset_scatter, job_scatter
 from service.plots.content.silhouette import silhouette_figure
-from service.plots.content.space import most_rows, on_cpu
 from service.plots.options import MAX_PIXELS, DatasetOptions, Format, JobOptions, Look, ScatterOptions
 from service.plots.schemas import AnyFigure, KDistance, Kind, ScatterKind
-from service.problems import Note
 
 
 def memory_needed(

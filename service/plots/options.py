@@ -5,10 +5,10 @@ from typing import Literal
 from pydantic import Field
 
 from gpu_kernels import InputError
+from service.core.problems import listed
 from service.exports.schemas import NoQuery
 from service.plots.schemas import Kind
 from service.preparation.recipe import Id, Name, Standardize
-from service.problems import listed
 
 Format = Literal["svg", "png", "pdf", "json"]
 Scale = Literal["none", "rows", "columns"]

@@ -7,11 +7,11 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from service.problems import Note
+from service.core.problems import Note
+from service.exports.colors import Marker
 
 ScatterKind = Literal["scatter", "scatter3d"]
 Kind = Literal[ScatterKind, "silhouette", "dendrogram", "heatmap", "sweep", "k_distance"]
-Marker = Literal["circle", "square", "triangle-up", "diamond", "triangle-down", "x"]
 
 
 class Plots(BaseModel):

@@ -8,10 +8,10 @@ import numpy as np
 
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
+from service.core.problems import LISTED, Note, counted, listed, quoted
 from service.datasets.stored import StoredDataset
 from service.preparation.columns import UNORDERED_KINDS, TypedColumns, cell_name, read_levels
 from service.preparation.recipe import MIXED_METRICS, Recipe, Statistics
-from service.problems import LISTED, Note, counted, listed, quoted
 
 _BLOCK_CELLS = 1 << 17
 # Each block costs several steps per column, so a very wide table gets larger ones.

@@ -6,9 +6,9 @@ import numpy as np
 
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
+from service.core.problems import Note, listed, quoted
 from service.datasets.stored import NumericColumns, StoredDataset
 from service.preparation.recipe import MIXED_METRICS, OrdinalSpec, Recipe, plain
-from service.problems import Note, listed, quoted
 
 UNORDERED_KINDS = ("nominal", "binary", "asymmetric")
 # A text column with more levels is most likely a name or a comment.

@@ -4,11 +4,11 @@ from itertools import chain
 
 import numpy as np
 
+from service.core.problems import Note
 from service.datasets.fill_values import notes_on_fill_values
 from service.datasets.schemas import Column
 from service.datasets.stored import NumericColumns
 from service.preparation.cells import Cells
-from service.problems import Note
 
 
 def notes_on_used_fill_values(cells: Cells) -> list[Note]:

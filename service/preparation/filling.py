@@ -4,10 +4,10 @@ import numpy as np
 
 from gpu_kernels import InputError
 from gpu_kernels.common import Array, merged_mean
+from service.core.problems import quoted
 from service.preparation.cells import Cells, Part, Survey
 from service.preparation.columns import UNORDERED_KINDS
 from service.preparation.recipe import Recipe
-from service.problems import quoted
 
 _MEDIAN_GROUP_CELLS = 1 << 24
 

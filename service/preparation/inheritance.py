@@ -6,8 +6,8 @@ import numpy as np
 
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
+from service.core.problems import listed
 from service.preparation.recipe import ArcsinhSpec, Recipe, Statistics, Transform
-from service.problems import listed
 
 SCALING = ("transform", "standardize", "standardize_axis")
 

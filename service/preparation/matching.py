@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
+from service.core.problems import Note, counted, listed
 from service.datasets.stored import StoredDataset
-from service.problems import Note, counted, listed
 
 
 def headerless_width(dataset: StoredDataset) -> int | None:

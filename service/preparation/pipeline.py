@@ -10,8 +10,9 @@ import numpy as np
 
 from gpu_kernels import InputError, Metric, Progress
 from gpu_kernels.common import Array, no_progress, row_blocks
-from gpu_kernels.embeddings import Embedding, undefined_rows
 from gpu_kernels.precomputed import precomputed
+from gpu_kernels.row_transforms import RowTransform, undefined_rows
+from service.core.problems import Note, counted, listed
 from service.preparation import scaling
 from service.preparation.cells import Cells, Part, Survey
 from service.preparation.columns import UNORDERED_KINDS, cell_name
@@ -21,7 +22,6 @@ from service.preparation.filling import fill_values, filling_bytes
 from service.preparation.recipe import MIXED_METRICS, ArcsinhSpec, Recipe, Statistics
 from service.preparation.selection import Centers, Selection
 from service.preparation.threads import map_in_order
-from service.problems import Note, counted, listed
 
 T = TypeVar("T")
 
@@ -74,7 +74,7 @@ def prepare(
 
 def preparation_bytes(selection: Selection, recipe: Recipe) -> int:
     """One worker's memory for the prepared rows and for making them. The stored file needs none."""
-    copies = (not selection.is_the_stored_file) + (recipe.distance.embedding is not Embedding.NONE)
+    copies = (not selection.is_the_stored_file) + (recipe.distance.row_transform is not RowTransform.NONE)
     copies += 2 * (recipe.metric in MIXED_METRICS)
     n_cells, codes = selection.n_cells, 0
     if isinstance(cells := selection.source, Cells):
@@ -212,24 +212,26 @@ def _without_undefined_rows(prepared: Prepared, recipe: Recipe) -> Prepared:
 
 
 def undefined_positions(values: Array, recipe: Recipe) -> Array:
-    if (embedding := recipe.distance.embedding) is Embedding.NONE:
+    if (row_transform := recipe.distance.row_transform) is RowTransform.NONE:
         return np.empty(0, np.intp)
-    marks = map_in_order(partial(_undefined_in, values, embedding), row_blocks(values, 1 << 19), no_progress)
+    marks = map_in_order(
+        partial(_undefined_in, values, row_transform), row_blocks(values, 1 << 19), no_progress
+    )
     return np.flatnonzero(np.concatenate(marks))
 
 
-def _undefined_in(values: Array, embedding: Embedding, block: slice) -> Array:
+def _undefined_in(values: Array, row_transform: RowTransform, block: slice) -> Array:
     """A row is defined if its start is. So few rows need a look at the rest."""
     rows = values[block]
-    marks = undefined_rows(np.asfortranarray(rows[:, :_TELLING_COLUMNS]), embedding)
-    marks[marks] = undefined_rows(rows[marks], embedding)
+    marks = undefined_rows(np.asfortranarray(rows[:, :_TELLING_COLUMNS]), row_transform)
+    marks[marks] = undefined_rows(rows[marks], row_transform)
     return marks
 
 
 def without_undefined(selection: Selection, positions: Array, recipe: Recipe) -> Selection:
     """A row with no direction counts as missing, and nothing could fill it."""
     rows = selection.named(positions)
-    fault = "all zeros" if recipe.distance.embedding is Embedding.UNIT else "one value throughout"
+    fault = "all zeros" if recipe.distance.row_transform is RowTransform.UNIT else "one value throughout"
     if recipe.missing == "error":
         message = f"{rows[0].upper()}{rows[1:]} holds {fault}, so the metric is undefined for it."
         raise InputError("undefined_row", f"{message} Set `missing` to drop.")

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from gpu_kernels import Metric
 from gpu_kernels.metrics import MIN_MINKOWSKI_P, MetricName
 from gpu_kernels.mixed import ColumnKind, VdmEncoding
-from service.problems import quoted
+from service.core.problems import quoted
 
 Id = Annotated[str, Field(min_length=1, max_length=100)]
 RowNumber = Annotated[int, Field(ge=0, lt=2**62)]

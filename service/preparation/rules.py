@@ -3,10 +3,10 @@
 from typing import Any
 
 from gpu_kernels import InputError
+from service.core.problems import counted, listed
 from service.datasets.stored import StoredDataset
 from service.preparation.columns import default_columns, require_columns
 from service.preparation.recipe import MIXED_METRICS, ArcsinhSpec, ColumnType, Recipe
-from service.problems import counted, listed
 
 _FOR_TABLES = ("columns", "types", "transform", "standardize", "transpose", "weights", "centers_of")
 

@@ -9,8 +9,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gpu_kernels import InputError
+from gpu_kernels.algorithms.driver import Shape
 from gpu_kernels.common import Array
 from gpu_kernels.sharded import split_rows
+from service.core.problems import Note, counted, listed
 from service.datasets.stored import StoredDataset
 from service.preparation.cells import Cells, choose_cells
 from service.preparation.columns import (
@@ -22,7 +24,6 @@ from service.preparation.columns import (
     text_annotations,
 )
 from service.preparation.recipe import MIXED_METRICS, Recipe, Statistics
-from service.problems import Note, counted, listed
 
 LEFT_OUT = -2
 
@@ -51,6 +52,10 @@ class Selection:
     @property
     def n_cells(self) -> int:
         return self.n_rows * self.n_columns
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.n_rows, self.n_columns, self.dtype)
 
     @property
     def n_entries(self) -> int:

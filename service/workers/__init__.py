@@ -1,1 +1,1 @@
-"""The Dask cluster, and what runs inside its workers. Workers never open the database."""
+"""The Dask cluster. Each folder but `common/` holds the code of one kind of process."""

@@ -22,9 +22,9 @@ from gpu_kernels.backends.cpu.kmeans import lloyd, search
 from gpu_kernels.backends.cpu.mixtures import expectation
 from gpu_kernels.backends.cpu.pairs import condensed_index
 from gpu_kernels.backends.cpu.threads import Threads
-from gpu_kernels.backends.interface.kmeans import CenterRule
-from gpu_kernels.backends.interface.mixtures import Gaussians
 from gpu_kernels.compile_cache import compile_cache_dir
+from gpu_kernels.interface.kmeans import CenterRule
+from gpu_kernels.interface.mixtures import Gaussians
 from tests.numerics.reference import assert_nearest, blobs
 
 

@@ -11,9 +11,9 @@ from gpu_kernels.algorithms.neighbors import nearest_rows
 from gpu_kernels.backends.cpu import screen, simd
 from gpu_kernels.backends.cpu.kmeans import matrix_seeder, wide_seeder
 from gpu_kernels.backends.cpu.packing import PAIR_LENGTH, PAIRS, PLAIN
-from gpu_kernels.backends.interface.kmeans import CenterRule
-from gpu_kernels.embeddings import embed
-from gpu_kernels.metrics import Fold
+from gpu_kernels.interface.kmeans import CenterRule
+from gpu_kernels.metrics import Reduction
+from gpu_kernels.row_transforms import transform_rows
 from tests.numerics.reference import assert_nearest, blobs, distances_between, lloyd
 
 needs_packing = pytest.mark.skipif(not simd.HAS_PAIR_PRODUCTS, reason="this processor packs no rows")
@@ -55,7 +55,7 @@ def test_seeding_is_greedy_kmeans_plus_plus(always_packed, has_few_rows, kind):
     rows = np.tile(rows[:101], 3) if has_few_rows else rows
     assert matrix_seeder.matrix_pays(*rows.shape) == has_few_rows
     between, expected = cdist(rows, rows, "sqeuclidean"), [[7], [100]]
-    seeder = Matrix(rows, open_cpu()).points().seeder(Fold.SQUARES, np.array([7, 100]), 21)
+    seeder = Matrix(rows, open_cpu()).points().seeder(Reduction.SQUARES, np.array([7, 100]), 21)
     for round_draws in draws:
         seeder.add_center(round_draws)
         for chosen, run_draws, found in zip(expected, round_draws, seeder.chosen_rows()[:, -1], strict=True):
@@ -122,8 +122,11 @@ def test_narrowed_distances_keep_the_digits_of_close_pairs(metric, is_condensed)
 @pytest.mark.parametrize("metric", ["cosine", "correlation"])
 @pytest.mark.parametrize("d", [3, 101])
 def test_float16_rows_are_normalised_as_a_copy_would_be(metric, d):
-    rows, embedding = blobs(500, d, 9, dtype="float16") + np.float16(3), Metric(metric).embedding
-    points, copy = Matrix(rows, open_cpu()).points(embedding), embed(rows, embedding, np.float32)
+    rows, row_transform = blobs(500, d, 9, dtype="float16") + np.float16(3), Metric(metric).row_transform
+    points, copy = (
+        Matrix(rows, open_cpu()).points(row_transform),
+        transform_rows(rows, row_transform, np.float32),
+    )
     np.testing.assert_allclose(points.rows, copy, rtol=2e-7, atol=1e-15)
     np.testing.assert_array_equal(points.summary.high, np.max(points.rows[:], axis=0))
     assert_nearest(rows, kmeans(Matrix(rows, open_cpu()), KMeansOptions(9, metric, n_init=1)))

@@ -13,7 +13,7 @@ from gpu_kernels.backends.cuda.distances.tensor import TensorRoute
 from gpu_kernels.common import no_progress
 from tests.emulator import PASCAL, Order
 
-EUCLIDEAN = Metric().core(1)
+EUCLIDEAN = Metric().distance_kernel(1)
 SCIPY_METRICS = {
     Metric("euclidean"): {"metric": "euclidean"},
     Metric("sqeuclidean"): {"metric": "sqeuclidean"},
@@ -72,7 +72,7 @@ def other_settings(make_cuda):
 @pytest.mark.parametrize("metric", SCIPY_METRICS, ids=name_of)
 def test_direct_route_is_exact_in_every_order_and_chunking(make_cuda, metric, dtype):
     rows, other = sparse_rows(131, 19, dtype), sparse_rows(70, 19, dtype, seed=1)
-    core = metric.core(19)
+    core = metric.distance_kernel(19)
     triangle, rectangle = stored(make_cuda(), rows, core), stored(make_cuda(), rows, core, other)
 
     expected = squareform(expected_distances(metric, rows, rows))
@@ -87,13 +87,13 @@ def test_direct_route_is_exact_in_every_order_and_chunking(make_cuda, metric, dt
 def test_float32_sums_of_equal_terms_do_not_drift(make_cuda, n_features):
     rows = np.repeat(np.float32([[0], [0.1], [0.7], [1.3]]), n_features, axis=1)
     for metric in (Metric("sqeuclidean"), Metric("cityblock")):
-        found = stored(make_cuda(hardware=PASCAL), rows, metric.core(n_features))
+        found = stored(make_cuda(hardware=PASCAL), rows, metric.distance_kernel(n_features))
         np.testing.assert_allclose(found, pdist(rows.astype(np.float64), metric.name), rtol=5e-6)
 
 
 def test_a_large_power_neither_overflows_nor_underflows(make_cuda):
     rows = np.array([[0, 0], [1e90, 1e90], [1e-90, 1e-90]])
-    found = stored(make_cuda(), rows, Metric("minkowski", 500).core(2))
+    found = stored(make_cuda(), rows, Metric("minkowski", 500).distance_kernel(2))
     np.testing.assert_allclose(found, np.array([1e90, 1e-90, 1e90]) * 2 ** (1 / 500), rtol=1e-12)
 
 
@@ -126,7 +126,7 @@ def test_tensor_route_is_exact_in_every_order_and_chunking(
     make_cuda, metric, n_features, dtype, offset, scale
 ):
     rows = rows_with_close_pairs(203, n_features, dtype, offset, scale)
-    left, right, core = rows[:70], rows[70:], metric.core(n_features)
+    left, right, core = rows[:70], rows[70:], metric.distance_kernel(n_features)
     triangle, rectangle = stored(make_cuda(), rows, core), stored(make_cuda(), left, core, right)
 
     assert (triangle == 0).any()
@@ -202,14 +202,14 @@ def test_cluster_sums_are_exact_in_every_order_and_chunking(make_cuda, metric, d
     # Clusters end before, on and after a tile's edge, and one spans a whole tile.
     starts = np.array([0, 1, 63, 64, 66, 200, 203])
     rows, sizes = sparse_rows(203, 18, dtype), np.diff(starts)
-    found = make_cuda().load(rows).cluster_distances(metric.core(18), starts, no_progress)
+    found = make_cuda().load(rows).cluster_distances(metric.distance_kernel(18), starts, no_progress)
 
     sums = np.add.reduceat(expected_distances(metric, rows, rows), starts[:-1], axis=1)
     is_own = np.repeat(np.eye(len(sizes), dtype=bool), sizes, axis=0)
     expected = sums[is_own], np.where(is_own, np.inf, sums / sizes).min(axis=1)
     np.testing.assert_allclose(found, expected, rtol=tolerance(dtype))
     for backend in other_settings(make_cuda):
-        again = backend.load(rows).cluster_distances(metric.core(18), starts, no_progress)
+        again = backend.load(rows).cluster_distances(metric.distance_kernel(18), starts, no_progress)
         np.testing.assert_array_equal(again, found)
 
 
@@ -222,7 +222,7 @@ def test_tensor_reductions_are_exact_in_every_order_and_chunking(
     # The first case parts close pairs; in the second they stay together, and a far pair sets the gap.
     rows, core, starts = (
         rows_with_close_pairs(391, 37, dtype, offset, scale),
-        metric.core(37),
+        metric.distance_kernel(37),
         np.array(starts),
     )
     rows = rows[np.r_[0, 2:391, 1]] if len(starts) > 3 else np.roll(rows, 24, axis=0)
@@ -270,5 +270,5 @@ def test_a_band_of_costly_pairs_takes_several_launches(make_cuda, monkeypatch, r
 @pytest.mark.parametrize("metric", [Metric("euclidean"), Metric("cityblock")], ids=name_of)
 def test_a_result_of_several_full_bands(make_cuda, metric):
     rows = rows_with_close_pairs(12_007, 128, np.float32, offset=10, scale=1)
-    found = stored(make_cuda(), rows, metric.core(128))
+    found = stored(make_cuda(), rows, metric.distance_kernel(128))
     np.testing.assert_allclose(found, pdist(rows.astype(np.float64), metric.name), rtol=1e-5)

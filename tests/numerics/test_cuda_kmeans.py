@@ -9,8 +9,8 @@ import pytest
 from gpu_kernels.backends.cuda.kmeans import start_lloyd
 from gpu_kernels.backends.cuda.kmeans.routes import Route
 from gpu_kernels.backends.cuda.kmeans.tensor import WIDE
-from gpu_kernels.backends.interface.kmeans import CenterRule
-from gpu_kernels.metrics import Fold
+from gpu_kernels.interface.kmeans import CenterRule
+from gpu_kernels.metrics import Reduction
 from tests.emulator import HOPPER, PASCAL, TURING, Order
 
 MEAN, DIRECTION, MEDIAN = CenterRule.MEAN, CenterRule.DIRECTION, CenterRule.MEDIAN
@@ -42,8 +42,8 @@ def blobs(n, d, k, dtype=np.float32, spread=1.0):
     return (spread * rng.normal(size=(k, d))[members] + rng.normal(size=(n, d))).astype(dtype)
 
 
-def all_costs(rows, centers, fold=Fold.SQUARES):
-    measure = np.square if fold is Fold.SQUARES else np.abs
+def all_costs(rows, centers, reduction=Reduction.SQUARES):
+    measure = np.square if reduction is Reduction.SQUARES else np.abs
     return np.column_stack([measure(rows.astype(np.float64) - center).sum(axis=1) for center in centers])
 
 
@@ -62,7 +62,7 @@ def check_steps(lloyd, rows, centers, rule=MEAN, n_steps=3):
     locate = np.median if rule is MEDIAN else np.mean
     labels, shift = np.full(len(rows), -1), 0
     for _ in range(n_steps):
-        costs = all_costs(rows, aim(centers), rule.fold)
+        costs = all_costs(rows, aim(centers), rule.reduction)
         before, labels = labels, costs.argmin(axis=1)
         sizes = np.bincount(labels, minlength=len(centers))
         [step] = lloyd.assign([0])
@@ -362,20 +362,20 @@ def test_a_step_reads_back_once_and_the_copy_is_kept(make_cuda, route, rule):
     assert backend.gpu.bytes_in_use == points.nbytes > rows.nbytes
 
 
-def greedy_seeds(rows, fold, first_row, draws):
-    chosen, costs = [first_row], all_costs(rows, rows[[first_row]], fold)[:, 0]
+def greedy_seeds(rows, reduction, first_row, draws):
+    chosen, costs = [first_row], all_costs(rows, rows[[first_row]], reduction)[:, 0]
     for trials in draws:
         nominees = np.searchsorted(np.cumsum(costs), trials * costs.sum(), side="right")
-        left = np.minimum(costs[:, None], all_costs(rows, rows[nominees], fold))
+        left = np.minimum(costs[:, None], all_costs(rows, rows[nominees], reduction))
         best = left.sum(axis=0).argmin()
         chosen.append(nominees[best])
         costs = left[:, best]
     return chosen
 
 
-def seed(backend, rows, fold, first_rows, draws):
+def seed(backend, rows, reduction, first_rows, draws):
     """`draws` is (runs, centres, trials)."""
-    seeder = backend.load(rows).seeder(fold, np.array(first_rows), 1 + draws.shape[1])
+    seeder = backend.load(rows).seeder(reduction, np.array(first_rows), 1 + draws.shape[1])
     before = backend.gpu.n_downloads
     for center in range(draws.shape[1]):
         seeder.add_center(np.ascontiguousarray(draws[:, center]))
@@ -383,7 +383,7 @@ def seed(backend, rows, fold, first_rows, draws):
     return seeder.chosen_rows().tolist()
 
 
-@pytest.mark.parametrize("fold", [Fold.SQUARES, Fold.ABSOLUTE])
+@pytest.mark.parametrize("reduction", [Reduction.SQUARES, Reduction.ABSOLUTE])
 @pytest.mark.parametrize(
     ("rows", "n_trials"),
     [
@@ -394,25 +394,25 @@ def seed(backend, rows, fold, first_rows, draws):
     ],
     ids=["float16", "offset", "huge", "tiny"],
 )
-def test_seeding_matches_float64_in_every_order_and_chunking(make_cuda, fold, rows, n_trials):
+def test_seeding_matches_float64_in_every_order_and_chunking(make_cuda, reduction, rows, n_trials):
     first_rows, draws = [0, len(rows) - 1], np.random.default_rng(0).random((2, 4, n_trials))
-    expected = [greedy_seeds(rows, fold, *run) for run in zip(first_rows, draws, strict=True)]
+    expected = [greedy_seeds(rows, reduction, *run) for run in zip(first_rows, draws, strict=True)]
     for order, budget in zip(Order, [None, 1, None], strict=True):
-        assert seed(make_cuda(order, budget), rows, fold, first_rows, draws) == expected
+        assert seed(make_cuda(order, budget), rows, reduction, first_rows, draws) == expected
 
 
 def test_seeding_with_blocks_of_several_tiles(make_cuda, monkeypatch):
-    monkeypatch.setattr("gpu_kernels.backends.interface.kmeans._MAX_SEEDING_BLOCKS", 3)
+    monkeypatch.setattr("gpu_kernels.interface.kmeans._MAX_SEEDING_BLOCKS", 3)
     rows, draws = blobs(1900, 4, 5), np.random.default_rng(0).random((1, 6, 3))
-    expected = [greedy_seeds(rows, Fold.SQUARES, 7, draws[0])]
-    assert seed(make_cuda(memory_budget=1), rows, Fold.SQUARES, [7], draws) == expected
+    expected = [greedy_seeds(rows, Reduction.SQUARES, 7, draws[0])]
+    assert seed(make_cuda(memory_budget=1), rows, Reduction.SQUARES, [7], draws) == expected
 
 
 @pytest.mark.parametrize("draw", [0, math.nextafter(1, 0)])
 def test_seeding_repeats_a_row_only_when_none_is_left(make_cuda, draw):
     rows = np.zeros((900, 2), np.float32)
     rows[300], rows[601] = 0.1, 0.7
-    [chosen] = seed(make_cuda(), rows, Fold.SQUARES, [5], np.full((1, 3, 2), draw, np.float64))
+    [chosen] = seed(make_cuda(), rows, Reduction.SQUARES, [5], np.full((1, 3, 2), draw, np.float64))
     assert sorted(chosen[:3]) == [5, 300, 601]
     assert 0 <= chosen[3] < len(rows)
 
@@ -437,7 +437,7 @@ def test_large_steps(make_cuda, n, d, k, rule):
     assert outcome(lloyd, [0], 5) == outcome(streamed, [0], 5) == outcome(general, [0], 5)
     targets = unit(lloyd.centers(0)) if rule is DIRECTION else lloyd.centers(0)
     sample = slice(None, None, n // 1000)
-    nearest = all_costs(rows[sample], targets, rule.fold).argmin(axis=1)
+    nearest = all_costs(rows[sample], targets, rule.reduction).argmin(axis=1)
     np.testing.assert_array_equal(labels_of(lloyd)[sample], nearest)
 
 
@@ -445,8 +445,11 @@ def test_large_steps(make_cuda, n, d, k, rule):
 def test_large_seeding(make_cuda):
     backends = make_cuda(), make_cuda(memory_budget=1 << 24)
     rows, draws = blobs(3_000_017, 5, 9, np.float64), np.random.default_rng(0).random((1, 5, 4))
-    expected = [greedy_seeds(rows, Fold.SQUARES, 0, draws[0])]
-    assert [seed(backend, rows, Fold.SQUARES, [0], draws) for backend in backends] == [expected, expected]
+    expected = [greedy_seeds(rows, Reduction.SQUARES, 0, draws[0])]
+    assert [seed(backend, rows, Reduction.SQUARES, [0], draws) for backend in backends] == [
+        expected,
+        expected,
+    ]
 
 
 @pytest.mark.large

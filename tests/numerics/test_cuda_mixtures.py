@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 from gpu_kernels import GmmOptions, Matrix, gmm
 from gpu_kernels.backends.cuda.mixtures import em
-from gpu_kernels.backends.interface.mixtures import Gaussians
+from gpu_kernels.interface.mixtures import Gaussians
 from tests.emulator import HOPPER, PASCAL, TURING, Order
 
 # Widths on both sides of a group and of a piece, few and many patches, and workspaces of both kinds.

@@ -126,7 +126,7 @@ def test_mahalanobis_refuses_wide_rows_before_forming_their_covariance(backend):
 @pytest.mark.parametrize("n", [1, 9, 64, 333])
 def test_a_square_measured_by_its_triangle_is_the_whole_one(n, dtype):
     rows, backend = blobs(n, 37, 1, dtype=dtype), open_cpu(3)
-    points, core = backend.load(rows), Metric().core(37)
+    points, core = backend.load(rows), Metric().distance_kernel(37)
     mirrored, whole = np.full((2, n, n), np.nan, dtype)
     points.pairwise(core, points, mirrored, lambda *_: None)
     points.pairwise(core, backend.load(rows.copy()), whole, lambda *_: None)

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from gpu_kernels.algorithms.copies import first_copies, has_many_copies
+from gpu_kernels.algorithms.duplicates import first_copies, has_many_copies
 from gpu_kernels.algorithms.numbering import number_by_size
 from gpu_kernels.algorithms.ordering import ascending_order, least
 from gpu_kernels.algorithms.svm_dual import worst_violators
-from gpu_kernels.host.violators import extremes
+from gpu_kernels.host.working_set import extremes
 
 
 @pytest.mark.parametrize("n_levels", [1, 7, 500, 10**9])

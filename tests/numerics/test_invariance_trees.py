@@ -12,7 +12,7 @@ from gpu_kernels.algorithms.cophenetic import cophenetic
 from gpu_kernels.algorithms.cuts import CountCut, HeightCut, InconsistencyCut, cut_tree, inconsistency
 from gpu_kernels.algorithms.diana import diana
 from gpu_kernels.algorithms.linkage import linkage
-from gpu_kernels.backends.interface.hierarchy import Linkage
+from gpu_kernels.interface.hierarchy import Linkage
 from tests.numerics.reference import blobs, same_partition
 
 EUCLIDEAN = Metric()

@@ -3,7 +3,7 @@ import pytest
 from sklearn.cluster import KMeans
 
 from gpu_kernels import InputError, KMeansOptions, Matrix, kmeans, predict_kmeans
-from gpu_kernels.metrics import Fold
+from gpu_kernels.metrics import Reduction
 from tests.numerics.reference import DTYPES, assert_nearest, blobs, kmeans_costs, lloyd, tolerance
 
 LARGE = pytest.mark.large
@@ -92,11 +92,13 @@ def test_the_seed_decides_the_answer(backend):
     assert first.objective != other.objective
 
 
-@pytest.mark.parametrize(("fold", "metric"), [(Fold.SQUARES, "sqeuclidean"), (Fold.ABSOLUTE, "cityblock")])
-def test_seeding_follows_greedy_kmeans_plus_plus(backend, fold, metric):
+@pytest.mark.parametrize(
+    ("reduction", "metric"), [(Reduction.SQUARES, "sqeuclidean"), (Reduction.ABSOLUTE, "cityblock")]
+)
+def test_seeding_follows_greedy_kmeans_plus_plus(backend, reduction, metric):
     rows, draws = blobs(411, 5, 6), np.random.default_rng(0).random((6, 2, 5))
     expected = [[7], [400]]
-    seeder = Matrix(rows, backend).points().seeder(fold, np.array([7, 400]), 7)
+    seeder = Matrix(rows, backend).points().seeder(reduction, np.array([7, 400]), 7)
     for round_draws in draws:
         seeder.add_center(round_draws)
         for chosen, run_draws in zip(expected, round_draws, strict=True):

@@ -6,8 +6,8 @@ from scipy.spatial.distance import cdist
 
 from gpu_kernels import InputError, Matrix, Metric, open_cpu
 from gpu_kernels.algorithms.kmedoids import KMedoidsOptions, kmedoids, kmedoids_bytes, predict_kmedoids
-from gpu_kernels.backends.interface import medoids as interface
-from gpu_kernels.metrics import Fold
+from gpu_kernels.interface import medoids as interface
+from gpu_kernels.metrics import Reduction
 from gpu_kernels.selftest.medoids import CHECKS
 from tests.numerics.metric_cases import METRIC_CASES, metric_case
 from tests.numerics.mixed_data import precomputed_case
@@ -60,7 +60,7 @@ def test_no_swap_helps_under_any_metric(backend, case):
 def test_each_candidates_best_swap_is_the_direct_one(backend, k, dtype):
     rows, medoids, candidates = blobs(301, 3, 4, dtype=dtype), np.arange(k) * 3, np.arange(300, 160, -1)
     square = cdist(rows, rows)
-    space = Matrix(rows, backend).points_for_pairs(Metric()).medoids(Metric().core(3))
+    space = Matrix(rows, backend).points_for_pairs(Metric()).medoids(Metric().distance_kernel(3))
     nearest = space.nearest(medoids, lambda *_: None)
     swaps = space.best_swaps(nearest, candidates, lambda *_: None)
     after = objectives_after_swaps(square, medoids)[:, candidates]
@@ -87,7 +87,7 @@ def test_many_batches_end_where_no_swap_helps(n, d, k, dtype):
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_the_answer_is_the_same_from_tiles_and_on_any_threads(monkeypatch, dtype):
     rows = blobs(703, 71, 9, dtype=dtype)
-    assert interface.stored_matrix_bytes(703, 71, rows.itemsize, Fold.SQUARES, 11)
+    assert interface.stored_matrix_bytes(703, 71, rows.itemsize, Reduction.SQUARES, 11)
     stored = fit_rows(open_cpu(1), rows, 11, n_init=2)
     monkeypatch.setattr(interface, "_MAX_STORED_BYTES", 0)
     from_tiles = fit_rows(open_cpu(3), rows, 11, n_init=2)
@@ -99,7 +99,7 @@ def test_the_answer_is_the_same_from_tiles_and_on_any_threads(monkeypatch, dtype
 @pytest.mark.parametrize("k", [26, 150, 300])
 def test_the_head_start_among_small_clusters_leaves_nothing_to_swap(k, dtype):
     rows = blobs(301, 3, 4, dtype=dtype)
-    square, space = cdist(rows, rows), Matrix(rows, open_cpu()).points().medoids(Metric().core(3))
+    square, space = cdist(rows, rows), Matrix(rows, open_cpu()).points().medoids(Metric().distance_kernel(3))
     medoids = space.head_start(np.arange(k), lambda *_: None)
     assert len(set(medoids)) == k
     objective = square[medoids].min(axis=0).sum()

@@ -16,7 +16,7 @@ from gpu_kernels.algorithms.diana import diana, diana_bytes
 from gpu_kernels.algorithms.linkage import check_linkage, default_linkage, linkage, linkage_bytes
 from gpu_kernels.algorithms.tree import linkage_from_edges
 from gpu_kernels.backends.cpu.hierarchy import centers, matrix
-from gpu_kernels.backends.interface.hierarchy import CENTER_LINKAGES, Linkage
+from gpu_kernels.interface.hierarchy import CENTER_LINKAGES, Linkage
 from gpu_kernels.mixed import GowerEncoding
 from gpu_kernels.precomputed import precomputed
 from gpu_kernels.selftest.hierarchy import CHECKS

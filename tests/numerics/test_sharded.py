@@ -19,10 +19,10 @@ from gpu_kernels import (
     open_cpu,
     silhouette_score,
 )
-from gpu_kernels.sharded import Crew, Shard, ShardedMatrix, split_rows
+from gpu_kernels.sharded import Shard, ShardedMatrix, ShardTransport, split_rows
 
 
-class LocalCrew(Crew):
+class LocalTransport(ShardTransport):
     """Everything is pickled on the way, as between processes."""
 
     def __init__(self, rows, backends):
@@ -45,7 +45,7 @@ class LocalCrew(Crew):
 
 
 def sharded(rows, backend, n_shards=3):
-    return ShardedMatrix(LocalCrew(rows, [backend] * n_shards), backend)
+    return ShardedMatrix(LocalTransport(rows, [backend] * n_shards), backend)
 
 
 def sorted_blobs(n=240, d=3, dtype=np.float64):
@@ -142,7 +142,7 @@ def test_a_mixture_is_the_unsharded_fit(backend, covariance, init):
 def test_a_mixture_on_unlike_devices_agrees_with_scikit_learn(make_cuda):
     rows = sorted_blobs()
     start = GmmStart(rows[::80], np.full(3, 1 / 3), np.array([np.eye(3)] * 3))
-    data = ShardedMatrix(LocalCrew(rows, [make_cuda(), open_cpu()]), open_cpu())
+    data = ShardedMatrix(LocalTransport(rows, [make_cuda(), open_cpu()]), open_cpu())
     found = gmm(data, GmmOptions(3, init=start, max_iter=8, tol=0, regularization=1e-6))
     given = {"means_init": start.means, "weights_init": start.weights, "precisions_init": start.covariances}
     peer = GaussianMixture(3, max_iter=8, tol=0, **given).fit(rows)
@@ -152,11 +152,11 @@ def test_a_mixture_on_unlike_devices_agrees_with_scikit_learn(make_cuda):
 
 def test_only_statistics_labels_and_a_sample_travel():
     rows, cpu = sorted_blobs(60_000, 32), open_cpu()
-    data = ShardedMatrix(crew := LocalCrew(rows, [cpu] * 3), cpu)
+    data = ShardedMatrix(transport := LocalTransport(rows, [cpu] * 3), cpu)
     fit = kmeans(data, KMeansOptions(9, init=rows[:9], max_iter=30, tol=0))
     assert fit.n_iter == 30
-    assert crew.n_exchanges < 1.5 * fit.n_iter
+    assert transport.n_exchanges < 1.5 * fit.n_iter
     assert silhouette_score(data, fit.labels, Metric()) == silhouette_score(
         Matrix(rows, cpu), fit.labels, Metric()
     )
-    assert crew.n_bytes < rows.nbytes / 5
+    assert transport.n_bytes < rows.nbytes / 5

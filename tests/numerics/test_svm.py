@@ -8,8 +8,8 @@ from sklearn.svm import SVC
 from gpu_kernels import InputError, Matrix, Metric, open_cpu
 from gpu_kernels.algorithms import svm_dual
 from gpu_kernels.algorithms.svm import SvmModel, SvmOptions, check_svm, predict_svm, svm
-from gpu_kernels.backends.interface.svm import SvmKernel
 from gpu_kernels.common import no_progress
+from gpu_kernels.interface.svm import SvmKernel
 from tests.emulator import Order
 from tests.numerics.reference import DTYPES, blobs
 

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from gpu_kernels import InputError
+from service.core.pool import Allowance, OverrunError, Pool
+from service.core.settings import Settings
 from service.datasets.limits import Limits
-from service.pool import Allowance, OverrunError, Pool
-from service.settings import Settings
 from tests.service.files import mat, mat73, npz, with_member, workbook, written
 from tests.service.helpers import refusal
 from tests.service.server import Server

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from service.analyses import load_spec
-from service.workers.devices import Gpu, faster_device
+from service.workers.common.devices import Gpu, faster_device
 
 H100, RTX_4090, T4 = (
     Gpu(0, "", 0, "", False, rate, rate / ratio) for rate, ratio in ((33e12, 2), (41e12, 64), (4e12, 32))

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from service import cgroups, host
-from service.settings import Settings
+from service.core import cgroups, host
+from service.core.settings import Settings
 
 GB = 10**9
 V2 = "30 23 0:26 / /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate"

@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 import pytest
 
-from service.workers.security import cluster_security
+from service.workers.common.security import cluster_security
 from tests.service.helpers import blobs, cancel, same_partition, start_endless
 from tests.service.joined import JoinedWorker
 from tests.service.server import Server, eventually, is_running

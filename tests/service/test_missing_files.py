@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from service.problems import problem_from
+from service.core.problems import problem_from
 from tests.service.helpers import blobs, cancel, refusal, start_endless
 from tests.service.server import Server, eventually
 

@@ -9,10 +9,11 @@ import numpy as np
 import psutil
 import pytest
 
-from service import host, npy
+from service.core import host
+from service.core.problems import problem_from
+from service.core.settings import Settings
 from service.exports.arrays import pair_distances
-from service.problems import problem_from
-from service.settings import Settings
+from service.storage import npy
 
 
 @pytest.mark.parametrize(("cores", "workers", "threads"), [(344, 1, 64), (344, 8, 43), (2, 4, 1)])

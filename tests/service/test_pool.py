@@ -4,14 +4,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from service.turns import Turns, current_user
+from service.core.fair_semaphore import FairSemaphore, current_user
 
 ENV = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
 
 # The helper sends half of a long result, as if it were killed while sending.
 SCRIPT = """
 import asyncio, gc, multiprocessing.queues, os, pathlib, sys, time
-from service.pool import Pool
+from service.core.pool import Pool
 
 def send_half(mark):
     (results,) = (item for item in gc.get_objects() if type(item) is multiprocessing.queues.SimpleQueue)
@@ -39,7 +39,7 @@ def test_a_helper_killed_while_it_answers_does_not_keep_the_server_from_exiting(
 
 
 def test_one_users_backlog_keeps_no_other_user_from_a_helper():
-    turns, serving = Turns(2), []
+    turns, serving = FairSemaphore(2), []
 
     async def request(user):
         current_user.set(user)

@@ -5,13 +5,13 @@ import pyarrow as pa
 import pytest
 
 from gpu_kernels import InputError
+from service.core.settings import Settings
 from service.datasets.ingest import UPLOAD, ingest
 from service.datasets.limits import Limits
 from service.datasets.readers import delimited, typed_bands
 from service.datasets.schemas import ReadOptions
-from service.settings import Settings
-from service.storage import DataDirectory
-from service.upkeep.room import Room
+from service.storage.directory import DataDirectory
+from service.storage.disk_limits import DiskLimits
 
 N_ROWS = 30_000
 
@@ -23,7 +23,7 @@ def lines(header, row, last=""):
 def read(folder, content, quota=None, **options):
     folder.mkdir()
     (folder / UPLOAD).write_text(content)
-    limits = Limits(Settings(), Room(DataDirectory(folder), 0, 0, quota, 0), 1 << 30, pa.cpu_count())
+    limits = Limits(Settings(), DiskLimits(DataDirectory(folder), 0, 0, quota, 0), 1 << 30, pa.cpu_count())
     fields = ingest(folder / UPLOAD, ReadOptions(filename="a.csv", **options), limits)
     features, others = np.load(folder / "features.npy"), folder / "others.arrow"
     del fields["size_bytes"]  # Arrow's padding follows the bands.

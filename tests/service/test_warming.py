@@ -6,20 +6,20 @@ import pytest
 
 from gpu_kernels import open_cpu
 from gpu_kernels.selftest import STAGES
-from service.workers import compiling, warming
+from service.workers.worker import compiling, warmup
 from tests.service.server import PATIENCE, eventually
 
 
 @pytest.fixture(autouse=True)
 def _no_quiet_time(monkeypatch):
-    monkeypatch.setattr(warming, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(warmup, "_QUIET_SECONDS", 0)
 
 
 @pytest.mark.parametrize(
     ("is_exclusive", "expected"), [(True, ["a", "job", "b"]), (False, ["job", "a", "b"])]
 )
 def test_a_job_waits_for_one_stage_at_most(is_exclusive, expected):
-    turns, events, began = warming.Warming(is_exclusive=is_exclusive), [], threading.Event()
+    turns, events, began = warmup.Warmup(is_exclusive=is_exclusive), [], threading.Event()
 
     def run_stage(stage):
         began.set()
@@ -38,8 +38,8 @@ def test_a_job_waits_for_one_stage_at_most(is_exclusive, expected):
 
 
 def test_the_stages_that_a_job_needs_come_first(monkeypatch):
-    monkeypatch.setattr(warming, "_QUIET_SECONDS", PATIENCE)
-    turns, events = warming.Warming(is_exclusive=True), []
+    monkeypatch.setattr(warmup, "_QUIET_SECONDS", PATIENCE)
+    turns, events = warmup.Warmup(is_exclusive=True), []
     turns.start("abcd", events.append)
     for needed in ("bd", "b", "abcd"):
         with turns.paused(needed):

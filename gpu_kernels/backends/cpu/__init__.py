@@ -9,7 +9,7 @@ from gpu_kernels.backends.cpu.points import CpuPoints
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.backends.cpu.unit_rows import UnitRows
 from gpu_kernels.common import Array
-from gpu_kernels.embeddings import DIRECTIONS, Embedding, embed
+from gpu_kernels.row_transforms import DIRECTIONS, RowTransform, transform_rows
 
 _MAX_DEFAULT_THREADS = 64
 
@@ -24,9 +24,9 @@ class CpuBackend:
     def load(self, rows: Array) -> CpuPoints:
         return CpuPoints(rows, self._threads)
 
-    def load_embedded(
-        self, rows: Array, embedding: Embedding, dtype: DTypeLike, basis: Array | None
+    def load_transformed(
+        self, rows: Array, row_transform: RowTransform, dtype: DTypeLike, basis: Array | None
     ) -> CpuPoints:
-        if embedding in DIRECTIONS and rows.itemsize == 2 and dtype == np.float32:
-            return CpuPoints(UnitRows(rows, embedding, self._threads), self._threads)
-        return self.load(embed(rows, embedding, dtype, basis, self._threads.run))
+        if row_transform in DIRECTIONS and rows.itemsize == 2 and dtype == np.float32:
+            return CpuPoints(UnitRows(rows, row_transform, self._threads), self._threads)
+        return self.load(transform_rows(rows, row_transform, dtype, basis, self._threads.run))

@@ -15,7 +15,7 @@ from gpu_kernels.backends.cpu.strip import STRIP
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.backends.cpu.tile_loop import Pairs, pack_pairs, row_ns, strip_distances
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.metrics import Core
+from gpu_kernels.metrics import DistanceKernel
 
 _N_SLOTS = 64  # No tile has more lanes, and so no more pieces.
 # Outside these limits the slots cost too much time or memory, and each tile meets all the rows instead.
@@ -40,7 +40,7 @@ class _Sums(NamedTuple):
 
 
 def cluster_distances(
-    rows: Array, core: Core, starts: Array, threads: Threads, progress: Progress
+    rows: Array, core: DistanceKernel, starts: Array, threads: Threads, progress: Progress
 ) -> tuple[Array, Array]:
     """See `Points.cluster_distances`."""
     pairs, n_rows = pack_pairs(rows, rows, core), len(rows)

@@ -11,11 +11,11 @@ from gpu_kernels.backends.cpu.strip import STRIP
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.backends.cpu.tile_loop import Pairs, pack_pairs, row_ns, strip_distances
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.metrics import Core
+from gpu_kernels.metrics import DistanceKernel
 
 
 class CpuExtents:
-    def __init__(self, rows: Array, threads: Threads, core: Core) -> None:
+    def __init__(self, rows: Array, threads: Threads, core: DistanceKernel) -> None:
         self._rows, self._threads, self._core = rows, threads, core
 
     def gap_and_diameter(self, labels: Array, progress: Progress) -> tuple[float, float]:

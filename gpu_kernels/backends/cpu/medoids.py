@@ -25,10 +25,10 @@ from gpu_kernels.backends.cpu.strip import STRIP
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.backends.cpu.tile_loop import Pairs, pack_pairs, row_ns, strip_distances
 from gpu_kernels.backends.cpu.transposing import pack_tiles, transpose_rows
-from gpu_kernels.backends.interface.medoids import Nearest, Swaps, has_small_clusters, stored_matrix_bytes
 from gpu_kernels.common import Array, Progress
 from gpu_kernels.compile_cache import read_only
-from gpu_kernels.metrics import Core, Dissimilarities
+from gpu_kernels.interface.medoids import Nearest, Swaps, has_small_clusters, stored_matrix_bytes
+from gpu_kernels.metrics import Dissimilarities, DistanceKernel
 
 # A block takes one cache line from each candidate's stored row. Fetching more at once stalls the processor.
 _BLOCK_ROWS, _ROWS_AHEAD = 8, 32
@@ -45,7 +45,7 @@ class _Scratch(NamedTuple):
 class CpuMedoids:
     batch_size = 256
 
-    def __init__(self, rows: Array, threads: Threads, core: Core) -> None:
+    def __init__(self, rows: Array, threads: Threads, core: DistanceKernel) -> None:
         self._rows, self._threads, self._core = rows, threads, core
         self._pairs = pack_pairs(rows, rows, core)
         self._matrix = read_only(
@@ -97,7 +97,7 @@ class CpuMedoids:
 
     def _may_store(self, k: int) -> bool:
         n_rows, n_features = self._rows.shape
-        return stored_matrix_bytes(n_rows, n_features, self._matrix.itemsize, self._core.fold, k) > 0
+        return stored_matrix_bytes(n_rows, n_features, self._matrix.itemsize, self._core.reduction, k) > 0
 
     def _stored_matrix(self, k: int, progress: Progress) -> Array:
         if not len(self._matrix) and self._may_store(k):

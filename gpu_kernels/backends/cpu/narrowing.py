@@ -17,7 +17,7 @@ from gpu_kernels.backends.cpu.screen import TILE, has_clumps
 from gpu_kernels.backends.cpu.simd import bits, first_lane, fma, full, lane_numbers, load_first, total
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.common import Array, Progress, central_row, sample_of
-from gpu_kernels.metrics import Core, Fold
+from gpu_kernels.metrics import DistanceKernel, Reduction
 
 _CLOSE_SHARE = 1 / 8**2
 _LEAST_FOLD, _MAX_NORM = 2.0**-80, 2.0**80  # Between these, float32 neither underflows nor overflows.
@@ -33,12 +33,12 @@ class _Exact(NamedTuple):
 
 
 def pairwise(
-    rows: Array, others: Array | None, core: Core, out: Array, threads: Threads, progress: Progress
+    rows: Array, others: Array | None, core: DistanceKernel, out: Array, threads: Threads, progress: Progress
 ) -> None:
     """`pairs.pairwise`, on rounded rows where that pays."""
     right = rows if others is None else others
     is_large = min(len(rows), len(right)) >= _LEAST_ROWS and rows.shape[1] >= _LEAST_FEATURES
-    is_finer_than_out = core.fold is Fold.SQUARES and (rows.itemsize, out.itemsize) == (8, 4)
+    is_finer_than_out = core.reduction is Reduction.SQUARES and (rows.itemsize, out.itemsize) == (8, 4)
     if not (is_large and is_finer_than_out) or has_clumps(sample_of(rows), origin := central_row(rows)):
         return pairs.pairwise(rows, others, core, out, threads, progress)
     rounded, norms = _rounded(rows, origin)

@@ -18,7 +18,7 @@ from gpu_kernels.backends.cpu.threads import Task, Threads
 from gpu_kernels.backends.cpu.tile_loop import Pairs, pack_pairs, row_ns, strip_distances
 from gpu_kernels.backends.cpu.transposing import SIDE, transpose_rows
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.metrics import Core
+from gpu_kernels.metrics import DistanceKernel
 
 _BLOCK_ROWS = 64  # Rows that share one trip over the tiles.
 _BLOCKS_PER_THREAD = 4  # With fewer, blocks are shared out in parts.
@@ -29,7 +29,7 @@ _MIN_MIRRORED_PAIR_NS = 1.1  # Cheaper pairs are measured again as fast as they 
 def pairwise(
     rows: Array,
     others: Array | None,
-    core: Core,
+    core: DistanceKernel,
     out: Array,
     threads: Threads,
     progress: Progress,

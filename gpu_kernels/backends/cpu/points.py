@@ -21,11 +21,11 @@ from gpu_kernels.backends.cpu.summary import summarize
 from gpu_kernels.backends.cpu.svm import CpuSvm
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.backends.cpu.unit_rows import UnitRows
-from gpu_kernels.backends.interface import Summary, Whole
-from gpu_kernels.backends.interface.kmeans import CenterRule, SeedCosts
 from gpu_kernels.backends.seeding import GreedySeeder
 from gpu_kernels.common import Array, Progress, central_row
-from gpu_kernels.metrics import Core, Fold
+from gpu_kernels.interface import Summary, Whole
+from gpu_kernels.interface.kmeans import CenterRule, SeedCosts
+from gpu_kernels.metrics import DistanceKernel, Reduction
 
 _FEW_CENTRAL_ROWS = 9
 
@@ -36,55 +36,59 @@ class CpuPoints:
     def __init__(self, rows: Array | UnitRows, threads: Threads) -> None:
         self.rows, self._threads = cast(Array, rows), threads
         self._view = rows.view if isinstance(rows, UnitRows) else view_rows(rows)
-        self._cost_matrices: dict[Fold, Array] = {}  # Half a megabyte each, at most.
+        self._cost_matrices: dict[Reduction, Array] = {}  # Half a megabyte each, at most.
 
     @cached_property
     def summary(self) -> Summary:
         return summarize(self.rows, self._view, self._threads)
 
-    def pairwise(self, core: Core, other: Self | None, out: Array, progress: Progress) -> None:
+    def pairwise(self, core: DistanceKernel, other: Self | None, out: Array, progress: Progress) -> None:
         narrowing.pairwise(self.rows, other.rows if other else None, core, out, self._threads, progress)
 
-    def cluster_distances(self, core: Core, starts: Array, progress: Progress) -> tuple[Array, Array]:
+    def cluster_distances(
+        self, core: DistanceKernel, starts: Array, progress: Progress
+    ) -> tuple[Array, Array]:
         if core.table is not None:
             return given_cluster_distances(self.rows, core.table, starts, self._threads, progress)
         return cluster_distances(self.rows, core, starts, self._threads, progress)
 
-    def seeder(self, fold: Fold, first_rows: Array, k: int) -> GreedySeeder:
+    def seeder(self, reduction: Reduction, first_rows: Array, k: int) -> GreedySeeder:
         if matrix_pays(*self.rows.shape):
-            if fold not in self._cost_matrices:
-                self._cost_matrices[fold] = cost_matrix(self.rows, fold, self._threads)
+            if reduction not in self._cost_matrices:
+                self._cost_matrices[reduction] = cost_matrix(self.rows, reduction, self._threads)
             costs = MatrixSeedCosts(len(self.rows), len(first_rows))
-            return GreedySeeder(costs, self._cost_matrices[fold], first_rows)
-        return GreedySeeder(seed_costs(self._screen(fold), len(first_rows), k), self.rows, first_rows)
+            return GreedySeeder(costs, self._cost_matrices[reduction], first_rows)
+        return GreedySeeder(seed_costs(self._screen(reduction), len(first_rows), k), self.rows, first_rows)
 
-    def seed_costs(self, fold: Fold, n_runs: int, k: int, whole: Whole) -> SeedCosts:
-        screen = Screen(self.rows, self._view, whole.summary, central_row(whole.sample), fold, self._threads)
+    def seed_costs(self, reduction: Reduction, n_runs: int, k: int, whole: Whole) -> SeedCosts:
+        screen = Screen(
+            self.rows, self._view, whole.summary, central_row(whole.sample), reduction, self._threads
+        )
         return seed_costs(screen, n_runs, k, whole.sample)
 
     def lloyd(self, rule: CenterRule, starts: Sequence[Array]) -> CpuLloyd:
-        return CpuLloyd(self._screen(rule.fold), rule, starts)
+        return CpuLloyd(self._screen(rule.reduction), rule, starts)
 
     def em(self) -> CpuEm:
         return CpuEm(self._view, self._threads)
 
-    def neighbors(self, core: Core) -> CpuNeighbors:
+    def neighbors(self, core: DistanceKernel) -> CpuNeighbors:
         return CpuNeighbors(self.rows, self.summary, self._threads, core)
 
-    def hierarchy(self, core: Core) -> CpuHierarchy:
+    def hierarchy(self, core: DistanceKernel) -> CpuHierarchy:
         return CpuHierarchy(self.rows, self._threads, core)
 
-    def medoids(self, core: Core) -> CpuMedoids:
+    def medoids(self, core: DistanceKernel) -> CpuMedoids:
         return CpuMedoids(self.rows, self._threads, core)
 
-    def extents(self, core: Core) -> CpuExtents:
+    def extents(self, core: DistanceKernel) -> CpuExtents:
         return CpuExtents(self.rows, self._threads, core)
 
     def svm(self) -> CpuSvm:
         return CpuSvm(self.rows, self._threads)
 
-    def _screen(self, fold: Fold) -> Screen:
-        return Screen(self.rows, self._view, self.summary, self._central_row, fold, self._threads)
+    def _screen(self, reduction: Reduction) -> Screen:
+        return Screen(self.rows, self._view, self.summary, self._central_row, reduction, self._threads)
 
     @cached_property
     def _central_row(self) -> Array:

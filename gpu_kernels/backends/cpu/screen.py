@@ -38,9 +38,9 @@ from gpu_kernels.backends.cpu.simd import (
 )
 from gpu_kernels.backends.cpu.strip import STRIP, Four, strip_sums
 from gpu_kernels.backends.cpu.threads import Threads
-from gpu_kernels.backends.interface import Summary
 from gpu_kernels.common import Array, sample_of
-from gpu_kernels.metrics import Fold
+from gpu_kernels.interface import Summary
+from gpu_kernels.metrics import Reduction
 
 TILE = WIDE_BYTES // 4  # Rows in a transposed tile.
 _FAR = 2.0**120  # The cost of a centre that is only padding.
@@ -80,7 +80,13 @@ class Screen:
     """One dataset's frame, from which tiles and centres are made."""
 
     def __init__(
-        self, array: Array, rows: Rows, summary: Summary, center: Array, fold: Fold, threads: Threads
+        self,
+        array: Array,
+        rows: Rows,
+        summary: Summary,
+        center: Array,
+        reduction: Reduction,
+        threads: Threads,
     ) -> None:
         self.array, self.rows, self.summary, self.threads = array, rows, summary, threads
         self.width = round_up(rows.n_features, CHUNK)
@@ -89,7 +95,7 @@ class Screen:
         reach = float((summary.high - summary.low).max())
         scale = 2.0 ** (_ROW_REACH_EXPONENT - math.frexp(reach)[1])
         gamma = (rows.n_features + 10) * 2.0**-24
-        self.frame = Frame(origin, scale, gamma, fold is Fold.SQUARES, PLAIN, rows.n_features)
+        self.frame = Frame(origin, scale, gamma, reduction is Reduction.SQUARES, PLAIN, rows.n_features)
 
     def packed(self, packing: int, sample: Array | None = None) -> "Screen":
         """A coarser screen if that suits rows like `sample` (default: its own), or else this one."""

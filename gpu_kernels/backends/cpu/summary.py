@@ -16,8 +16,8 @@ from gpu_kernels.backends.cpu.simd import (
     where,
 )
 from gpu_kernels.backends.cpu.threads import Threads
-from gpu_kernels.backends.interface import Summary
 from gpu_kernels.common import Array
+from gpu_kernels.interface import Summary
 
 _LOW, _HIGH, _SUM, _SQUARES, _SMALLEST = range(5)  # in the order of `Summary`
 _MAX_BLOCKS = 64

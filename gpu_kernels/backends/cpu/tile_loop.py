@@ -29,14 +29,14 @@ from gpu_kernels.backends.cpu.strip import STRIP, Four, strip_sums
 from gpu_kernels.backends.cpu.transposing import pack_tiles
 from gpu_kernels.common import Array
 from gpu_kernels.compile_cache import read_only
-from gpu_kernels.metrics import MISSING, Core, Fold
+from gpu_kernels.metrics import MISSING, DistanceKernel, Reduction
 
 # Sums restart after this many columns, which keeps float32's rounding error under 1e-5 up to the width
 # below. Wider rows are measured in float64.
 _DEPTH = 64
 _MAX_FLOAT32_FEATURES = 4096
 
-_SQUARES, _ABSOLUTE, _LARGEST, _POWERS, _MISMATCHES, _JACCARD, _GOWER, _LOOKUP = map(int, Fold)
+_SQUARES, _ABSOLUTE, _LARGEST, _POWERS, _MISMATCHES, _JACCARD, _GOWER, _LOOKUP = map(int, Reduction)
 # A rough time for one column of one pair.
 _COLUMN_NS = {_POWERS: 1.0, _GOWER: 0.2, _LOOKUP: 2.0}
 
@@ -46,7 +46,7 @@ class Pairs(NamedTuple):
     tiles: Array  # the other rows, transposed: (tiles, d, lanes)
     n_rows: int
     n_others: int
-    fold: int
+    reduction: int
     root: bool
     divisor: float
     p: float
@@ -54,18 +54,18 @@ class Pairs(NamedTuple):
     table: Table
 
 
-def pack_pairs(rows: Array, others: Array, core: Core) -> Pairs:
+def pack_pairs(rows: Array, others: Array, core: DistanceKernel) -> Pairs:
     n_features = rows.shape[1]
     is_wide = rows.itemsize == 8 or n_features > _MAX_FLOAT32_FEATURES
     dtype = np.dtype(np.float64 if is_wide else np.float32)
     strips, tiles = read_only(np.ascontiguousarray(rows, dtype)), pack_tiles(others, dtype)
-    settings = int(core.fold), core.root, float(core.divisor), float(core.p)
+    settings = int(core.reduction), core.root, float(core.divisor), float(core.p)
     columns = np.empty((0, 4)) if core.columns is None else core.columns.settings.copy()
     return Pairs(strips, tiles, len(rows), len(others), *settings, columns, view_table(core.table))
 
 
 def row_ns(pairs: Pairs) -> float:
-    return float(pairs.n_others * (0.5 + pairs.rows.shape[1] * _COLUMN_NS.get(pairs.fold, 0.02)))
+    return float(pairs.n_others * (0.5 + pairs.rows.shape[1] * _COLUMN_NS.get(pairs.reduction, 0.02)))
 
 
 @inlined
@@ -74,21 +74,21 @@ def strip_distances(pairs: Pairs, row: int, tile: int) -> tuple[Vec, Vec, Vec, V
     rows, others, last = pairs.rows, pairs.tiles[tile], len(pairs.rows) - 1
     four = row, min(row + 1, last), min(row + 2, last), min(row + 3, last)
     n_features, zero = rows.shape[1], wide_zero(rows)
-    if pairs.fold == _SQUARES:
+    if pairs.reduction == _SQUARES:
         a, b, c, d = _long_sums(strip.SQUARED_GAP, rows, four, others)
-    elif pairs.fold == _ABSOLUTE:
+    elif pairs.reduction == _ABSOLUTE:
         a, b, c, d = _long_sums(strip.GAP, rows, four, others)
-    elif pairs.fold in (_LARGEST, _POWERS):
+    elif pairs.reduction in (_LARGEST, _POWERS):
         a, b, c, d = strip_sums(strip.LARGEST_GAP, rows, four, others, 0, 0, n_features, zero)
-    elif pairs.fold in (_MISMATCHES, _JACCARD):
+    elif pairs.reduction in (_MISMATCHES, _JACCARD):
         a, b, c, d = strip_sums(strip.MISMATCH, rows, four, others, 0, 0, n_features, zero)
     else:
         a = b = c = d = zero
 
-    if pairs.fold in (_POWERS, _GOWER, _LOOKUP):
+    if pairs.reduction in (_POWERS, _GOWER, _LOOKUP):
         for offset in range(STRIP):  # Rotating the four keeps one copy of this long code.
             a, b, c, d = b, c, d, _one_row(pairs, min(row + offset, last), others, a)
-    elif pairs.fold == _JACCARD:
+    elif pairs.reduction == _JACCARD:
         used = strip_sums(strip.EITHER_NONZERO, rows, four, others, 0, 0, n_features, zero)
         a, b = a / maximum(used[0], 1), b / maximum(used[1], 1)
         c, d = c / maximum(used[2], 1), d / maximum(used[3], 1)
@@ -115,9 +115,9 @@ def _long_sums(term: int, rows: Array, four: Four, others: Array) -> tuple[Vec, 
 @inlined
 def _one_row(pairs: Pairs, row: int, others: Array, largest_gap: Vec) -> Vec:
     """The folds that need too many registers to take four rows at once."""
-    if pairs.fold == _GOWER:
+    if pairs.reduction == _GOWER:
         return _gower(pairs.rows, row, others, pairs.columns)
-    if pairs.fold == _LOOKUP:
+    if pairs.reduction == _LOOKUP:
         return look_up(pairs.table, pairs.rows[row, 0], load(others, (0, 0), largest_gap))
     return _minkowski(pairs.rows, row, others, largest_gap, pairs.p)
 

@@ -7,23 +7,23 @@ from gpu_kernels.backends.cpu.rows import CHUNK, Rows, read, view_rows
 from gpu_kernels.backends.cpu.simd import fma, full, lane_numbers, total, where
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.common import Array, row_blocks
-from gpu_kernels.embeddings import Embedding, require_defined
+from gpu_kernels.row_transforms import RowTransform, require_defined
 
 
 class UnitRows:
-    """It stands in for the float32 array that `embed` would return. Kernels read `view`."""
+    """It stands in for the float32 array that `transform_rows` would return. Kernels read `view`."""
 
     dtype, itemsize = np.dtype(np.float32), 4
 
-    def __init__(self, halves: Array, embedding: Embedding, threads: Threads) -> None:
+    def __init__(self, halves: Array, row_transform: RowTransform, threads: Threads) -> None:
         self._halves, self.shape, self.size = halves, halves.shape, halves.size
-        plain, centers = view_rows(halves), embedding is Embedding.CENTERED_UNIT
+        plain, centers = view_rows(halves), row_transform is RowTransform.CENTERED_UNIT
         moves = np.empty((len(halves), 2))
         threads.run(
             lambda start, stop: _measure(start, stop, plain, centers, moves), len(halves), 10 + self.shape[1]
         )
         if not np.isfinite(moves).all():
-            require_defined(halves, embedding)
+            require_defined(halves, row_transform)
         self.view, self.nbytes = plain._replace(moves=moves), moves.nbytes
 
     def __len__(self) -> int:

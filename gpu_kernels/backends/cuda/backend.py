@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from gpu_kernels.backends.cuda.gpu import USABLE_SHARE, Gpu
 from gpu_kernels.backends.cuda.points import CudaPoints
 from gpu_kernels.common import Array
-from gpu_kernels.embeddings import Embedding, embed
+from gpu_kernels.row_transforms import RowTransform, transform_rows
 
 
 class Room(NamedTuple):
@@ -26,10 +26,10 @@ class CudaBackend:
     def load(self, rows: Array) -> CudaPoints:
         return CudaPoints(self.gpu, rows)
 
-    def load_embedded(
-        self, rows: Array, embedding: Embedding, dtype: DTypeLike, basis: Array | None
+    def load_transformed(
+        self, rows: Array, row_transform: RowTransform, dtype: DTypeLike, basis: Array | None
     ) -> CudaPoints:
-        return self.load(embed(rows, embedding, dtype, basis))
+        return self.load(transform_rows(rows, row_transform, dtype, basis))
 
     def fit_to_free_memory(self, cap: int | None = None) -> Room:
         """Plan the coming work's chunks for what other programs leave now, and never hold more than `cap`."""

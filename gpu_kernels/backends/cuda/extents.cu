@@ -16,7 +16,7 @@ template <typename R, int FOLD>
 __global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, FOLD>)
 find_extents(const R* __restrict__ left, const int* __restrict__ left_labels, int n_left,
              const R* __restrict__ right, const int* __restrict__ right_labels, int n_right, i64 lead, int d,
-             Core core, u64* extents) {
+             DistanceKernel core, u64* extents) {
   __shared__ TileMemory<R> memory;
   const int first_row = blockIdx.y * TILE, first_column = blockIdx.x * TILE;
   if (first_column < first_row + lead) return;

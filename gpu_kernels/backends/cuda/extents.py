@@ -10,7 +10,7 @@ from gpu_kernels.backends.cuda.distances.tensor import TensorRoute, suits_tensor
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.rows import DeviceRows
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.metrics import Core
+from gpu_kernels.metrics import DistanceKernel
 
 _FIND = Source(__file__, "extents.cu").kernel("find_extents", LOOP_VARIANTS)
 _TENSOR_FIND = Source(__file__, "tensor_extents.cu").kernel(
@@ -21,7 +21,7 @@ _TENSOR_BLOCKS_ACROSS = 16
 
 
 class CudaExtents:
-    def __init__(self, points: DeviceRows, core: Core) -> None:
+    def __init__(self, points: DeviceRows, core: DistanceKernel) -> None:
         self._points, self._core = points, core
 
     def gap_and_diameter(self, labels: Array, progress: Progress) -> tuple[float, float]:

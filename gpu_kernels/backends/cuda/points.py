@@ -15,11 +15,11 @@ from gpu_kernels.backends.cuda.neighbors import CudaNeighbors
 from gpu_kernels.backends.cuda.rows import DeviceRows
 from gpu_kernels.backends.cuda.summary import summarize
 from gpu_kernels.backends.cuda.svm import CudaSvm
-from gpu_kernels.backends.interface import Summary, Whole
-from gpu_kernels.backends.interface.kmeans import CenterRule, Lloyd, SeedCosts, Seeder
-from gpu_kernels.backends.interface.mixtures import Em
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.metrics import Core, Fold
+from gpu_kernels.interface import Summary, Whole
+from gpu_kernels.interface.kmeans import CenterRule, Lloyd, SeedCosts, Seeder
+from gpu_kernels.interface.mixtures import Em
+from gpu_kernels.metrics import DistanceKernel, Reduction
 
 
 class CudaPoints(DeviceRows):
@@ -27,17 +27,19 @@ class CudaPoints(DeviceRows):
     def summary(self) -> Summary:
         return summarize(self)
 
-    def pairwise(self, core: Core, other: Self | None, out: Array, progress: Progress) -> None:
+    def pairwise(self, core: DistanceKernel, other: Self | None, out: Array, progress: Progress) -> None:
         pairwise(self, core, other, out, progress)
 
-    def cluster_distances(self, core: Core, starts: Array, progress: Progress) -> tuple[Array, Array]:
+    def cluster_distances(
+        self, core: DistanceKernel, starts: Array, progress: Progress
+    ) -> tuple[Array, Array]:
         return cluster_distances(self, core, starts, progress)
 
-    def seeder(self, fold: Fold, first_rows: Array, k: int) -> Seeder:
-        return start_seeder(self, fold, first_rows)
+    def seeder(self, reduction: Reduction, first_rows: Array, k: int) -> Seeder:
+        return start_seeder(self, reduction, first_rows)
 
-    def seed_costs(self, fold: Fold, n_runs: int, k: int, whole: Whole) -> SeedCosts:
-        return CudaSeedCosts(self, fold, n_runs, whole.n_rows, whole.summary)
+    def seed_costs(self, reduction: Reduction, n_runs: int, k: int, whole: Whole) -> SeedCosts:
+        return CudaSeedCosts(self, reduction, n_runs, whole.n_rows, whole.summary)
 
     def lloyd(self, rule: CenterRule, starts: Sequence[Array]) -> Lloyd:
         return start_lloyd(self, rule, starts)
@@ -45,16 +47,16 @@ class CudaPoints(DeviceRows):
     def em(self) -> Em:
         return CudaEm(self)
 
-    def neighbors(self, core: Core) -> CudaNeighbors:
+    def neighbors(self, core: DistanceKernel) -> CudaNeighbors:
         return CudaNeighbors(self, core)
 
-    def hierarchy(self, core: Core) -> CudaHierarchy:
+    def hierarchy(self, core: DistanceKernel) -> CudaHierarchy:
         return CudaHierarchy(self, core)
 
-    def medoids(self, core: Core) -> CudaMedoids:
+    def medoids(self, core: DistanceKernel) -> CudaMedoids:
         return CudaMedoids(self, core)
 
-    def extents(self, core: Core) -> CudaExtents:
+    def extents(self, core: DistanceKernel) -> CudaExtents:
         return CudaExtents(self, core)
 
     def svm(self) -> CudaSvm:

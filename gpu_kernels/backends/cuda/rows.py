@@ -8,8 +8,8 @@ import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div, round_up
 from gpu_kernels.backends.cuda.gpu import Gpu, Shelf
-from gpu_kernels.backends.interface import Summary
 from gpu_kernels.common import Array
+from gpu_kernels.interface import Summary
 
 # Row numbers within a chunk fit an int, with room to round up. Offsets of values still need 64 bits.
 _MAX_CHUNK_ROWS = 1 << 30

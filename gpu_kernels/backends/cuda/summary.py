@@ -5,7 +5,7 @@ import numpy as np
 from gpu_kernels.backends.cuda.arrays import ceil_div
 from gpu_kernels.backends.cuda.kernel import ROW_DTYPES, Source
 from gpu_kernels.backends.cuda.rows import DeviceRows
-from gpu_kernels.backends.interface import Summary
+from gpu_kernels.interface import Summary
 
 _SOURCE = Source(__file__, "summary.cu")
 _SUMMARIZE = _SOURCE.kernel("summarize_columns", ROW_DTYPES)

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
+from service.core.problems import counted, quoted
 from service.datasets.readers.common import Lines, Reading
 from service.datasets.readers.layout import is_remark
 from service.datasets.readers.na_values import NaValues
@@ -20,7 +21,6 @@ from service.datasets.readers.numbers import (
     plain_numbers,
     read_numbers,
 )
-from service.problems import counted, quoted
 
 _LEADING_CELLS = 50
 

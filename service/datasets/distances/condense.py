@@ -10,9 +10,9 @@ import numpy as np
 from gpu_kernels import InputError
 from gpu_kernels.common import Array, row_blocks
 from gpu_kernels.matrix import MAX_MAGNITUDE
-from service import npy
+from service.core.problems import counted, quoted
 from service.datasets.distances.cells import NamedGrid
-from service.problems import counted, quoted
+from service.storage import npy
 
 # Of the largest value: how far rounding may have moved the diagonal from 0, or the two triangles apart.
 _ROUNDING = 1e-5

@@ -9,11 +9,11 @@ import numpy as np
 
 from gpu_kernels import InputError
 from gpu_kernels.common import Array, row_blocks
-from service import npy
+from service.core.problems import listed, quoted
 from service.datasets.readers.common import NpyFile, Reading, parsing
 from service.datasets.readers.na_values import dtype_with_nan
 from service.datasets.readers.packed import require_inflatable
-from service.problems import listed, quoted
+from service.storage import npy
 
 Shape = tuple[int, ...]
 BLOCK_CELLS = 1 << 21

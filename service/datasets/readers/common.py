@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
+from service.core.problems import Note
 from service.datasets.limits import Limits
 from service.datasets.readers.na_values import NaValues
 from service.datasets.schemas import ReadOptions
-from service.problems import Note
 
 _SERVER_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EIO)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gpu_kernels import InputError
+from service.core.problems import quoted
 from service.datasets.readers.common import Lines, Reading, Table
 from service.datasets.readers.delimiters import find_delimiter, is_spaces, sample, split, with_tabs
 from service.datasets.readers.encoding import to_utf8
@@ -13,7 +14,6 @@ from service.datasets.readers.layout import SAMPLE_LINES, Layout, Line, find_lay
 from service.datasets.readers.numbers import is_number
 from service.datasets.readers.text_columns import read_as_text
 from service.datasets.readers.typed_bands import read_typed
-from service.problems import quoted
 
 _SAMPLE_BYTES = 1 << 16
 _MIN_SAMPLE_LINES = 20

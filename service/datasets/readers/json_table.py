@@ -10,11 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import from_json
 
 from gpu_kernels import InputError
+from service.core.problems import counted, listed
+from service.core.validation import describe
 from service.datasets.readers.common import Lines, Reading, Table
 from service.datasets.readers.encoding import to_utf8
 from service.datasets.readers.values import as_cells, as_text
-from service.problems import counted, listed
-from service.validation import describe
 
 
 class JsonTable(BaseModel):

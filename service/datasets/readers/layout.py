@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels import InputError
+from service.core.problems import counted, quoted
 from service.datasets.readers.common import Cells, Reading, Table
 from service.datasets.readers.numbers import GAPS, is_number, is_word
 from service.datasets.readers.roles import is_row_heading
-from service.problems import counted, quoted
 
 SAMPLE_LINES = 100
 _SAMPLE_COLUMNS = 200

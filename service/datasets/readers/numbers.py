@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
+from service.core.problems import Note, counted, listed, quoted
 from service.datasets.readers.common import Cells
-from service.problems import Note, counted, listed, quoted
 
 # In a numeric column these mean "missing". In a text column they stay as typed: NA is also Namibia.
 _GAP_MARKERS = r". .. ... … - -- – — ? NA N/A N.A. #N/A <NA> NaN NULL None \N"

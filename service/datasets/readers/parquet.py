@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpu_kernels import InputError
+from service.core.problems import quoted
 from service.datasets.readers.common import Cells, Lines, Reading, Table, parsing
 from service.datasets.readers.values import as_lines
-from service.problems import quoted
 
 # Columns are read a few at a time, so that Arrow's copy of the table never stands whole beside ours.
 _GROUP_CELLS = 1 << 22

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
+from service.core.problems import Note, listed, quoted
 from service.datasets.readers.numbers import Parsed
 from service.datasets.readers.values import shown
-from service.problems import Note, listed, quoted
 
 Role = Literal["name", "feature", "annotation"]
 

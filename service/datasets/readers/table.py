@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpu_kernels.common import Array
-from service import npy
+from service.core.problems import Note, listed
 from service.datasets.distances.condense import refuse_unstated_distances
 from service.datasets.readers.common import Cells, Reading, Table, default_name
 from service.datasets.readers.numbers import Parsed, choose_decimal, parse_column, plain_numbers
@@ -18,7 +18,7 @@ from service.datasets.readers.roles import assign_roles, is_whole
 from service.datasets.readers.values import shown
 from service.datasets.schemas import Column
 from service.datasets.stored import FEATURES, write_others
-from service.problems import Note, listed
+from service.storage import npy
 
 _MAX_NOTES_ON_CELLS = 50
 _MIN_ROWS_FOR_THREADS = 5000

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from gpu_kernels import InputError
+from service.core.problems import counted, quoted
 from service.datasets.readers.common import Cells, Reading
 from service.datasets.readers.layout import Layout
-from service.problems import counted, quoted
 
 LINE_END = re.compile(rb"\r\n?|\n")
 _MEMORY_PER_BYTE = 4

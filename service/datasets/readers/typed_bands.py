@@ -18,12 +18,12 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from gpu_kernels.common import Array
-from service import npy
 from service.datasets.readers.common import Cells, Reading, default_name
 from service.datasets.readers.layout import Layout
 from service.datasets.readers.numbers import GAPS, is_word, proven_decimal
 from service.datasets.readers.text_columns import LINE_END, data_offset, empty_rows, has_line_end
 from service.datasets.readers.values import empty_as_null
+from service.storage import npy
 
 # A smaller file is read in no time either way.
 _MIN_BYTES = 1 << 20

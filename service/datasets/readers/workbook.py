@@ -7,13 +7,13 @@ from zipfile import ZipFile, is_zipfile
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from gpu_kernels import InputError
+from service.core.problems import listed, quoted
 from service.datasets.readers.common import Lines, Reading, Table, parsing
 from service.datasets.readers.layout import SAMPLE_LINES, Line, find_layout, without_margins
 from service.datasets.readers.numbers import is_number
 from service.datasets.readers.packed import require_inflatable
 from service.datasets.readers.sheet_extent import ods_extents, xlsx_extent
 from service.datasets.readers.values import as_cells, as_text
-from service.problems import listed, quoted
 
 
 class Row(NamedTuple):

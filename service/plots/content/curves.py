@@ -5,13 +5,13 @@ import numpy as np
 from gpu_kernels import InputError
 from gpu_kernels.algorithms.neighbors import nearest_batches
 from gpu_kernels.common import Array, no_progress
+from service.core.problems import Note
+from service.exports.clustered_space import MAX_CELLS, ClusteredSpace, clustered_points, distance_name
 from service.exports.finished import FinishedJob
+from service.exports.sampling import evenly, notes_on_sample, stratified
 from service.plots.content.groups import unit_of
-from service.plots.content.sampling import evenly, notes_on_sample, stratified
-from service.plots.content.space import MAX_CELLS, Space, clustered_points, distance_name
 from service.plots.content.titles import method_of
 from service.plots.schemas import Curve, KDistance, Sweep
-from service.problems import Note
 
 _OBJECTIVES = {
     "kmeans": "Total distance to centres",
@@ -66,7 +66,7 @@ def k_distance_figure(job: FinishedJob) -> KDistance:
 
 def _sampled_curve(job: FinishedJob, k: int) -> Array:
     """Beside a given eps, a large job stores no curve. Some rows are then measured against all."""
-    space, rows = Space.of(job), job.array("rows")
+    space, rows = ClusteredSpace.of(job), job.array("rows")
     if len(rows) * space.width > MAX_CELLS and not job.spec["centers_of"]:
         message = "This job was given its eps, so it stored no curve, and it is too large to measure one now."
         raise InputError("figure_too_large", f"{message} Run dbscan without `eps`, and draw that job.")

@@ -1,13 +1,13 @@
 """The dendrogram: the top of a job's tree, with its names and its cut."""
 
 from gpu_kernels.algorithms.dendrogram import DEFAULT_LEAVES
+from service.core.problems import Note
+from service.exports.colors import palette
 from service.exports.finished import FinishedJob
-from service.plots.colors import palette
 from service.plots.content.groups import notes_on_left_out, partition_of, unit_of
 from service.plots.content.sides import side_of
 from service.plots.content.titles import title_of
 from service.plots.schemas import DendrogramFigure
-from service.problems import Note
 
 _MAX_LEAVES = 20_000  # far more than any page or screen can tell apart
 

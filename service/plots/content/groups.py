@@ -7,12 +7,12 @@ import numpy as np
 
 from gpu_kernels.algorithms.numbering import NOISE
 from gpu_kernels.common import Array
+from service.core.problems import Note, counted
+from service.exports.colors import NEUTRAL_COLOR, color_of, marker_of
 from service.exports.finished import FinishedJob
-from service.plots.colors import NEUTRAL_COLOR, color_of, marker_of
 from service.plots.schemas import Group
 from service.preparation.columns import Levels
 from service.preparation.selection import LEFT_OUT
-from service.problems import Note, counted
 
 _MAX_GROUPS = 10_000
 

@@ -6,17 +6,17 @@ import numpy as np
 
 from gpu_kernels import InputError, distances
 from gpu_kernels.common import Array
+from service.core.problems import Note, listed
+from service.exports import colors
+from service.exports.clustered_space import ClusteredSpace, Points, capitalized, distance_name, places_among
 from service.exports.finished import FinishedJob
-from service.plots import colors
+from service.exports.sampling import notes_on_sample, stratified
 from service.plots.content.groups import notes_on_left_out, partition_of, unit_of
-from service.plots.content.sampling import notes_on_sample, stratified
 from service.plots.content.sides import Side, labels_for, runs, side_of
-from service.plots.content.space import Points, Space, capitalized, distance_name, places_among
 from service.plots.content.titles import title_of
 from service.plots.options import JobOptions, Scale
 from service.plots.schemas import ColorBar, Heatmap, Leaves
 from service.preparation.scaling import rescale_rows
-from service.problems import Note, listed
 
 _USUAL_CELLS, _MAX_CELLS = 250_000, 2_000_000
 _USUAL_ROWS, _MAX_ROWS = 1000, 20_000  # At the usual size, each row gets a pixel.
@@ -28,7 +28,7 @@ _CLIPPED_SHARE = 0.002  # at each end, so that one wild cell does not wash out t
 
 def heatmap_figure(job: FinishedJob, column_job: FinishedJob | None, options: JobOptions) -> Heatmap:
     """The job's own entries run down the side, so those of a transposed job are the table's columns."""
-    space = Space.of(job)
+    space = ClusteredSpace.of(job)
     is_matrix = not space.has_values or job.spec["algorithm"] == "distances"
     if is_matrix and (column_job or options.scale not in (None, "none")):
         message = "This job's heat map shows its distances, with its own order on both axes."
@@ -90,7 +90,7 @@ def heatmap_figure(job: FinishedJob, column_job: FinishedJob | None, options: Jo
     )
 
 
-def _as_they_are(space: Space) -> Side:
+def _as_they_are(space: ClusteredSpace) -> Side:
     leaf_of_column, firsts = runs(np.zeros(space.width, np.int64), _MAX_COLUMNS)
     sizes = np.bincount(leaf_of_column).tolist()
     labels = labels_for(
@@ -105,7 +105,7 @@ def _is_washed_out(means: Array, columns: Array) -> bool:
     return bool(np.nanvar(means, axis=0).mean() < _KEPT_VARIANCE * np.nanvar(columns, axis=0).mean())
 
 
-def _most_varied(values: Array, space: Space) -> Side:
+def _most_varied(values: Array, space: ClusteredSpace) -> Side:
     """In the order of their angles between the first two principal components."""
     places = np.argsort(-np.nanvar(values, axis=0), kind="stable")[:_MAX_COLUMNS]
     centered = np.nan_to_num(values[:, places] - np.nanmean(values[:, places], axis=0))
@@ -116,7 +116,7 @@ def _most_varied(values: Array, space: Space) -> Side:
     return Side(places, np.arange(len(places)), leaves)
 
 
-def _ordered_by(other: FinishedJob, job: FinishedJob, space: Space) -> Side:
+def _ordered_by(other: FinishedJob, job: FinishedJob, space: ClusteredSpace) -> Side:
     """The other job's side, with its entries as places among this job's variables."""
     if other.dataset.id != job.dataset.id or other.is_transposed == job.is_transposed:
         raise InputError(

@@ -7,20 +7,20 @@ import numpy as np
 
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
-from gpu_kernels.embeddings import Embedding, embed
+from gpu_kernels.row_transforms import RowTransform, transform_rows
+from service.core.problems import Note, counted, listed, quoted
 from service.datasets.stored import NumericColumns, StoredDataset
+from service.exports.clustered_space import ClusteredSpace, Points, distance_name
 from service.plots.content.projection import LANDMARKS, Linear, principal_components, principal_coordinates
-from service.plots.content.space import Points, Space, distance_name
 from service.preparation.columns import require_columns
-from service.problems import Note, counted, listed, quoted
 
 _DOMINANT_LOADING = 0.95
 _EMBEDDED = {
-    Embedding.UNIT: "each row scaled to length 1",
-    Embedding.CENTERED_UNIT: "each row centred and scaled to length 1",
-    Embedding.RANKED_UNIT: "each row's ranks, centred and scaled to length 1",
-    Embedding.ZSCORE: "as z-scores",
-    Embedding.WHITE: "whitened",
+    RowTransform.UNIT: "each row scaled to length 1",
+    RowTransform.CENTERED_UNIT: "each row centred and scaled to length 1",
+    RowTransform.RANKED_UNIT: "each row's ranks, centred and scaled to length 1",
+    RowTransform.ZSCORE: "as z-scores",
+    RowTransform.WHITE: "whitened",
 }
 
 
@@ -30,11 +30,11 @@ class Layout:
     axes: list[str]
     coordinates: Array  # a row for each point, with NaN for a gap
     linear: Linear | None = None  # takes centres to the axes, if they have a place there
-    embedding: Embedding = Embedding.NONE  # what precedes `linear`
+    row_transform: RowTransform = RowTransform.NONE  # what precedes `linear`
     notes: list[Note] = field(default_factory=list)
 
 
-def by_columns(space: Space, points: Points, names: list[str]) -> Layout:
+def by_columns(space: ClusteredSpace, points: Points, names: list[str]) -> Layout:
     """A column that was clustered is shown as it was prepared, and any other as it was uploaded."""
     if space.table_rows is not None:
         message = (
@@ -53,7 +53,7 @@ def by_columns(space: Space, points: Points, names: list[str]) -> Layout:
     return Layout("columns", axes, np.column_stack(coordinates).astype(np.float64), linear)
 
 
-def by_default(space: Space, points: Points, groups: Array, weights: Array, n_axes: int) -> Layout:
+def by_default(space: ClusteredSpace, points: Points, groups: Array, weights: Array, n_axes: int) -> Layout:
     if not space.has_geometry:
         return _by_distances(space, points, groups, n_axes)
     if space.width > n_axes:
@@ -88,32 +88,32 @@ def _blocks(dataset: StoredDataset, rows: Array) -> list[Array]:
     return np.array_split(rows, 1 + (len(rows) * len(dataset.feature_names) >> 22))
 
 
-def _picking(space: Space, places: list[int]) -> Linear:
+def _picking(space: ClusteredSpace, places: list[int]) -> Linear:
     directions = np.zeros((space.width, len(places)))
     directions[places, np.arange(len(places))] = 1
     return Linear(np.zeros(space.width), directions)
 
 
-def _by_components(space: Space, points: Points, weights: Array, n_axes: int) -> Layout:
-    embedding = points.metric.embedding
-    values = embed(points.values, embedding, np.float64, basis=points.values)
+def _by_components(space: ClusteredSpace, points: Points, weights: Array, n_axes: int) -> Layout:
+    row_transform = points.metric.row_transform
+    values = transform_rows(points.values, row_transform, np.float64, basis=points.values)
     linear, shares = principal_components(values, weights, n_axes)
     columns = counted(space.width, "column" if space.table_rows is None else "row")
-    steps = f", {_EMBEDDED[embedding]}" if embedding in _EMBEDDED else ""
+    steps = f", {_EMBEDDED[row_transform]}" if row_transform in _EMBEDDED else ""
     message = (
         f"Principal components of {space.label(columns)}{steps}, "
         f"holding {_percent(shares.sum())} of the variance."
     )
     notes = [Note(code="principal_components", message=message)]
     loadings = np.abs(linear.directions[:, 0])
-    is_raw = not space.recipe.is_scaled and embedding is Embedding.NONE
+    is_raw = not space.recipe.is_scaled and row_transform is RowTransform.NONE
     if is_raw and loadings.max() > _DOMINANT_LOADING and shares[0] > _DOMINANT_LOADING:
         (name,) = space.variable_names(np.array([loadings.argmax()]))
         notes.append(Note(code="dominant_column", message=f"PC 1 is mostly {name}: nothing is standardised."))
-    return Layout("principal_components", _axes("PC", shares), linear(values), linear, embedding, notes)
+    return Layout("principal_components", _axes("PC", shares), linear(values), linear, row_transform, notes)
 
 
-def _by_distances(space: Space, points: Points, groups: Array, n_axes: int) -> Layout:
+def _by_distances(space: ClusteredSpace, points: Points, groups: Array, n_axes: int) -> Layout:
     coordinates, shares = principal_coordinates(points, groups, n_axes)
     landmarks = f", from up to {LANDMARKS:,} landmark rows" if len(coordinates) > LANDMARKS else ""
     name = distance_name(space.recipe.metric, space.recipe.p)

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpu_kernels import distances
 from gpu_kernels.common import Array
-from service.plots.content.sampling import rows_represented, stratified
-from service.plots.content.space import Points, on_cpu
+from service.exports.clustered_space import Points, on_cpu
+from service.exports.sampling import rows_represented, stratified
 
 LANDMARKS = 1000
 _DENSE_SIDE = 1500  # Past this, iterating to a few singular vectors beats finding them all.

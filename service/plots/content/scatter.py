@@ -7,16 +7,17 @@ import numpy as np
 
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
-from gpu_kernels.embeddings import embed
 from gpu_kernels.matrix import MAX_MAGNITUDE
+from gpu_kernels.row_transforms import transform_rows
+from service.core.problems import Note
 from service.datasets.stored import StoredDataset
+from service.exports import colors
+from service.exports.clustered_space import ClusteredSpace, Points, places_among
 from service.exports.finished import FinishedJob, names_at
-from service.plots import colors
+from service.exports.sampling import notes_on_sample, rows_represented, stratified, thinned
 from service.plots.content import groups as grouping
 from service.plots.content.groups import Partition
 from service.plots.content.layout import Layout, by_columns, by_default, numbers
-from service.plots.content.sampling import notes_on_sample, rows_represented, stratified, thinned
-from service.plots.content.space import Points, Space, places_among
 from service.plots.content.titles import title_of
 from service.plots.options import DEFAULT_POINTS, DatasetOptions, ScatterOptions
 from service.plots.schemas import Center, ColorBar, Ellipse, Scatter, ScatterKind
@@ -24,7 +25,6 @@ from service.preparation import rules
 from service.preparation.columns import Levels, read_levels, require_columns
 from service.preparation.recipe import Recipe
 from service.preparation.selection import select
-from service.problems import Note
 
 _N_AXES = {"scatter": 2, "scatter3d": 3}
 _MOST_NUMERIC_LEVELS = 20  # A column of so few whole numbers holds classes.
@@ -50,7 +50,9 @@ def job_scatter(job: FinishedJob, kind: ScatterKind, options: ScatterOptions) ->
     entries = grouping.used_entries(job)
     has_medoids = "medoid_rows" in job.array_names and not job.spec["centers_of"]
     medoids = job.array("medoid_rows") if has_medoids else entries[:0]
-    drawn = _scatter(Space.of(job), entries, grouping.partition_of(job, entries), medoids, kind, options)
+    drawn = _scatter(
+        ClusteredSpace.of(job), entries, grouping.partition_of(job, entries), medoids, kind, options
+    )
     figure = drawn.figure
     figure.title = title_of(job)
     figure.names = None if job.names is None else names_at(job.names, np.array(figure.rows))
@@ -82,7 +84,7 @@ def dataset_scatter(dataset: StoredDataset, name: str, kind: ScatterKind, option
     recipe = recipe.model_copy(update=rules.defaults_for(dataset, recipe))
     rows = select(dataset, recipe, None, {}).row_numbers()
     figure = _scatter(
-        Space(dataset, recipe, {}), rows, grouping.undivided(len(rows)), rows[:0], kind, options
+        ClusteredSpace(dataset, recipe, {}), rows, grouping.undivided(len(rows)), rows[:0], kind, options
     ).figure
     figure.title, names = name, dataset.row_names()
     figure.names = None if names is None else names_at(names, np.array(figure.rows))
@@ -91,7 +93,7 @@ def dataset_scatter(dataset: StoredDataset, name: str, kind: ScatterKind, option
 
 
 def _scatter(
-    space: Space,
+    space: ClusteredSpace,
     entries: Array,
     partition: Partition,
     needed: Array,
@@ -189,8 +191,8 @@ def _centers(job: FinishedJob, drawn: _Drawn) -> list[Center]:
         return []
     centers = job.array("centers")
     if job.spec["algorithm"] != "kmeans":
-        centers = embed(centers, layout.embedding, np.float64, basis=points.values)
-    elif layout.embedding is not points.metric.embedding:
+        centers = transform_rows(centers, layout.row_transform, np.float64, basis=points.values)
+    elif layout.row_transform is not points.metric.row_transform:
         return []  # They are means of normalised rows, and the axes show the rows themselves.
     at = layout.linear(centers)
     if at.shape[1] == 1:  # The other axis counts rows.

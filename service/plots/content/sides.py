@@ -6,13 +6,13 @@ import numpy as np
 
 from gpu_kernels.algorithms.tree import node_starts
 from gpu_kernels.common import Array
+from service.core.problems import counted
+from service.exports.clustered_space import capitalized, distance_name
+from service.exports.colors import NEUTRAL_COLOR, color_of
 from service.exports.finished import FinishedJob
 from service.exports.trees import TreeExport
-from service.plots.colors import NEUTRAL_COLOR, color_of
 from service.plots.content.groups import partition_of, unit_of, used_entries
-from service.plots.content.space import capitalized, distance_name
 from service.plots.schemas import Leaves, Tree
-from service.problems import counted
 
 _VISIBLE_RUNS = 6  # A small group gets so many, if it has the rows.
 

@@ -12,13 +12,13 @@ from gpu_kernels.algorithms.silhouette import (
     with_enough_of_each_cluster,
 )
 from gpu_kernels.common import Array, no_progress
+from service.core.problems import Note, counted
+from service.exports.clustered_space import ClusteredSpace, clustered_points, distance_name
 from service.exports.finished import FinishedJob, names_at
+from service.exports.sampling import evenly, notes_on_sample, rows_represented, stratified
 from service.plots.content import groups as grouping
-from service.plots.content.sampling import evenly, notes_on_sample, rows_represented, stratified
-from service.plots.content.space import Space, clustered_points, distance_name
 from service.plots.content.titles import title_of
 from service.plots.schemas import Silhouette, SilhouetteBand
-from service.problems import Note, counted
 
 _BARS_PER_CLUSTER = 10  # on average, if the pairs allow
 _MAX_PAIRS = 60_000**2 // 2
@@ -28,7 +28,7 @@ _MIN_BARS = 5  # of one cluster
 
 def silhouette_figure(job: FinishedJob) -> Silhouette:
     """It measures what the job's score does: with `centers_of`, that is the centres."""
-    space, has_centers = Space.of(job), bool(job.spec["centers_of"])
+    space, has_centers = ClusteredSpace.of(job), bool(job.spec["centers_of"])
     all_labels = job.array("center_labels" if has_centers else "labels")
     entries = np.flatnonzero(all_labels >= 0)
     labels = all_labels[entries]
@@ -73,7 +73,7 @@ def silhouette_figure(job: FinishedJob) -> Silhouette:
     )
 
 
-def _measured(job: FinishedJob, space: Space, entries: Array, labels: Array) -> tuple[Array, Array]:
+def _measured(job: FinishedJob, space: ClusteredSpace, entries: Array, labels: Array) -> tuple[Array, Array]:
     """Some places among `entries`, and their widths, measured against enough rows of every cluster."""
     k, sizes = job.result["n_clusters"], np.bincount(labels)
     limit = max(min(SAMPLE_ROWS, space.most_rows), _BARS_PER_CLUSTER * k)

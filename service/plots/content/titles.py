@@ -1,7 +1,7 @@
 """How a figure names the job that it shows."""
 
+from service.core.problems import counted
 from service.exports.finished import FinishedJob
-from service.problems import counted
 
 _METHODS = {
     "kmeans": "k-means",

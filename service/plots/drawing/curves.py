@@ -8,12 +8,12 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from service.plots.colors import color_of
+from service.core.problems import counted
+from service.exports.colors import color_of
 from service.plots.drawing import sheet as parts
 from service.plots.drawing.text import plain, wrapped
 from service.plots.options import Look
 from service.plots.schemas import KDistance, Silhouette, Sweep
-from service.problems import counted
 
 _GUIDE: dict[str, Any] = {"color": parts.INK, "linestyle": "--", "linewidth": 0.9}
 _MAX_LABELLED_BANDS = 100

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
+from service.exports.colors import NOISE_COLOR
 from service.plots import schemas
-from service.plots.colors import NOISE_COLOR
 from service.plots.drawing.text import plain, wrapped
 from service.plots.options import MAX_INCHES, Look
 

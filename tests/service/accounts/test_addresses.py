@@ -13,8 +13,8 @@ import pytest
 from starlette.datastructures import Headers
 
 from service.api.site import Site
-from service.problems import ServiceError
-from service.settings import Settings
+from service.core.problems import ServiceError
+from service.core.settings import Settings
 from tests.service.accounts.people import acting_with, client, new_user, path_of, share
 from tests.service.helpers import ENDLESS, blobs, cancel, refusal
 from tests.service.server import Server, eventually

@@ -12,7 +12,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from service.analyses.sources import References
-from service.app import create_app
+from service.server.app import create_app
 from tests.service.accounts.people import client, new_user, share
 from tests.service.helpers import refusal
 from tests.service.openapi import example_bodies, example_url, operations_of

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from service.core.problems import ServiceError
 from service.jobs import memory as module
 from service.jobs.memory import Memory
-from service.problems import ServiceError
 
 GB = 10**9
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from service.log_formats import JsonFormatter, TextFormatter
+from service.core.log_formats import JsonFormatter, TextFormatter
 from tests.service.server import eventually
 
 FORGERY = "x\n2027-01-01 00:00:00 INFO    forged\r\x1b[2J\u2028\x85\udc80"

@@ -5,11 +5,11 @@ import asyncio
 import pytest
 
 from service.accounts.tables import User
+from service.core.settings import Settings
 from service.jobs.recovery import MAX_INTERRUPTIONS, recover
 from service.jobs.tables import JobRecord
-from service.settings import Settings
-from service.storage import DataDirectory
-from service.upkeep.opening import opened_database
+from service.maintenance.startup import opened_database
+from service.storage.directory import DataDirectory
 
 pytestmark = pytest.mark.slow
 

@@ -1,4 +1,4 @@
-"""The `Hierarchy` of `interface/hierarchy.py`."""
+"""The `Hierarchy` of `hierarchy.py`."""
 
 import numpy as np
 
@@ -8,28 +8,28 @@ from gpu_kernels.backends.cpu.hierarchy.matrix import MatrixClusters
 from gpu_kernels.backends.cpu.jit import aligned_empty
 from gpu_kernels.backends.cpu.pairs import pairwise
 from gpu_kernels.backends.cpu.threads import Threads
-from gpu_kernels.backends.interface.hierarchy import (
+from gpu_kernels.backends.searches import TREE_FOLDS
+from gpu_kernels.common import Array, Progress
+from gpu_kernels.interface.hierarchy import (
     CENTER_LINKAGES,
     MAX_SMALL_MATRIX_ROWS,
     Clusters,
     LeafLinks,
     Linkage,
 )
-from gpu_kernels.backends.searches import TREE_FOLDS
-from gpu_kernels.common import Array, Progress
-from gpu_kernels.metrics import Core
+from gpu_kernels.metrics import DistanceKernel
 
 # Where a k-d tree can search, a matrix wins only on this many rows, and more for each column.
 _MATRIX_ROWS, _MATRIX_ROWS_PER_COLUMN = 400, 100
 
 
 class CpuHierarchy:
-    def __init__(self, rows: Array, threads: Threads, core: Core) -> None:
+    def __init__(self, rows: Array, threads: Threads, core: DistanceKernel) -> None:
         self._rows, self._threads, self._core = rows, threads, core
 
     def small_matrix(self, progress: Progress) -> Array | None:
         n_rows, n_features = self._rows.shape
-        is_prunable = self._core.fold in TREE_FOLDS
+        is_prunable = self._core.reduction in TREE_FOLDS
         most_rows = _MATRIX_ROWS + _MATRIX_ROWS_PER_COLUMN * n_features if is_prunable else n_rows
         if n_rows > min(most_rows, MAX_SMALL_MATRIX_ROWS):
             return None

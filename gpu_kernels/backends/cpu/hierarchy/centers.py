@@ -29,9 +29,9 @@ from gpu_kernels.backends.cpu.simd import (
 )
 from gpu_kernels.backends.cpu.strip import SQUARED_GAP, STRIP, strip_sums
 from gpu_kernels.backends.cpu.threads import Threads
-from gpu_kernels.backends.interface.hierarchy import INVERTING_LINKAGES, Linkage
 from gpu_kernels.common import Array
-from gpu_kernels.host.merge_order import Ledger, pending_round_inline, plan_inline
+from gpu_kernels.host.merge_order import pending_round_inline, plan_inline
+from gpu_kernels.interface.hierarchy import INVERTING_LINKAGES, Linkage, MergePlan
 
 _LANES = WIDE_BYTES // 4
 _BLOCK = 32  # Queries that share one trip over the tiles.
@@ -104,7 +104,7 @@ class CenterClusters:
         )
         return neighbors, distances
 
-    def run_narrow_rounds(self, ledger: Ledger) -> None:
+    def run_narrow_rounds(self, ledger: MergePlan) -> None:
         n_rows = len(ledger.queries)
         _run_narrow_rounds(
             self._centers, ledger, self._pair_ns, LOOP_NS, np.empty(n_rows, np.int64), np.empty(n_rows)
@@ -113,7 +113,7 @@ class CenterClusters:
 
 @kernel
 def _run_narrow_rounds(
-    centers: _Centers, ledger: Ledger, pair_ns: float, left_ns: float, neighbors: Array, distances: Array
+    centers: _Centers, ledger: MergePlan, pair_ns: float, left_ns: float, neighbors: Array, distances: Array
 ) -> None:
     while left_ns > 0 and is_narrow(ledger, centers.counts[_N_SLOTS] * pair_ns):
         merges, queries = pending_round_inline(ledger)

@@ -7,12 +7,14 @@ from gpu_kernels.backends.cpu.simd import convert, fma, lane_numbers, store, whe
 from gpu_kernels.backends.cpu.strip import STRIP
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.backends.cpu.tile_loop import Pairs, pack_pairs, row_ns, strip_distances
-from gpu_kernels.backends.interface.hierarchy import N_COPHENETIC_SUMS, LeafLinks
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.metrics import Core
+from gpu_kernels.interface.hierarchy import N_COPHENETIC_SUMS, LeafLinks
+from gpu_kernels.metrics import DistanceKernel
 
 
-def cophenetic_sums(rows: Array, core: Core, links: LeafLinks, threads: Threads, progress: Progress) -> Array:
+def cophenetic_sums(
+    rows: Array, core: DistanceKernel, links: LeafLinks, threads: Threads, progress: Progress
+) -> Array:
     """See `Hierarchy.cophenetic_sums`."""
     pairs = pack_pairs(rows, rows, core)
     n_tiles, _, lanes = pairs.tiles.shape

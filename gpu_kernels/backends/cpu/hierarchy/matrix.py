@@ -14,10 +14,10 @@ from gpu_kernels.backends.cpu.jit import aligned_empty, inlined, kernel
 from gpu_kernels.backends.cpu.pairs import pairwise
 from gpu_kernels.backends.cpu.simd import WIDE_BYTES, bits, first_lane, least, load, prefetch, wide_zero
 from gpu_kernels.backends.cpu.threads import Threads
-from gpu_kernels.backends.interface.hierarchy import ABSORBED, Linkage
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.host.merge_order import Ledger, pending_round_inline, plan_inline
-from gpu_kernels.metrics import Core
+from gpu_kernels.host.merge_order import pending_round_inline, plan_inline
+from gpu_kernels.interface.hierarchy import ABSORBED, Linkage, MergePlan
+from gpu_kernels.metrics import DistanceKernel
 
 _LIVE_SHARE = 0.5  # The rows are shortened when fewer of their columns hold a cluster.
 _SHORT_WIDTH = 256  # Rows of this length are left as they are.
@@ -41,7 +41,7 @@ class MatrixClusters:
     survey_cost = int(SURVEY_NS_PER_CLUSTER / _COLUMN_NS)
 
     def __init__(
-        self, rows: Array, core: Core, linkage: Linkage, threads: Threads, progress: Progress
+        self, rows: Array, core: DistanceKernel, linkage: Linkage, threads: Threads, progress: Progress
     ) -> None:
         n_rows = len(rows)
         distances = aligned_empty((n_rows, n_rows), np.promote_types(rows.dtype, np.float32))
@@ -72,7 +72,7 @@ class MatrixClusters:
             self._drop_absorbed_columns(report)
         return answers
 
-    def run_narrow_rounds(self, ledger: Ledger) -> None:
+    def run_narrow_rounds(self, ledger: MergePlan) -> None:
         n_rows = len(ledger.queries)
         _run_narrow_rounds(self._table, ledger, LOOP_NS, np.empty(n_rows, np.int64), np.empty(n_rows))
 
@@ -100,7 +100,7 @@ _is_sparse_inline = inlined(_is_sparse)
 
 @kernel
 def _run_narrow_rounds(
-    table: _Table, ledger: Ledger, left_ns: float, neighbors: Array, distances: Array
+    table: _Table, ledger: MergePlan, left_ns: float, neighbors: Array, distances: Array
 ) -> None:
     query_ns = table.counts[_WIDTH] * _COLUMN_NS
     while left_ns > 0 and is_narrow(ledger, query_ns) and not _is_sparse_inline(table):

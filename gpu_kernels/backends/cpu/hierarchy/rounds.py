@@ -5,7 +5,8 @@ from typing import cast
 import numpy as np
 
 from gpu_kernels.backends.cpu.jit import inlined
-from gpu_kernels.host.merge_order import Ledger, merges_left_inline, pending_round_inline
+from gpu_kernels.host.merge_order import merges_left_inline, pending_round_inline
+from gpu_kernels.interface.hierarchy import MergePlan
 
 ZERO = cast(int, np.int64(0))  # Given a literal, Numba would compile a kernel a second time.
 SURVEY_NS_PER_CLUSTER = 4.0
@@ -16,7 +17,7 @@ _FEWEST_SHARED_QUERIES = 5  # Fewer make a single task.
 
 
 @inlined
-def is_narrow(ledger: Ledger, query_ns: float) -> bool:
+def is_narrow(ledger: MergePlan, query_ns: float) -> bool:
     """Whether a round is pending, and is too short to share among threads."""
     n_queries = len(pending_round_inline(ledger)[1])
     is_short = n_queries < _FEWEST_SHARED_QUERIES or n_queries * query_ns < _MOST_ROUND_NS

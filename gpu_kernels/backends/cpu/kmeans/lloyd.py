@@ -12,8 +12,8 @@ from gpu_kernels.backends.cpu.kmeans.tally import Tally
 from gpu_kernels.backends.cpu.kmeans.targets import Targets
 from gpu_kernels.backends.cpu.packing import PAIRS
 from gpu_kernels.backends.cpu.screen import TILE, Screen
-from gpu_kernels.backends.interface.kmeans import Assignment, CenterRule
 from gpu_kernels.common import Array
+from gpu_kernels.interface.kmeans import Assignment, CenterRule
 
 # With few centres and wide rows, making the tiles costs about as much as this many direct passes.
 _DIRECT_PASSES = 4

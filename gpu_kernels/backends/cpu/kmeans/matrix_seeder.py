@@ -5,7 +5,7 @@ import numpy as np
 from gpu_kernels.backends.cpu import pairs
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.common import Array, no_progress
-from gpu_kernels.metrics import Core, Fold
+from gpu_kernels.metrics import DistanceKernel, Reduction
 
 # At this height the matrix takes about as long as seeding one run from the rows.
 _MOST_ROWS, _LEAST_FEATURES = 256, 256
@@ -16,13 +16,13 @@ def matrix_pays(n_rows: int, n_features: int) -> bool:
     return n_rows <= _MOST_ROWS and n_features >= _LEAST_FEATURES
 
 
-def cost_matrix(rows: Array, fold: Fold, threads: Threads) -> Array:
+def cost_matrix(rows: Array, reduction: Reduction, threads: Threads) -> Array:
     rows, width = np.asarray(rows), _BAND_CELLS // len(rows)
     matrix = np.zeros((len(rows), len(rows)))
     part = np.empty_like(matrix)
     for first in range(0, rows.shape[1], width):
         band = np.ascontiguousarray(rows[:, first : first + width], np.float64)
-        pairs.pairwise(band, band, Core(fold), part, threads, no_progress)
+        pairs.pairwise(band, band, DistanceKernel(reduction), part, threads, no_progress)
         matrix += part
     return matrix
 

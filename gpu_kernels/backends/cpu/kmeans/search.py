@@ -7,7 +7,7 @@ import numpy as np
 
 from gpu_kernels.backends.cpu.jit import aligned_empty, inlined, kernel
 from gpu_kernels.backends.cpu.kmeans.direct import cost
-from gpu_kernels.backends.cpu.kmeans.margins import (
+from gpu_kernels.backends.cpu.kmeans.elkan_bounds import (
     Margins,
     list_candidates,
     open_margins,

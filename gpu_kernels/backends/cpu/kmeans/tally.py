@@ -9,8 +9,8 @@ from gpu_kernels.backends.cpu.jit import aligned_zeros, inlined, kernel
 from gpu_kernels.backends.cpu.rows import CHUNK, Rows, prefetch_cell, prefetch_row, read
 from gpu_kernels.backends.cpu.screen import TILE, Screen
 from gpu_kernels.backends.cpu.simd import Vec, bits, first_lane, fma, full, load, store
-from gpu_kernels.backends.interface import Summary
 from gpu_kernels.common import Array, greatest
+from gpu_kernels.interface import Summary
 
 # Each block of rows has its own sums, so that their order does not depend on the threads.
 _MAX_BLOCKS, _MIN_BLOCK_ROWS, _MIN_ROWS_PER_SUM = 64, 4096, 32

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.backends.cpu.jit import inlined, kernel, round_up
-from gpu_kernels.backends.cpu.kmeans.margins import LANES, ROUND_UP
+from gpu_kernels.backends.cpu.kmeans.elkan_bounds import LANES, ROUND_UP
 from gpu_kernels.backends.cpu.rows import CHUNK, Rows
 from gpu_kernels.backends.cpu.screen import CenterBuffer, Centers, Frame, Screen, stage_center
 from gpu_kernels.backends.cpu.simd import absolute, fma, full, load, store, total

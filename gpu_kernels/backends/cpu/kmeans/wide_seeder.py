@@ -35,8 +35,8 @@ from gpu_kernels.backends.cpu.simd import (
     total,
 )
 from gpu_kernels.backends.cpu.strip import STRIP, four_from
-from gpu_kernels.backends.interface.kmeans import SeedCosts
 from gpu_kernels.common import Array
+from gpu_kernels.interface.kmeans import SeedCosts
 
 # With fewer values in all the centres, most rounds measure too many rows, or a pass is short anyway.
 _LEAST_CENTER_CELLS = 18_000

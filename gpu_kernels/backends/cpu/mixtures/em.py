@@ -19,8 +19,8 @@ from gpu_kernels.backends.cpu.mixtures.moments import Members, merge_blocks, new
 from gpu_kernels.backends.cpu.rows import Rows
 from gpu_kernels.backends.cpu.simd import store_lanes
 from gpu_kernels.backends.cpu.threads import PerThread, Threads
-from gpu_kernels.backends.interface.mixtures import Gaussians, Moments, Posteriors
 from gpu_kernels.common import Array
+from gpu_kernels.interface.mixtures import Gaussians, Moments, Posteriors
 
 # Each block of rows has its own sums, so that their order does not depend on the threads.
 _MIN_BLOCK_ROWS, _MAX_BLOCKS = 1024, 64

@@ -22,8 +22,8 @@ from gpu_kernels.backends.cpu.simd import (
     wide_zero,
 )
 from gpu_kernels.backends.cpu.strip import PRODUCT, STRIP, four_from, strip_sums
-from gpu_kernels.backends.interface.mixtures import Gaussians
 from gpu_kernels.common import Array
+from gpu_kernels.interface.mixtures import Gaussians
 
 TILE = WIDE_BYTES // 8  # Rows that are weighed at once.
 

@@ -11,11 +11,11 @@ from gpu_kernels.backends.cpu.neighbors.sweeps import ScreenedSweep, TileSweep
 from gpu_kernels.backends.cpu.neighbors.union_find import flatten
 from gpu_kernels.backends.cpu.neighbors.walk import TreeWalk
 from gpu_kernels.backends.cpu.threads import Threads
-from gpu_kernels.backends.interface import Summary
-from gpu_kernels.backends.interface.neighbors import Found
 from gpu_kernels.backends.searches import ABSENT, Goal, NeighborsBySearch, Report, Request, report_part
 from gpu_kernels.common import Array
-from gpu_kernels.metrics import Core, Fold
+from gpu_kernels.interface import Summary
+from gpu_kernels.interface.neighbors import Found
+from gpu_kernels.metrics import DistanceKernel, Reduction
 
 # The tree wins up to this width at any size, and for one more column at 16,384 rows and at each doubling.
 _ALWAYS_TREE_FEATURES = 12
@@ -39,7 +39,7 @@ class Route(Protocol):
 class CpuNeighbors(NeighborsBySearch):
     _tree_list = shortlists.LENGTH
 
-    def __init__(self, rows: Array, summary: Summary, threads: Threads, core: Core) -> None:
+    def __init__(self, rows: Array, summary: Summary, threads: Threads, core: DistanceKernel) -> None:
         super().__init__(rows, core, max(_ALWAYS_TREE_FEATURES, len(rows).bit_length() - 2))
         self._rows, self._summary, self._threads, self._core = rows, summary, threads, core
         self._whole = self._new_route(rows)
@@ -51,7 +51,7 @@ class CpuNeighbors(NeighborsBySearch):
     def _new_route(self, rows: Array) -> Route:
         if self._uses_tree:
             return TreeWalk(rows, self._threads, self._core)
-        if self._core.fold is Fold.SQUARES:
+        if self._core.reduction is Reduction.SQUARES:
             return ScreenedSweep(rows, self._summary, self._threads, self._core)
         return TileSweep(rows, self._threads, self._core)
 

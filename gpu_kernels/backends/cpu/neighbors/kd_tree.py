@@ -12,8 +12,8 @@ import numpy as np
 from gpu_kernels.backends.cpu.jit import aligned_empty, inlined, kernel, round_up
 from gpu_kernels.backends.cpu.simd import item, least, load, maximum, minimum
 from gpu_kernels.backends.cpu.threads import Threads
-from gpu_kernels.backends.interface.neighbors import NO_ROW
 from gpu_kernels.common import Array
+from gpu_kernels.interface.neighbors import NO_ROW
 
 LEAF = 32
 _NS_PER_VALUE = 1.0

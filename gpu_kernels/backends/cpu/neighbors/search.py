@@ -10,9 +10,9 @@ import numpy as np
 from gpu_kernels.backends.cpu.jit import inlined, kernel, round_up
 from gpu_kernels.backends.cpu.neighbors.union_find import find, unite
 from gpu_kernels.backends.cpu.simd import Vec, bits, item, load
-from gpu_kernels.backends.interface.neighbors import NO_ROW
 from gpu_kernels.backends.searches import ABSENT, Goal, Request
 from gpu_kernels.common import Array
+from gpu_kernels.interface.neighbors import NO_ROW
 
 NEAREST, OUTSIDE, COUNT, UNITE = map(int, Goal)
 DONE = -1.0  # the bound of a query that wants no more rows
@@ -43,7 +43,7 @@ class Search(NamedTuple):
 
 
 class Finish(NamedTuple):
-    """The steps of a `Core` that follow the fold."""
+    """The steps of a `DistanceKernel` that follow the fold."""
 
     root: bool
     divisor: float

@@ -11,8 +11,8 @@ import numpy as np
 from gpu_kernels.backends.cpu.jit import inlined
 from gpu_kernels.backends.cpu.neighbors.search import Search
 from gpu_kernels.backends.cpu.simd import Vec, item, load, maximum, minimum, store, where
-from gpu_kernels.backends.interface.neighbors import NO_ROW
 from gpu_kernels.common import Array
+from gpu_kernels.interface.neighbors import NO_ROW
 
 LENGTH = 3
 GROUP = 8  # lanes whose lists are held in registers together

@@ -49,10 +49,10 @@ from gpu_kernels.backends.cpu.simd import (
 from gpu_kernels.backends.cpu.strip import STRIP
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.backends.cpu.tile_loop import Pairs, pack_pairs, row_ns, strip_distances
-from gpu_kernels.backends.interface import Summary
 from gpu_kernels.backends.searches import Report, tile_stride
 from gpu_kernels.common import Array, central_row
-from gpu_kernels.metrics import Core, Fold
+from gpu_kernels.interface import Summary
+from gpu_kernels.metrics import DistanceKernel, Reduction
 
 # Queries that share one trip over the tiles. Fewer do if the trip would keep a cancel waiting.
 _MOST_BLOCK_ROWS, _FEWEST_BLOCK_ROWS = 128, 16
@@ -96,7 +96,7 @@ class _Sweep(ABC):
 
 
 class TileSweep(_Sweep):
-    def __init__(self, rows: Array, threads: Threads, core: Core) -> None:
+    def __init__(self, rows: Array, threads: Threads, core: DistanceKernel) -> None:
         self._pairs, self._core = pack_pairs(rows[:1], rows, core), core
         super().__init__(rows, threads, row_ns(self._pairs))
 
@@ -109,10 +109,12 @@ class TileSweep(_Sweep):
 class ScreenedSweep(_Sweep):
     """The screen of k-means, with the queries as its centres. Each row that passes is measured in float64."""
 
-    def __init__(self, rows: Array, summary: Summary, threads: Threads, core: Core) -> None:
+    def __init__(self, rows: Array, summary: Summary, threads: Threads, core: DistanceKernel) -> None:
         """`summary` may be that of a table which holds more rows."""
         view = view_rows(rows)
-        self._screen = Screen(rows, view, summary, central_row(rows), Fold.SQUARES, threads).packed(PAIRS)
+        self._screen = Screen(rows, view, summary, central_row(rows), Reduction.SQUARES, threads).packed(
+            PAIRS
+        )
         tiles, finish = self._screen.new_tiles(), Finish(core.root, float(core.divisor))
         self._screened = _Screened(view, self._screen.frame, tiles, tile_stride(len(tiles.norms)), finish)
         super().__init__(rows, threads, rows.size * _SCREENED_NS_PER_VALUE)

@@ -49,12 +49,12 @@ from gpu_kernels.backends.cpu.simd import (
     where,
 )
 from gpu_kernels.backends.cpu.threads import PerThread, Threads
-from gpu_kernels.backends.interface.neighbors import NO_ROW
 from gpu_kernels.backends.searches import ABSENT, MIXED, Report
 from gpu_kernels.common import Array
-from gpu_kernels.metrics import Core, Fold
+from gpu_kernels.interface.neighbors import NO_ROW
+from gpu_kernels.metrics import DistanceKernel, Reduction
 
-_SQUARES, _ABSOLUTE = int(Fold.SQUARES), int(Fold.ABSOLUTE)
+_SQUARES, _ABSOLUTE = int(Reduction.SQUARES), int(Reduction.ABSOLUTE)
 # A search for outsiders covers this many times the volume within its ceiling, which spares later ones.
 _OVERREACH_VOLUME = 2.0
 _STACK = 32  # deeper than any tree
@@ -63,7 +63,7 @@ _PACKET_NS, _COST_PER_COLUMN = 1500.0, 1.5  # A rough time: each column multipli
 
 class Walk(NamedTuple):
     tree: Tree
-    fold: int
+    reduction: int
     finish: Finish
     node_labels: Array  # the label that a node's present rows share, or MIXED, or ABSENT if it has none
     overreach: float  # times a ceiling
@@ -83,7 +83,7 @@ class Packet(NamedTuple):
 
 
 class TreeWalk:
-    def __init__(self, rows: Array, threads: Threads, core: Core) -> None:
+    def __init__(self, rows: Array, threads: Threads, core: DistanceKernel) -> None:
         self._tree, self._threads, self._core = build_tree(rows, threads), threads, core
         self.order = self._tree.order
         self._packet = PerThread(partial(_new_packet, rows.shape[1]))
@@ -95,7 +95,7 @@ class TreeWalk:
         finish, n_features = Finish(self._core.root, float(self._core.divisor)), source.shape[1]
         node_labels = np.full(len(self._tree.boxes), ABSENT, np.int32)
         overreach = _OVERREACH_VOLUME ** (1 / n_features)
-        walk = Walk(self._tree, int(self._core.fold), finish, node_labels, overreach)
+        walk = Walk(self._tree, int(self._core.reduction), finish, node_labels, overreach)
         _label_nodes(table.labels[: round_up(len(self.order), LEAF)], walk.node_labels)
 
         def task(start: int, stop: int) -> None:
@@ -286,15 +286,15 @@ def _box_gaps(walk: Walk, node: int, packet: Packet) -> Vec:
     for column in range(len(packet.queries)):
         values = load(packet.queries, (column, 0), LEAF)
         low, high = item(walk.tree.boxes, (node, 0, column)), item(walk.tree.boxes, (node, 1, column))
-        folded = _fold(walk.fold, folded, values - minimum(maximum(values, low), high))
+        folded = _fold(walk.reduction, folded, values - minimum(maximum(values, low), high))
     return folded
 
 
 @inlined
-def _fold(fold: int, folded: Vec, gaps: Vec) -> Vec:
-    if fold == _SQUARES:
+def _fold(reduction: int, folded: Vec, gaps: Vec) -> Vec:
+    if reduction == _SQUARES:
         return fma(gaps, gaps, folded)
-    return folded + absolute(gaps) if fold == _ABSOLUTE else maximum(folded, absolute(gaps))
+    return folded + absolute(gaps) if reduction == _ABSOLUTE else maximum(folded, absolute(gaps))
 
 
 @inlined
@@ -302,7 +302,7 @@ def _folds_to_leaf(walk: Walk, first: int, lane: int, packet: Packet) -> Vec:
     folded = full(0, LEAF, np.float64)
     for column in range(len(packet.queries)):
         gaps = load(walk.tree.columns, (column, first), LEAF) - item(packet.queries, (column, lane))
-        folded = _fold(walk.fold, folded, gaps)
+        folded = _fold(walk.reduction, folded, gaps)
     return folded
 
 
@@ -329,7 +329,7 @@ def _entry(walk: Walk, table: Table, position: int, start: int, packet: Packet) 
     distances = full(0, GROUP, np.float64)
     for column in range(len(packet.queries)):
         gaps = load(packet.queries, (column, start), GROUP) - item(walk.tree.columns, (column, position))
-        distances = _fold(walk.fold, distances, gaps)
+        distances = _fold(walk.reduction, distances, gaps)
     distances = sqrt(distances) if walk.finish.root else distances
     distances = distances if walk.finish.divisor == 1 else distances / walk.finish.divisor
     distances = maximum(distances, maximum(load(packet.floors, start, GROUP), item(table.floors, position)))

@@ -1,4 +1,4 @@
-"""The `Svm` of `interface/svm.py`."""
+"""The `Svm` of `svm.py`."""
 
 from functools import cached_property
 
@@ -9,9 +9,9 @@ from gpu_kernels.backends.cpu.svm.cache import KernelCache
 from gpu_kernels.backends.cpu.svm.kernel_values import Formula, add_weighted, store_values
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.backends.cpu.transposing import pack_tiles
-from gpu_kernels.backends.interface.svm import CACHED_WIDTH, SvmKernel
 from gpu_kernels.common import Array, Progress, no_progress
 from gpu_kernels.compile_cache import read_only
+from gpu_kernels.interface.svm import CACHED_WIDTH, SvmKernel
 
 _MIN_RECALLED_WIDTH = 512  # With fewer columns, computing a value is as fast as fetching a scattered one.
 

@@ -8,8 +8,8 @@ import numpy as np
 from gpu_kernels.backends.cpu.jit import kernel, round_up
 from gpu_kernels.backends.cpu.simd import item
 from gpu_kernels.backends.cpu.threads import Threads
-from gpu_kernels.backends.interface.svm import CACHE_BYTES
 from gpu_kernels.common import Array
+from gpu_kernels.interface.svm import CACHE_BYTES
 
 _LONGEST_SPAN = 2048  # Sums that stay in the first-level cache while the kept rows stream past.
 _VALUE_NS, _SCATTERED_VALUE_NS = 0.3, 1.0

@@ -10,7 +10,7 @@
 
 template <typename R, int FOLD>
 __global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, FOLD>)
-sum_by_cluster(const R* __restrict__ left, const R* __restrict__ right, int d, Core core, Leg leg) {
+sum_by_cluster(const R* __restrict__ left, const R* __restrict__ right, int d, DistanceKernel core, Leg leg) {
   __shared__ TileMemory<R> memory;
   ClusterWalk<TILE> walk(leg);
   for (int tile = 0; tile < leg.n_right; tile += TILE) {

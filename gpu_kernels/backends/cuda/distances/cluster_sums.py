@@ -11,7 +11,7 @@ from gpu_kernels.backends.cuda.distances.tensor import TensorRoute, suits_tensor
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.rows import DeviceRows
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.metrics import Core
+from gpu_kernels.metrics import DistanceKernel
 
 _SUM = Source(__file__, "cluster_sums.cu").kernel("sum_by_cluster", LOOP_VARIANTS)
 _TENSOR_SUM = Source(__file__, "tensor_sums.cu").kernel("sum_euclidean_by_cluster", [np.float16, np.float32])
@@ -32,7 +32,7 @@ class _Leg(NamedTuple):
 
 
 def cluster_distances(
-    points: DeviceRows, core: Core, starts: Array, progress: Progress
+    points: DeviceRows, core: DistanceKernel, starts: Array, progress: Progress
 ) -> tuple[Array, Array]:
     """See `Points.cluster_distances`."""
     gpu = points.gpu

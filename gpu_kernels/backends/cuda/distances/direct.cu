@@ -11,7 +11,7 @@
 
 // Each thread walks down part of one column.
 template <typename R, typename V>
-__device__ __forceinline__ void store_tile(const TileMemory<R>& memory, const Core& core, const Output& out,
+__device__ __forceinline__ void store_tile(const TileMemory<R>& memory, const DistanceKernel& core, const Output& out,
                                            V* values, int first_row, int first_column) {
   constexpr int ROWS_PER_THREAD = TILE * TILE / TILE_THREADS<R>;
   const int column = threadIdx.x % TILE;
@@ -26,7 +26,7 @@ __device__ __forceinline__ void store_tile(const TileMemory<R>& memory, const Co
 
 template <typename R, int FOLD>
 __global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, FOLD>)
-store_distances(const R* __restrict__ left, const R* __restrict__ right, int d, Core core, Output out) {
+store_distances(const R* __restrict__ left, const R* __restrict__ right, int d, DistanceKernel core, Output out) {
   __shared__ TileMemory<R> memory;
   const int first_row = blockIdx.y * TILE, first_column = blockIdx.x * TILE;
   if (out.skips_tile(first_row, first_column, TILE)) return;

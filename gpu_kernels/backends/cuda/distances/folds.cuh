@@ -1,4 +1,4 @@
-// How the coordinates of two rows combine into a distance: `Fold` and `Core` of metrics.py.
+// How the coordinates of two rows combine into a distance: `Reduction` and `DistanceKernel` of metrics.py.
 //
 // A fold starts empty, takes one pair of coordinates per `add`, and gives its `value`. Those that run in
 // float can also `merge` another fold of the same rows. To add a metric, add a struct and its number.
@@ -11,7 +11,7 @@ enum FoldNumber { SQUARES, ABSOLUTE, LARGEST, POWERS, MISMATCHES, JACCARD, GOWER
 
 constexpr double MISSING = 1e100;
 
-struct Core {
+struct DistanceKernel {
   double divisor;
   double p;
   bool root;
@@ -30,7 +30,7 @@ struct alignas(16) GowerColumn {
 };
 
 // What a fold's `add` takes beside the two coordinates.
-template <int FOLD> __device__ __forceinline__ auto column_setting(const Core& core, int column) {
+template <int FOLD> __device__ __forceinline__ auto column_setting(const DistanceKernel& core, int column) {
   if constexpr (FOLD == GOWER) {
     return reinterpret_cast<const GowerColumn*>(core.columns)[column];
   } else {
@@ -38,29 +38,29 @@ template <int FOLD> __device__ __forceinline__ auto column_setting(const Core& c
   }
 }
 
-template <typename R, int FOLD> struct Fold;
+template <typename R, int FOLD> struct Reduction;
 
-template <typename R> struct Fold<R, SQUARES> {
+template <typename R> struct Reduction<R, SQUARES> {
   R sum = 0;
   __device__ __forceinline__ void add(R x, R y, double) { sum = fma(x - y, x - y, sum); }
-  __device__ __forceinline__ void merge(Fold other) { sum += other.sum; }
+  __device__ __forceinline__ void merge(Reduction other) { sum += other.sum; }
   __device__ __forceinline__ R value(double) const { return sum; }
 };
 
-template <typename R> struct Fold<R, ABSOLUTE> {
+template <typename R> struct Reduction<R, ABSOLUTE> {
   R sum = 0;
   __device__ __forceinline__ void add(R x, R y, double) { sum += fabs(x - y); }
-  __device__ __forceinline__ void merge(Fold other) { sum += other.sum; }
+  __device__ __forceinline__ void merge(Reduction other) { sum += other.sum; }
   __device__ __forceinline__ R value(double) const { return sum; }
 };
 
-template <typename R> struct Fold<R, LARGEST> {
+template <typename R> struct Reduction<R, LARGEST> {
   R largest = 0;
   __device__ __forceinline__ void add(R x, R y, double) {
     // fmax is one instruction in float, but in double it is slower than a comparison.
     largest = sizeof(R) == sizeof(float) ? fmax(largest, fabs(x - y)) : Max()(largest, fabs(x - y));
   }
-  __device__ __forceinline__ void merge(Fold other) { largest = fmax(largest, other.largest); }
+  __device__ __forceinline__ void merge(Reduction other) { largest = fmax(largest, other.largest); }
   __device__ __forceinline__ R value(double) const { return largest; }
 };
 
@@ -75,7 +75,7 @@ __device__ __noinline__ double ratio_to_the(double numerator, double denominator
 }
 
 // Sums in units of the largest gap so far, so that no power overflows and the largest never underflows.
-template <> struct Fold<double, POWERS> {
+template <> struct Reduction<double, POWERS> {
   double unit = 0, sum = 0;
   __device__ __forceinline__ void add(double x, double y, double p) {
     const double gap = fabs(x - y);
@@ -87,13 +87,13 @@ template <> struct Fold<double, POWERS> {
   __device__ __forceinline__ double value(double p) const { return unit * ratio_to_the(sum, 1, 1 / p); }
 };
 
-template <> struct Fold<double, MISMATCHES> {
+template <> struct Reduction<double, MISMATCHES> {
   int mismatches = 0;
   __device__ __forceinline__ void add(double x, double y, double) { mismatches += x != y; }
   __device__ __forceinline__ double value(double) const { return mismatches; }
 };
 
-template <> struct Fold<double, JACCARD> {
+template <> struct Reduction<double, JACCARD> {
   int mismatches = 0, occupied = 0;
   __device__ __forceinline__ void add(double x, double y, double) {
     mismatches += x != y;
@@ -102,7 +102,7 @@ template <> struct Fold<double, JACCARD> {
   __device__ __forceinline__ double value(double) const { return double(mismatches) / max(occupied, 1); }
 };
 
-template <> struct Fold<double, GOWER> {
+template <> struct Reduction<double, GOWER> {
   double sum = 0, weight = 0;
   __device__ __forceinline__ void add(double x, double y, const GowerColumn& column) {
     const double larger = Max()(x, y);

@@ -11,7 +11,7 @@ from gpu_kernels.backends.cuda.distances.panels import TILE
 from gpu_kernels.backends.cuda.distances.tensor import TensorRoute, suits_tensor_cores
 from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.metrics import Core
+from gpu_kernels.metrics import DistanceKernel
 
 # Small enough for a prompt cancel, large enough to fill the device and the bus.
 _MAX_BAND_BYTES = 256 << 20
@@ -28,7 +28,7 @@ class _Route(Protocol):
 class Bands:
     """Computes the distances from any run of the rows. Together they are one span of the flat result."""
 
-    def __init__(self, points: DeviceRows, core: Core, other: DeviceRows | None) -> None:
+    def __init__(self, points: DeviceRows, core: DistanceKernel, other: DeviceRows | None) -> None:
         self.other = points if other is None else other
         self.layout = Layout(self.other.n_rows, condensed=other is None)
         use_tensor_cores = suits_tensor_cores(points, self.other, core)
@@ -51,7 +51,7 @@ class Bands:
 
 
 def pairwise(
-    points: DeviceRows, core: Core, other: DeviceRows | None, out: Array, progress: Progress
+    points: DeviceRows, core: DistanceKernel, other: DeviceRows | None, out: Array, progress: Progress
 ) -> None:
     """See `Points.pairwise`."""
     bands, flat = Bands(points, core, other), out.reshape(-1)
@@ -67,7 +67,7 @@ def pairwise(
 
 
 def pairwise_on_device(
-    points: DeviceRows, core: Core, other: DeviceRows | None, dtype: DTypeLike
+    points: DeviceRows, core: DistanceKernel, other: DeviceRows | None, dtype: DTypeLike
 ) -> DeviceArray:
     """The flat result of `pairwise`, left on the device. The work may still be running on return."""
     bands = Bands(points, core, other)

@@ -8,7 +8,7 @@ from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
 from gpu_kernels.backends.cuda.distances.table import NO_TABLE, pack_records, record_bytes, resident_table
 from gpu_kernels.backends.cuda.kernel import ROW_DTYPES, Source
 from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
-from gpu_kernels.metrics import Core, Fold
+from gpu_kernels.metrics import DistanceKernel, Reduction
 
 _SOURCE = Source(__file__, "panels.cu")
 _WIDENINGS = [
@@ -23,27 +23,34 @@ TILE = _SOURCE.constant("TILE")
 _LOOP = Source(__file__, "tile_loop.cuh")
 _LOOP_THREADS = {np.float32: _LOOP.constant("FLOAT_THREADS"), np.float64: _LOOP.constant("DOUBLE_THREADS")}
 # The rarer folds always run in float64, which halves their variants.
-_FLOAT32_FOLDS = (Fold.SQUARES, Fold.ABSOLUTE, Fold.LARGEST)
+_FLOAT32_FOLDS = (Reduction.SQUARES, Reduction.ABSOLUTE, Reduction.LARGEST)
 # Past this, the loop's bound on float32 rounding no longer holds to 1e-5.
 _MAX_FLOAT32_COLUMNS = 4096
 # Of one term, for pacing.py.
 _FLOAT64_COST, _POWER_COST = 32, 1024
 
 # The variants that every reduction declares.
-LOOP_VARIANTS = [*((np.float32, fold) for fold in _FLOAT32_FOLDS), *((np.float64, fold) for fold in Fold)]
+LOOP_VARIANTS = [
+    *((np.float32, reduction) for reduction in _FLOAT32_FOLDS),
+    *((np.float64, reduction) for reduction in Reduction),
+]
 
 
 class Panels:
     """The tile loop's variant for one table and core, and the packing of rows for it."""
 
-    def __init__(self, points: DeviceRows, core: Core, *, always_wide: bool = False) -> None:
+    def __init__(self, points: DeviceRows, core: DistanceKernel, *, always_wide: bool = False) -> None:
         self.gpu, self.n_features = points.gpu, points.n_features
         is_narrow = points.rows.itemsize < 8 and points.n_features <= _MAX_FLOAT32_COLUMNS and not always_wide
-        self.dtype = np.float32 if is_narrow and core.fold in _FLOAT32_FOLDS else np.float64
-        self.variant = (self.dtype, core.fold)
+        self.dtype = np.float32 if is_narrow and core.reduction in _FLOAT32_FOLDS else np.float64
+        self.variant = (self.dtype, core.reduction)
         self.tile, self.threads = TILE, _LOOP_THREADS[self.dtype]
         self.term_cost = (
-            _POWER_COST if core.fold is Fold.POWERS else _FLOAT64_COST if self.dtype == np.float64 else 1
+            _POWER_COST
+            if core.reduction is Reduction.POWERS
+            else _FLOAT64_COST
+            if self.dtype == np.float64
+            else 1
         )
         self.bytes_per_row = points.n_features * np.dtype(self.dtype).itemsize
         columns = None if core.columns is None else self.gpu.upload(core.columns.settings)

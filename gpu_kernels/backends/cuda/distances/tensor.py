@@ -10,7 +10,7 @@ from gpu_kernels.backends.cuda.distances.output import Output
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
 from gpu_kernels.common import Array
-from gpu_kernels.metrics import Core, Fold
+from gpu_kernels.metrics import DistanceKernel, Reduction
 
 _SOURCE = Source(__file__, "tensor.cu")
 _SPLIT = _SOURCE.kernel("split_rows", [np.float16, np.float32])
@@ -48,9 +48,11 @@ def close_ratio(n_features: int, *, root: bool) -> float:
     return error / (2 * tolerance if root else tolerance)
 
 
-def suits_tensor_cores(points: DeviceRows, other: DeviceRows, core: Core) -> bool:
+def suits_tensor_cores(points: DeviceRows, other: DeviceRows, core: DistanceKernel) -> bool:
     """A fixed sample of the rows decides, so the same data always takes the same route."""
-    is_narrow_euclidean = core.fold is Fold.SQUARES and core.divisor == 1 and points.rows.itemsize < 8
+    is_narrow_euclidean = (
+        core.reduction is Reduction.SQUARES and core.divisor == 1 and points.rows.itemsize < 8
+    )
     if not (is_narrow_euclidean and points.n_features in _COLUMNS and points.gpu.hardware.has_tensor_cores):
         return False
     left, right = (_sample(side.rows) - points.summary.mean for side in (points, other))
@@ -66,7 +68,7 @@ def _sample(rows: Array) -> Array:
 
 
 class TensorRoute:
-    def __init__(self, points: DeviceRows, other: DeviceRows, core: Core) -> None:
+    def __init__(self, points: DeviceRows, other: DeviceRows, core: DistanceKernel) -> None:
         self.gpu, self.n_features = points.gpu, points.n_features
         self.tile, self.threads = _TILE, _THREADS
         self.term_cost = 1  # Close pairs can make it as slow as the direct route.

@@ -40,10 +40,10 @@ template <typename R, int FOLD> struct TileLoop {
   static constexpr int HEIGHT = TILE / THREADS_DOWN;
   static constexpr bool SUMS_IN_SPANS = sizeof(R) == sizeof(float);
   static constexpr int COLUMNS_UNROLLED = FOLD <= LARGEST ? 4 : 1;
-  using Pairs = Fold<R, FOLD>[HEIGHT][WIDTH];
+  using Pairs = Reduction<R, FOLD>[HEIGHT][WIDTH];
 
   // The whole block calls this. On return, every thread may read all of `memory.folded`.
-  static __device__ __forceinline__ void measure(const R* left, const R* right, int d, const Core& core,
+  static __device__ __forceinline__ void measure(const R* left, const R* right, int d, const DistanceKernel& core,
                                                  TileMemory<R>& memory) {
     Pairs pairs, earlier_spans;
     start_copy(left, right, 0, d, memory);
@@ -62,7 +62,7 @@ template <typename R, int FOLD> struct TileLoop {
     for (int i = 0; i < HEIGHT; i++) {
 #pragma unroll
       for (int j = 0; j < WIDTH; j++) {
-        const Fold<R, FOLD>& whole = SUMS_IN_SPANS ? earlier_spans[i][j] : pairs[i][j];
+        const Reduction<R, FOLD>& whole = SUMS_IN_SPANS ? earlier_spans[i][j] : pairs[i][j];
         memory.folded[left_row(i)][right_row(j)] = whole.value(core.p);
       }
     }
@@ -93,7 +93,7 @@ template <typename R, int FOLD> struct TileLoop {
   }
 
   static __device__ __forceinline__ void fold_columns(const R* left, const R* right, int first, int n_columns,
-                                                      const Core& core, Pairs& pairs) {
+                                                      const DistanceKernel& core, Pairs& pairs) {
 #pragma unroll COLUMNS_UNROLLED
     for (int column = 0; column < n_columns; column++, left += TILE, right += TILE) {
       const auto setting = column_setting<FOLD>(core, first + column);
@@ -129,7 +129,7 @@ template <> struct TileLoop<double, LOOKUP> {
   static constexpr int THREADS = TILE_THREADS<double>;
 
   static __device__ __forceinline__ void measure(const double* left, const double* right, int,
-                                                 const Core& core, TileMemory<double>& memory) {
+                                                 const DistanceKernel& core, TileMemory<double>& memory) {
     __syncthreads();  // An earlier tile's results may still be being read.
 #pragma unroll 4
     for (int pair = threadIdx.x; pair < TILE * TILE; pair += THREADS) {

@@ -1,16 +1,16 @@
-"""The `Hierarchy` of `interface/hierarchy.py`."""
+"""The `Hierarchy` of `hierarchy.py`."""
 
 from gpu_kernels.backends.cuda.hierarchy.centers import CenterClusters
 from gpu_kernels.backends.cuda.hierarchy.cophenetic import cophenetic_sums
 from gpu_kernels.backends.cuda.hierarchy.matrix import MatrixClusters
 from gpu_kernels.backends.cuda.rows import DeviceRows
-from gpu_kernels.backends.interface.hierarchy import CENTER_LINKAGES, Clusters, LeafLinks, Linkage
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.metrics import Core
+from gpu_kernels.interface.hierarchy import CENTER_LINKAGES, Clusters, LeafLinks, Linkage
+from gpu_kernels.metrics import DistanceKernel
 
 
 class CudaHierarchy:
-    def __init__(self, points: DeviceRows, core: Core) -> None:
+    def __init__(self, points: DeviceRows, core: DistanceKernel) -> None:
         self._points, self._core = points, core
 
     def small_matrix(self, progress: Progress) -> None:

@@ -151,7 +151,7 @@ nearest_centers(Centers centers, const int* __restrict__ queries, int n_queries,
       const float not_a_number = __int_as_float(0x7FC00000);  // fails the screen
       slot_lightness[row] = name == EMPTY ? not_a_number : float(centers.lightness[name]);
     }
-    TileLoop<float, SQUARES>::measure(query_tile, panel + i64(first) * centers.d, centers.d, Core{}, memory);
+    TileLoop<float, SQUARES>::measure(query_tile, panel + i64(first) * centers.d, centers.d, DistanceKernel{}, memory);
     // A bit for each slot still to be rechecked, so that a warp's threads make their rechecks together.
     for (u32 left = has_query ? ~0u : 0; left; left &= left - 1) {
       u32 passing = 0;

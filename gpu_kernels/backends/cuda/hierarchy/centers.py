@@ -10,8 +10,8 @@ from gpu_kernels.backends.cuda.distances.panels import TILE
 from gpu_kernels.backends.cuda.hierarchy.rounds import RoundByRound
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.rows import DeviceRows
-from gpu_kernels.backends.interface.hierarchy import ABSORBED, INVERTING_LINKAGES, Linkage
 from gpu_kernels.common import Array
+from gpu_kernels.interface.hierarchy import ABSORBED, INVERTING_LINKAGES, Linkage
 
 _SOURCE = Source(__file__, "centers.cu")
 _PACK = _SOURCE.kernel("pack_centers")

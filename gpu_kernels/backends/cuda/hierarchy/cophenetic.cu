@@ -16,7 +16,7 @@ constexpr int N_STATES = 7;
 template <typename R, int FOLD>
 __global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, FOLD>)
 sum_cophenetic(const R* __restrict__ left, int n_left, int first_row, const R* __restrict__ right,
-               int n_right, int first_column, int d, Core core, const int* __restrict__ links,
+               int n_right, int first_column, int d, DistanceKernel core, const int* __restrict__ links,
                const double* __restrict__ heights, double origin, double scale, double* __restrict__ state) {
   __shared__ TileMemory<R> memory;
   const int row = blockIdx.x * TILE + threadIdx.x;

@@ -6,16 +6,16 @@ from gpu_kernels.backends.cuda.distances.pacing import left_bands, right_parts, 
 from gpu_kernels.backends.cuda.distances.panels import LOOP_VARIANTS, Panels
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.rows import DeviceRows
-from gpu_kernels.backends.interface.hierarchy import N_COPHENETIC_SUMS, LeafLinks
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.metrics import Core
+from gpu_kernels.interface.hierarchy import N_COPHENETIC_SUMS, LeafLinks
+from gpu_kernels.metrics import DistanceKernel
 
 _SOURCE = Source(__file__, "cophenetic.cu")
 _SUM = _SOURCE.kernel("sum_cophenetic", LOOP_VARIANTS)
 _N_STATES = _SOURCE.constant("N_STATES")
 
 
-def cophenetic_sums(points: DeviceRows, core: Core, links: LeafLinks, progress: Progress) -> Array:
+def cophenetic_sums(points: DeviceRows, core: DistanceKernel, links: LeafLinks, progress: Progress) -> Array:
     """See `Hierarchy.cophenetic_sums`."""
     gpu, panels = points.gpu, Panels(points, core)
     tree = (gpu.upload(links.numbers.astype(np.int32)), gpu.upload(links.heights), links.origin, links.scale)

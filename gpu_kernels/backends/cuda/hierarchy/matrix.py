@@ -13,9 +13,9 @@ from gpu_kernels.backends.cuda.distances.panels import TILE
 from gpu_kernels.backends.cuda.hierarchy.rounds import RoundByRound
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.rows import DeviceRows
-from gpu_kernels.backends.interface.hierarchy import ABSORBED, Linkage
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.metrics import Core
+from gpu_kernels.interface.hierarchy import ABSORBED, Linkage
+from gpu_kernels.metrics import DistanceKernel
 
 _SOURCE = Source(__file__, "matrix.cu")
 _REFRESH = _SOURCE.kernel("refresh_rows", [np.float32, np.float64])
@@ -28,7 +28,9 @@ _MAX_ROUNDS_BEHIND = 64
 
 
 class MatrixClusters(RoundByRound):
-    def __init__(self, points: DeviceRows, core: Core, linkage: Linkage, progress: Progress) -> None:
+    def __init__(
+        self, points: DeviceRows, core: DistanceKernel, linkage: Linkage, progress: Progress
+    ) -> None:
         self._gpu, n_rows, dtype = points.gpu, points.n_rows, real_dtype(points.rows.dtype)
         self._band_rows = max(TILE, _BAND_BYTES // (n_rows * dtype.itemsize))
         self._distances: DeviceArray | Array

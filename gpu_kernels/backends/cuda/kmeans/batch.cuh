@@ -2,7 +2,7 @@
 
 #include "rows.cuh"
 
-// The values of `Fold` in metrics.py.
+// The values of `Reduction` in metrics.py.
 constexpr int SQUARES = 0;
 constexpr int ABSOLUTE = 1;
 

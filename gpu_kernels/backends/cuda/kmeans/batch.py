@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray
-from gpu_kernels.backends.cuda.kmeans.ledger import Ledger, open_ledger
+from gpu_kernels.backends.cuda.kmeans.fixed_point_sums import FixedPointSums, open_ledger
 from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows, Rows, as_rows
-from gpu_kernels.backends.interface.kmeans import CenterRule
+from gpu_kernels.interface.kmeans import CenterRule
 
 
 class Run(NamedTuple):
@@ -42,7 +42,7 @@ class Books(NamedTuple):
     rows: Rows
     targets: DeviceArray
     labels: Labels
-    ledger: Ledger
+    ledger: FixedPointSums
 
 
 class Batch:
@@ -73,5 +73,5 @@ class Batch:
     def labels_of(self, chunk: Chunk) -> Labels:
         return Labels(self.labels.reshape(-1)[chunk.start :], self.points.n_rows)
 
-    def books(self, chunk: Chunk, ledger: Ledger) -> Books:
+    def books(self, chunk: Chunk, ledger: FixedPointSums) -> Books:
         return Books(as_rows(chunk.rows), self.targets, self.labels_of(chunk), ledger)

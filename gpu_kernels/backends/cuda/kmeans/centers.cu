@@ -1,6 +1,6 @@
 // The work per centre: moving it, and reporting on a pass.
 
-#include "ledger.cuh"
+#include "fixed_point_sums.cuh"
 
 constexpr int THREADS = 128;
 constexpr int N_REPORTED = 5;
@@ -20,7 +20,7 @@ struct Centers {
 // Numerics  float64, in a fixed order.
 // Bound     One pass over the ledger and the centres.
 __global__ void __launch_bounds__(THREADS)
-move_centers(Centers state, Runs runs, Ledger ledger, bool averaging) {
+move_centers(Centers state, Runs runs, FixedPointSums ledger, bool averaging) {
   const Run run = runs[blockIdx.y];
   const int label = blockIdx.x * (THREADS / WARP) + warp_index();
   if (label >= run.k) return;
@@ -58,7 +58,7 @@ move_centers(Centers state, Runs runs, Ledger ledger, bool averaging) {
 // Numerics  float64, in a fixed order.
 // Bound     Launch latency.
 __global__ void __launch_bounds__(THREADS)
-report_pass(const double* __restrict__ shifts, Runs runs, Ledger ledger, double* __restrict__ reports) {
+report_pass(const double* __restrict__ shifts, Runs runs, FixedPointSums ledger, double* __restrict__ reports) {
   const Run run = runs[blockIdx.x];
   int n_empty = 0;
   double shift = 0;

@@ -12,12 +12,12 @@ from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.kmeans.batch import Batch, Runs
 from gpu_kernels.backends.cuda.kmeans.screen import Frame, ScreenCopy, choose_frame
 from gpu_kernels.backends.cuda.rows import as_rows
-from gpu_kernels.metrics import Fold
+from gpu_kernels.metrics import Reduction
 
 _SOURCE = Source(__file__, "fused.cu")
 _TILE = _SOURCE.kernel("tile_rows")
 _GROUP_CENTERS = _SOURCE.kernel("group_centers")
-_STEP = _SOURCE.kernel("fused_step", [Fold.SQUARES, Fold.ABSOLUTE])
+_STEP = _SOURCE.kernel("fused_step", [Reduction.SQUARES, Reduction.ABSOLUTE])
 _THREADS = _SOURCE.constant("THREADS")
 _TILE_ROWS = _SOURCE.constant("TILE_ROWS")
 _GROUP = _SOURCE.constant("GROUP")
@@ -49,7 +49,13 @@ class FusedSearch:
     def centers_moved(self, runs: Runs, *, by_shifts: bool) -> None:
         batch = self._batch
         grid = (ceil_div(round_up(runs.max_k, _GROUP), _WARPS), len(runs.members))
-        arguments = (batch.targets, batch.points.n_features, runs.on_device, self._frame, batch.rule.fold)
+        arguments = (
+            batch.targets,
+            batch.points.n_features,
+            runs.on_device,
+            self._frame,
+            batch.rule.reduction,
+        )
         batch.gpu.launch(_GROUP_CENTERS, grid, _THREADS, *arguments, self._groups)
 
     def assign(self, runs: Runs) -> None:
@@ -59,7 +65,7 @@ class FusedSearch:
         for chunk, (tiles,) in self._copy.chunks(batch.points):
             n_blocks = min(ceil_div(len(chunk.rows), _WARPS * _TILE_ROWS), max_blocks)
             arguments = (tiles, self._groups, runs.on_device, batch.books(chunk, self._ledger))
-            gpu.launch(_STEP[batch.rule.fold], n_blocks, _THREADS, *arguments, shared_bytes=shared_bytes)
+            gpu.launch(_STEP[batch.rule.reduction], n_blocks, _THREADS, *arguments, shared_bytes=shared_bytes)
 
 
 def _tile(gpu: Gpu, frame: Frame, rows: DeviceArray, out: tuple[DeviceArray, ...]) -> None:

@@ -10,8 +10,8 @@ from gpu_kernels.backends.cuda.kmeans.medians import find_medians
 from gpu_kernels.backends.cuda.kmeans.results import read_labels, read_sizes, sum_costs
 from gpu_kernels.backends.cuda.kmeans.routes import Route, choose_route, open_search
 from gpu_kernels.backends.cuda.rows import DeviceRows
-from gpu_kernels.backends.interface.kmeans import Assignment, CenterRule
 from gpu_kernels.common import Array
+from gpu_kernels.interface.kmeans import Assignment, CenterRule
 
 
 class CudaLloyd:

@@ -1,7 +1,7 @@
 // Each cluster's column medians, by radix selection: a pass over the rows fixes DIGIT_BITS more bits of the
 // lower middle value, for all clusters, columns and runs at once. Nothing is sorted or stored per row.
 
-#include "ledger.cuh"
+#include "fixed_point_sums.cuh"
 
 constexpr int THREADS = 256;
 constexpr int DIGIT_BITS = 4;
@@ -88,7 +88,7 @@ count_digits(Rows rows, Labels all_labels, Runs runs, Selection selection, bool 
 // Numerics  Exact, but for one rounding of the midpoint.
 // Bound     Launch latency, or one pass over the counts.
 __global__ void __launch_bounds__(THREADS)
-fix_digit(Runs runs, Ledger ledger, Selection selection, double* __restrict__ medians) {
+fix_digit(Runs runs, FixedPointSums ledger, Selection selection, double* __restrict__ medians) {
   const Run run = runs[blockIdx.y];
   const i64 run_cell = i64(blockIdx.x) * THREADS + threadIdx.x;
   if (run_cell >= i64(run.k) * ledger.d) return;

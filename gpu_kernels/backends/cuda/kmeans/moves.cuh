@@ -2,7 +2,7 @@
 // them, and books the moves. Rows that stay where they were cost nothing here.
 
 #include "direct.cuh"
-#include "ledger.cuh"
+#include "fixed_point_sums.cuh"
 #include "ptx.cuh"
 
 struct alignas(16) Move {
@@ -17,7 +17,7 @@ struct Books {
   Rows rows;
   const double* targets;  // the centres that rows are compared with
   Labels labels;
-  Ledger ledger;
+  FixedPointSums ledger;
 };
 
 // The whole warp calls each method.
@@ -67,7 +67,7 @@ struct MoveQueue {
   }
 
   __device__ __forceinline__ void relabel(const Books& books, Run run) const {
-    const Ledger& ledger = books.ledger;
+    const FixedPointSums& ledger = books.ledger;
     for (int first = 0; first < count; first += WARP) {
       const int mine = first + lane_index();
       const Move move = mine < count ? moves[mine] : Move{};

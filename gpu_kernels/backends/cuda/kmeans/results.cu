@@ -1,7 +1,7 @@
 // What the host asks of one run once its rows are labelled.
 
 #include "direct.cuh"
-#include "ledger.cuh"
+#include "fixed_point_sums.cuh"
 
 constexpr int THREADS = 256;
 
@@ -39,7 +39,7 @@ renumber_labels(const int* __restrict__ labels, i64 n, const Label* __restrict__
 }
 
 // gather_sizes: copy one run's k cluster sizes out of the ledger. A thread per centre.
-__global__ void __launch_bounds__(THREADS) gather_sizes(Ledger ledger, Run run, i64* __restrict__ sizes) {
+__global__ void __launch_bounds__(THREADS) gather_sizes(FixedPointSums ledger, Run run, i64* __restrict__ sizes) {
   const int label = blockIdx.x * THREADS + threadIdx.x;
   if (label < run.k) sizes[label] = ledger.cells[ledger.size_cell(run.first_center + label)];
 }

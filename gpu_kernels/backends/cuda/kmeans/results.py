@@ -44,7 +44,12 @@ def sum_costs(batch: Batch, run: Run, out: Array | None = None) -> float:
     sums = gpu.empty(ceil_div(points.n_rows, block_rows), np.float64)
     for start, stop, rows in points.chunks(block_rows, scratch_per_row=0 if out is None else out.itemsize):
         costs = None if out is None else gpu.empty(len(rows), np.float64)
-        inputs = (as_rows(rows), batch.labels[run.number][start:], batch.targets[run.span], batch.rule.fold)
+        inputs = (
+            as_rows(rows),
+            batch.labels[run.number][start:],
+            batch.targets[run.span],
+            batch.rule.reduction,
+        )
         outputs = (costs, sums[start // block_rows :])
         gpu.launch(_MEASURE_COSTS, ceil_div(len(rows), block_rows), _THREADS, *inputs, block_rows, *outputs)
         if out is not None and costs is not None:

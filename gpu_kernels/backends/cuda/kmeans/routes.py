@@ -6,7 +6,7 @@ from typing import Protocol
 from gpu_kernels.backends.cuda.kmeans.batch import Batch, Runs
 from gpu_kernels.backends.cuda.kmeans.fused import FusedSearch
 from gpu_kernels.backends.cuda.kmeans.tensor import NARROW, WIDE, TensorSearch
-from gpu_kernels.metrics import Fold
+from gpu_kernels.metrics import Reduction
 
 # These come from counting instructions, not from timings.
 # With fewer columns, half precision leaves too many close calls. With more, its error bound is too wide.
@@ -36,7 +36,7 @@ def choose_route(batch: Batch) -> Route:
     hardware, d = batch.gpu.hardware, batch.points.n_features
     k = max(run.k for run in batch.runs)
     is_large = d in _TENSOR_COLUMNS and k >= _MIN_TENSOR_K and k * d >= _MIN_TENSOR_VALUES
-    if is_large and hardware.has_tensor_cores and batch.rule.fold is Fold.SQUARES:
+    if is_large and hardware.has_tensor_cores and batch.rule.reduction is Reduction.SQUARES:
         is_wide = d >= _MIN_WIDE_COLUMNS and k > NARROW.centers
         return (
             Route.WIDE_TENSOR
@@ -50,6 +50,6 @@ def choose_route(batch: Batch) -> Route:
 def open_search(batch: Batch, route: Route) -> Search:
     if route in (Route.FUSED, Route.GENERAL):
         return FusedSearch(batch, shared_sums=route is Route.FUSED)
-    if batch.rule.fold is not Fold.SQUARES:
+    if batch.rule.reduction is not Reduction.SQUARES:
         raise ValueError("tensor cores serve only the squared fold")
     return TensorSearch(batch, WIDE if route is Route.WIDE_TENSOR else NARROW)

@@ -5,7 +5,7 @@
 // STAGES buffers, and the ring runs on from one tile of centres into the next without draining. Rows
 // narrow enough to fit the ring are loaded once and stay.
 
-#include "halves.cuh"
+#include "fp16.cuh"
 #include "ptx.cuh"
 
 constexpr int TILE_ROWS = 128;
@@ -34,8 +34,8 @@ struct ScoreTiles {
   static constexpr int ROW_COPIES = TILE_ROWS / LINES_PER_COPY;
   static constexpr int CENTER_COPIES = TILE_CENTERS / LINES_PER_COPY;
 
-  Halves rows;        // The pitch is a multiple of DEPTH.
-  Halves centers;     // negated, in whole tiles
+  Fp16Rows rows;        // The pitch is a multiple of DEPTH.
+  Fp16Rows centers;     // negated, in whole tiles
   const int* listed;  // the block's rows
   int n_listed;       // at least 1; a short tile repeats its last row
 

@@ -7,14 +7,14 @@ import numpy as np
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div, round_up
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.rows import DeviceRows, as_rows
-from gpu_kernels.backends.interface import Summary
-from gpu_kernels.backends.interface.kmeans import seeding_block_rows
 from gpu_kernels.common import Array
-from gpu_kernels.metrics import Fold
+from gpu_kernels.interface import Summary
+from gpu_kernels.interface.kmeans import seeding_block_rows
+from gpu_kernels.metrics import Reduction
 
 _SOURCE = Source(__file__, "seeder.cu")
 _REALS = (np.float32, np.float64)
-_VARIANTS = [(real, fold) for real in _REALS for fold in (Fold.SQUARES, Fold.ABSOLUTE)]
+_VARIANTS = [(real, reduction) for real in _REALS for reduction in (Reduction.SQUARES, Reduction.ABSOLUTE)]
 _NOMINATE = _SOURCE.kernel("nominate_rows", _VARIANTS)
 _WEIGH = _SOURCE.kernel("weigh_nominees", _VARIANTS)
 _KEEP_BEST = _SOURCE.kernel("keep_best", _REALS)
@@ -43,8 +43,10 @@ class _Seeding(NamedTuple):
 class CudaSeedCosts:
     """`n_rows` and `summary` describe all the rows being clustered."""
 
-    def __init__(self, points: DeviceRows, fold: Fold, n_runs: int, n_rows: int, summary: Summary) -> None:
-        self._points, self._fold, gpu = points, fold, points.gpu
+    def __init__(
+        self, points: DeviceRows, reduction: Reduction, n_runs: int, n_rows: int, summary: Summary
+    ) -> None:
+        self._points, self._fold, gpu = points, reduction, points.gpu
         self._block_rows = round_up(seeding_block_rows(n_rows), _THREADS)
         self._real = _cost_dtype(points, summary, self._block_rows)
         self._costs = gpu.empty((n_runs, points.n_rows), self._real)
@@ -109,8 +111,8 @@ class CudaSeedCosts:
 class CudaSeeder(CudaSeedCosts):
     """With all the rows on one device, the choices are made there: nothing is read until `chosen_rows`."""
 
-    def __init__(self, points: DeviceRows, fold: Fold, first_rows: Array) -> None:
-        super().__init__(points, fold, len(first_rows), points.n_rows, points.summary)
+    def __init__(self, points: DeviceRows, reduction: Reduction, first_rows: Array) -> None:
+        super().__init__(points, reduction, len(first_rows), points.n_rows, points.summary)
         self._chosen = points.gpu.empty((1, len(first_rows)), np.int64)  # It doubles when full.
         self._n_chosen = 0
         seeding = self._weigh_given(points.rows[first_rows][:, None])
@@ -140,8 +142,8 @@ class CudaSeeder(CudaSeedCosts):
         return self._chosen[self._n_chosen - 1]
 
 
-def start_seeder(points: DeviceRows, fold: Fold, first_rows: Array) -> CudaSeeder:
-    return CudaSeeder(points, fold, first_rows)
+def start_seeder(points: DeviceRows, reduction: Reduction, first_rows: Array) -> CudaSeeder:
+    return CudaSeeder(points, reduction, first_rows)
 
 
 def _cost_dtype(points: DeviceRows, summary: Summary, block_rows: int) -> np.dtype[Any]:

@@ -85,11 +85,11 @@ __device__ __forceinline__ void judge_doubtful(Leaders found, Evidence evidence,
 //           if `centers` are only the fastest and `fastest_labels` names them, the doubtful rows.
 //           Dynamic shared memory holds the ring of score_tiles.cuh.
 // Tile      128 rows x (64 WARPS_ACROSS) centres x DEPTH columns.
-// Numerics  halves.cuh. A row is sure only if the second score's lower bound is above the best's upper bound.
+// Numerics  fp16.cuh. A row is sure only if the second score's lower bound is above the best's upper bound.
 // Bound     2nkd flops on tensor cores, and four other instructions per score, which matter below d = 256.
 template <int WARPS_ACROSS, int DEPTH, int STAGES>
 __global__ void __launch_bounds__(2 * WARPS_ACROSS * WARP)
-find_nearest(Halves rows, Halves centers, int k, Worklist work, const int* __restrict__ fastest_labels) {
+find_nearest(Fp16Rows rows, Fp16Rows centers, int k, Worklist work, const int* __restrict__ fastest_labels) {
   using Tiles = ScoreTiles<WARPS_ACROSS, DEPTH, STAGES>;
   if (WARPS_ACROSS > 2 && ARCHITECTURE < 80) __trap();  // It fits neither their shared memory nor registers.
   const int first = blockIdx.x * TILE_ROWS;
@@ -152,11 +152,11 @@ find_nearest(Halves rows, Halves centers, int k, Worklist work, const int* __res
 //
 // Contract  Any grid. Sets bits in the close calls' rivals. Shared memory as for `find_nearest`.
 // Tile      A task is 128 close calls against TILES_PER_TASK tiles of centres.
-// Numerics  halves.cuh. The nearest centre's score is at most the threshold, so it is always marked.
+// Numerics  fp16.cuh. The nearest centre's score is at most the threshold, so it is always marked.
 // Bound     The close calls' share of `find_nearest`.
 template <int WARPS_ACROSS, int DEPTH, int STAGES>
 __global__ void __launch_bounds__(2 * WARPS_ACROSS * WARP)
-collect_rivals(Halves rows, Halves centers, int k, Worklist work) {
+collect_rivals(Fp16Rows rows, Fp16Rows centers, int k, Worklist work) {
   using Tiles = ScoreTiles<WARPS_ACROSS, DEPTH, STAGES>;
   const int n_calls = work.counts[CLOSE_CALLS];
   const int n_tiles = ceil_div(k, Tiles::TILE_CENTERS), n_parts = ceil_div(n_tiles, TILES_PER_TASK);

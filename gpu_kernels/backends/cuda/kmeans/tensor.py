@@ -7,8 +7,8 @@ import numpy as np
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div, round_up
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.kmeans.batch import Batch, Run, Runs
-from gpu_kernels.backends.cuda.kmeans.halves import (
-    Halves,
+from gpu_kernels.backends.cuda.kmeans.fp16 import (
+    Fp16Rows,
     as_halves,
     convert_centers,
     empty_centers,
@@ -108,7 +108,7 @@ class TensorSearch:
         for run in runs.members:
             self._states[run].has_current_bounds = True
 
-    def _assign_chunk(self, run: Run, chunk: Chunk, rows: Halves) -> None:
+    def _assign_chunk(self, run: Run, chunk: Chunk, rows: Fp16Rows) -> None:
         batch, gpu, state = self._batch, self._batch.gpu, self._states[run]
         span = slice(chunk.start, chunk.stop)
         labels = batch.labels[run.number][span]
@@ -121,7 +121,7 @@ class TensorSearch:
         settle_listed(gpu, work, run, batch.books(chunk, batch.ledger))
 
     def _find_nearest(
-        self, rows: Halves, centers: Halves, k: int, work: Worklist, fastest_labels: DeviceArray | None
+        self, rows: Fp16Rows, centers: Fp16Rows, k: int, work: Worklist, fastest_labels: DeviceArray | None
     ) -> None:
         tiling, arguments = self._tiling, (rows, centers, k, work, fastest_labels)
         # Only the device knows how long a list is, so the grid allows for all the rows.
@@ -130,7 +130,7 @@ class TensorSearch:
             _FIND_NEAREST[tiling], n_blocks, tiling.threads, *arguments, shared_bytes=tiling.shared_bytes
         )
 
-    def _collect_rivals(self, rows: Halves, centers: Halves, k: int, work: Worklist) -> None:
+    def _collect_rivals(self, rows: Fp16Rows, centers: Fp16Rows, k: int, work: Worklist) -> None:
         gpu, arguments = self._batch.gpu, (rows, centers, k, work)
         n_blocks = _NARROW_BLOCKS_PER_MULTIPROCESSOR * gpu.hardware.n_multiprocessors
         gpu.launch(

@@ -1,6 +1,6 @@
 // The first and last steps of the tensor-core route: which rows to search, and what becomes of them.
 
-#include "halves.cuh"
+#include "fp16.cuh"
 #include "moves.cuh"
 #include "worklist.cuh"
 
@@ -24,7 +24,7 @@ struct Drifts {
 // Numerics  Drifts are rounded up.
 // Bound     k² comparisons, against nkd for a search.
 __global__ void __launch_bounds__(THREADS)
-rank_drifts(const double* __restrict__ shifts, int k, double scale, Halves centers, Halves fastest,
+rank_drifts(const double* __restrict__ shifts, int k, double scale, Fp16Rows centers, Fp16Rows fastest,
             Drifts drifts) {
   constexpr float LEAST_DRIFT = 0x1p-60f;  // more than can underflow here
   const int label = blockIdx.x * (THREADS / WARP) + warp_index();

@@ -8,7 +8,7 @@ from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
 from gpu_kernels.backends.cuda.gpu import Gpu
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.kmeans.batch import Books, Run
-from gpu_kernels.backends.cuda.kmeans.halves import Halves
+from gpu_kernels.backends.cuda.kmeans.fp16 import Fp16Rows
 
 _SOURCE = Source(__file__, "worklist.cu")
 _RANK = _SOURCE.kernel("rank_drifts")
@@ -52,7 +52,7 @@ def empty_drifts(gpu: Gpu, k: int, n_fastest: int) -> Drifts:
 
 
 def rank_drifts(
-    gpu: Gpu, shifts: DeviceArray, scale: float, centers: Halves, fastest: Halves, out: Drifts
+    gpu: Gpu, shifts: DeviceArray, scale: float, centers: Fp16Rows, fastest: Fp16Rows, out: Drifts
 ) -> None:
     k = len(shifts)
     gpu.launch(_RANK, ceil_div(k, _THREADS // _WARP), _THREADS, shifts, k, scale, centers, fastest, out)

@@ -4,15 +4,15 @@ from gpu_kernels.backends.cuda.distances.direct import DirectRoute
 from gpu_kernels.backends.cuda.medoids.nearest import two_nearest
 from gpu_kernels.backends.cuda.medoids.swaps import Pieces, best_swaps, cut_into_pieces
 from gpu_kernels.backends.cuda.rows import DeviceRows
-from gpu_kernels.backends.interface.medoids import Nearest, Swaps
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.metrics import Core
+from gpu_kernels.interface.medoids import Nearest, Swaps
+from gpu_kernels.metrics import DistanceKernel
 
 
 class CudaMedoids:
     batch_size = 4096
 
-    def __init__(self, points: DeviceRows, core: Core) -> None:
+    def __init__(self, points: DeviceRows, core: DistanceKernel) -> None:
         # Not the tensor cores: their value for a pair would depend on which call asked for it.
         self._points, self._route = points, DirectRoute(points, core)
         self._latest: tuple[Nearest, Pieces] | None = None

@@ -9,8 +9,8 @@ from gpu_kernels.backends.cuda.distances.panels import TILE
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.medoids.blocks import DISTANCE_DTYPES, MAX_BLOCK_BYTES, pack_chosen
 from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
-from gpu_kernels.backends.interface.medoids import Nearest
 from gpu_kernels.common import Array, Progress
+from gpu_kernels.interface.medoids import Nearest
 
 _SOURCE = Source(__file__, "nearest.cu")
 _TWO_NEAREST = _SOURCE.kernel("two_nearest", DISTANCE_DTYPES)

@@ -12,8 +12,8 @@ from gpu_kernels.backends.cuda.gpu import Gpu
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.medoids.blocks import DISTANCE_DTYPES, MAX_BLOCK_BYTES, pack_chosen
 from gpu_kernels.backends.cuda.rows import DeviceRows
-from gpu_kernels.backends.interface.medoids import Nearest, Swaps
 from gpu_kernels.common import Array, Progress
+from gpu_kernels.interface.medoids import Nearest, Swaps
 
 _SOURCE = Source(__file__, "swaps.cu")
 _SUM_PIECES = _SOURCE.kernel("sum_pieces", DISTANCE_DTYPES)

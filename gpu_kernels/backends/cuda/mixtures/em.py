@@ -13,8 +13,8 @@ from gpu_kernels.backends.cuda.mixtures import layouts
 from gpu_kernels.backends.cuda.mixtures.layouts import DIAGONAL, GROUP
 from gpu_kernels.backends.cuda.mixtures.precision import reveals_flatness, suits_float32
 from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows, as_rows
-from gpu_kernels.backends.interface.mixtures import Gaussians, Moments, Posteriors
 from gpu_kernels.common import Array
+from gpu_kernels.interface.mixtures import Gaussians, Moments, Posteriors
 
 _SMALL_BLOCK, _LARGE_BLOCK = 8, 16
 _SOURCE = Source(__file__, "em.cu")

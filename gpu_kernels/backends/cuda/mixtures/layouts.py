@@ -8,8 +8,8 @@ import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import ceil_div, round_up
 from gpu_kernels.backends.cuda.kernel import Source
-from gpu_kernels.backends.interface.mixtures import Gaussians, Moments
 from gpu_kernels.common import Array
+from gpu_kernels.interface.mixtures import Gaussians, Moments
 
 GROUP = Source(__file__, "workspace.cuh").constant("GROUP")
 DIAGONAL = 0  # as the size of a whitener's pieces

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpu_kernels.backends.cuda.rows import DeviceRows
-from gpu_kernels.backends.interface.mixtures import Gaussians, Moments
 from gpu_kernels.common import Array
+from gpu_kernels.interface.mixtures import Gaussians, Moments
 
 # Every difference, scale and whitened value must have a square well inside float32's range.
 _LARGEST = 1e16

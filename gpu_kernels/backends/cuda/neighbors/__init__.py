@@ -7,14 +7,14 @@ from gpu_kernels.backends.cuda.neighbors.sweep import TileSweep
 from gpu_kernels.backends.cuda.neighbors.union_find import name_sets
 from gpu_kernels.backends.cuda.neighbors.walk import MAX_TREE_FEATURES, TreeWalk
 from gpu_kernels.backends.cuda.rows import DeviceRows
-from gpu_kernels.backends.interface.neighbors import Found
 from gpu_kernels.backends.searches import NeighborsBySearch, Report, Request
 from gpu_kernels.common import Array
-from gpu_kernels.metrics import Core
+from gpu_kernels.interface.neighbors import Found
+from gpu_kernels.metrics import DistanceKernel
 
 
 class CudaNeighbors(NeighborsBySearch):
-    def __init__(self, points: DeviceRows, core: Core) -> None:
+    def __init__(self, points: DeviceRows, core: DistanceKernel) -> None:
         super().__init__(points.rows, core, MAX_TREE_FEATURES)
         self._gpu = points.gpu
         self._route = TreeWalk(points, core) if self._uses_tree else TileSweep(points, core)

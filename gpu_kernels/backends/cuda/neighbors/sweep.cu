@@ -14,7 +14,7 @@
 template <typename R, int FOLD>
 __global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, FOLD>)
 sweep(const R* __restrict__ left, const R* __restrict__ right, int n_right, int first_row, int stride, int d,
-      Core core, Search search) {
+      DistanceKernel core, Search search) {
   __shared__ TileMemory<R> memory;
   __shared__ __align__(8) u8 query_bytes[TILE][sizeof(Query)];
   Query* waiting = reinterpret_cast<Query*>(query_bytes);

@@ -8,13 +8,13 @@ from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.neighbors.search import Search, batch_size, query_numbers
 from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
 from gpu_kernels.backends.searches import Report, Request, tile_stride
-from gpu_kernels.metrics import Core
+from gpu_kernels.metrics import DistanceKernel
 
 _SWEEP = Source(__file__, "sweep.cu").kernel("sweep", LOOP_VARIANTS)
 
 
 class TileSweep:
-    def __init__(self, points: DeviceRows, core: Core) -> None:
+    def __init__(self, points: DeviceRows, core: DistanceKernel) -> None:
         self._points, self._panels = points, Panels(points, core)
 
     def run(self, request: Request, search: Search, report: Report) -> Iterator[Search]:

@@ -84,7 +84,7 @@ struct Point {
 
 __global__ void __launch_bounds__(THREADS)
 walk(Tree tree, int* node_labels, bool is_first_part, const double* __restrict__ source,
-     const int* __restrict__ picks, int fold, Core core, Search search) {
+     const int* __restrict__ picks, int fold, DistanceKernel core, Search search) {
   const int slot = thread_number();
   Query query(search, slot, is_first_part);
   if (query.bound == DONE) return;

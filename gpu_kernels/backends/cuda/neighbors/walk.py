@@ -18,7 +18,7 @@ from gpu_kernels.backends.cuda.neighbors.kd_tree import (
 from gpu_kernels.backends.cuda.neighbors.search import Search, batch_size, query_numbers
 from gpu_kernels.backends.cuda.rows import DeviceRows
 from gpu_kernels.backends.searches import Goal, Report, Request
-from gpu_kernels.metrics import Core
+from gpu_kernels.metrics import DistanceKernel
 
 _SOURCE = Source(__file__, "walk.cu")
 _WALK, _LABEL_NODES = _SOURCE.kernel("walk"), _SOURCE.kernel("label_nodes")
@@ -36,8 +36,8 @@ class _Batch(NamedTuple):
 
 
 class TreeWalk:
-    def __init__(self, points: DeviceRows, core: Core) -> None:
-        self._points, self._gpu, self._fold = points, points.gpu, core.fold
+    def __init__(self, points: DeviceRows, core: DistanceKernel) -> None:
+        self._points, self._gpu, self._fold = points, points.gpu, core.reduction
         self._core = Panels(points, core).core
         self._bytes_per_row = tree_bytes_per_row(points.n_features)
         points.resident()  # The rows take their room first.

@@ -1,4 +1,4 @@
-"""The `Svm` of `interface/svm.py`."""
+"""The `Svm` of `svm.py`."""
 
 from gpu_kernels.backends.cuda.svm.kernel_values import CudaSvm
 

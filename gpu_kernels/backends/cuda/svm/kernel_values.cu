@@ -14,7 +14,7 @@
 // A dot product is no distance, so its number lies outside FoldNumber.
 constexpr int PRODUCTS = 100;
 
-template <> struct Fold<double, PRODUCTS> {
+template <> struct Reduction<double, PRODUCTS> {
   double sum = 0;
   __device__ __forceinline__ void add(double x, double y, double) { sum = fma(x, y, sum); }
   __device__ __forceinline__ double value(double) const { return sum; }

@@ -7,20 +7,20 @@ from gpu_kernels.backends.cuda.distances.pacing import left_bands, part_rows
 from gpu_kernels.backends.cuda.distances.panels import TILE, Panels
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
-from gpu_kernels.backends.interface.svm import SvmKernel
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.metrics import Core, Fold
+from gpu_kernels.interface.svm import SvmKernel
+from gpu_kernels.metrics import DistanceKernel, Reduction
 
 _SOURCE = Source(__file__, "kernel_values.cu")
 _PRODUCTS = _SOURCE.constant("PRODUCTS")
-_STORE = _SOURCE.kernel("store_kernel_values", [Fold.SQUARES, _PRODUCTS])
-_ADD = _SOURCE.kernel("add_weighted_values", [Fold.SQUARES, _PRODUCTS])
+_STORE = _SOURCE.kernel("store_kernel_values", [Reduction.SQUARES, _PRODUCTS])
+_ADD = _SOURCE.kernel("add_weighted_values", [Reduction.SQUARES, _PRODUCTS])
 
 
 class CudaSvm:
     def __init__(self, points: DeviceRows) -> None:
         self._points, self._gpu = points, points.gpu
-        self._panels = Panels(points, Core(Fold.SQUARES), always_wide=True)
+        self._panels = Panels(points, DistanceKernel(Reduction.SQUARES), always_wide=True)
 
     def gram(self, kernel: SvmKernel, block: Array) -> Array:
         panel, gram = self._pack(self._points.rows[block]), self._gpu.empty((len(block),) * 2, np.float64)
@@ -64,4 +64,4 @@ class CudaSvm:
 
 
 def _fold(kernel: SvmKernel) -> int:
-    return Fold.SQUARES if kernel.name == "rbf" else _PRODUCTS
+    return Reduction.SQUARES if kernel.name == "rbf" else _PRODUCTS

@@ -1,0 +1,1 @@
+"""Keeping the data directory healthy: start-up checks, expiry, backups and `julei doctor`."""

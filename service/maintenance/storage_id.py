@@ -1,0 +1,63 @@
+"""A data directory and its database hold one random id, and neither is used with a stranger."""
+
+from sqlalchemy import URL, Connection, delete, insert, inspect, select, table
+from sqlalchemy.engine import Engine
+
+from service.core.problems import StartError
+from service.storage.database.engines import describe, is_sqlite
+from service.storage.database.schema import revision_of
+from service.storage.directory import DataDirectory, named_folders, new_id
+from service.storage.tables import Pairing
+
+
+def require_pair(directory: DataDirectory, engine: Engine) -> None:
+    """Changes nothing."""
+    url, label = engine.url, directory.read_label()
+    revision = pairing = None
+    has_records = False
+    if not is_sqlite(url) or directory.database.exists():  # Connecting would create the file.
+        with engine.connect() as connection:
+            if revision := revision_of(connection):
+                pairing = _pairing_of(connection)
+                has_records = any(
+                    connection.scalar(select(1).select_from(table(name)).limit(1))
+                    for name in ("datasets", "jobs")
+                )
+    if label:
+        if label["pairing"] != pairing:
+            raise _mismatch(directory, url, label["database"], is_empty=revision is None)
+        return
+    # No label: the directory is new, or from 0.1.0, or its first start was cut short.
+    has_folders = bool(named_folders(directory.datasets) or named_folders(directory.jobs))
+    if is_sqlite(url):
+        if has_folders and revision is None:
+            raise _mismatch(directory, url, "its own julei.db", is_empty=True)
+    elif has_folders or directory.database.exists():
+        raise _mismatch(directory, url, "its own julei.db", is_empty=revision is None)
+    elif has_records:
+        raise StartError(
+            f"The files of {describe(url)} are not in {directory.root}. Nothing was changed. "
+            "Pass the --data-dir that belongs to it, or use an empty database."
+        )
+
+
+def pair(connection: Connection, *, afresh: bool = False) -> str:
+    """The database's id, made if need be. Label the directory with it once this is committed."""
+    if afresh or not (pairing := _pairing_of(connection)):
+        connection.execute(delete(Pairing))
+        connection.execute(insert(Pairing).values(id=(pairing := new_id())))
+    return pairing
+
+
+def _pairing_of(connection: Connection) -> str | None:
+    has_table = inspect(connection).has_table(Pairing.__tablename__)
+    return connection.scalar(select(Pairing.id)) if has_table else None
+
+
+def _mismatch(directory: DataDirectory, url: URL, expected: str, *, is_empty: bool) -> StartError:
+    return StartError(
+        f"The data directory {directory.root} was last used with {expected}, but {describe(url)} "
+        f"{'is missing or empty' if is_empty else 'belongs to another directory'}. Nothing was changed. "
+        "Correct JULEI_DATABASE_URL or put the database back. To move to another database, use "
+        "`julei backup` and `julei restore`. To start afresh, choose a new --data-dir."
+    )

@@ -1,0 +1,1 @@
+"""The data directory and the database, and keeping the two consistent."""

@@ -1,0 +1,39 @@
+"""A folder and its record cannot change in one step. A mark tells the next start which were midway."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from service.storage.directory import DataDirectory
+
+_SUFFIX = ".doubt"
+
+
+@asynccontextmanager
+async def intent_marked(directory: DataDirectory, record_ids: Collection[str]) -> AsyncIterator[None]:
+    """If the server dies meanwhile, those of these folders that have no record are litter."""
+    marks = [directory.staging / f"{record_id}{_SUFFIX}" for record_id in record_ids]
+    await asyncio.to_thread(_make, marks)
+    try:
+        yield
+    except Exception:
+        await asyncio.to_thread(clear, marks)
+        raise
+    await asyncio.to_thread(clear, marks)  # Not if cancelled: the change may still commit.
+
+
+def marks_left(directory: DataDirectory) -> list[Path]:
+    """Each one's stem is a record's id."""
+    return list(directory.staging.glob(f"*{_SUFFIX}"))
+
+
+def clear(marks: list[Path]) -> None:
+    for mark in marks:
+        mark.unlink(missing_ok=True)
+
+
+def _make(marks: list[Path]) -> None:
+    with suppress(OSError):  # Deleting must work on a full disk. An unmarked folder is merely set aside.
+        for mark in marks:
+            mark.touch()

@@ -1,1 +1,0 @@
-"""Health, and what this server can do."""

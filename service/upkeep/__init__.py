@@ -1,1 +1,0 @@
-"""Keeping the data directory healthy: space, expiry, backups and checks."""

@@ -1,0 +1,187 @@
+"""One machine's worker processes, each under a Dask nanny. The server has a crew, as has `julei worker`."""
+
+import asyncio
+import logging
+import os
+import signal
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from uuid import uuid4
+
+from distributed import Nanny
+from distributed.security import Security
+
+from service.core import host
+from service.core.settings import Settings
+from service.storage.directory import DataDirectory
+from service.workers.common.dask_config import DASHBOARD_ADDRESS
+from service.workers.common.devices import Gpu, GpuCap
+from service.workers.common.host_protocol import (
+    Event,
+    Failed,
+    HostResources,
+    Kill,
+    Measured,
+    Retire,
+    WorkerStarted,
+)
+from service.workers.common.nvml import watch_card
+
+log = logging.getLogger(__name__)
+
+# How much the workers may keep between jobs: of the memory budget on the CPU, and of a GPU's own memory.
+_CPU_CACHE_SHARE = 0.25
+_GPU_CACHE_SHARE = 0.5
+# Of the memory budget, for a GPU whose memory is the host's.
+_INTEGRATED_GPU_SHARE = 0.5
+_MAX_FAILED_STARTS = 3
+_SECONDS_TO_CLOSE = 3.0
+_SECONDS_BETWEEN_TRIES = 2.0
+# Between tries at a CPU worker that was given up. The pause doubles from the first to the second.
+_FIRST_PAUSE, _LONGEST_PAUSE = 4.0, 300.0
+
+
+def make_offer(settings: Settings, directory: DataDirectory, gpu_problem: str | None = None) -> HostResources:
+    return HostResources(
+        hostname=socket.gethostname().partition(".")[0],
+        root=directory.root,
+        scratch=directory.new_staging_path().name,
+        budget=host.memory_budget(settings),
+        memory_id=host.memory_id(settings),
+        threads=host.threads_per_worker(settings),
+        gpu_cap=settings.gpu_memory,
+        gpu_idle_seconds=settings.gpu_idle_seconds,
+        gpu_problem=gpu_problem,
+    )
+
+
+def _gpu_cap(gpu: Gpu, resources: HostResources) -> GpuCap | None:
+    caps = [GpuCap(resources.gpu_cap, "JULEI_GPU_MEMORY")] if resources.gpu_cap else []
+    if gpu.is_integrated:
+        caps.append(GpuCap(int(_INTEGRATED_GPU_SHARE * resources.budget), "JULEI_MEMORY_BUDGET"))
+    return min(caps, default=None)
+
+
+class Supervisor:
+    """Its workers listen on `ip` and connect to `scheduler`. `tell` reaches the server's `Host`."""
+
+    def __init__(
+        self,
+        resources: HostResources,
+        scheduler: str,
+        ip: str,
+        security: Security,
+        tell: Callable[[Event], None],
+    ) -> None:
+        self._offer, self._scheduler, self._ip = resources, scheduler, ip
+        self._security, self._tell = security, tell
+        self._nannies: dict[str, Nanny] = {}  # by device
+        self._keepers: dict[str, asyncio.Task[None]] = {}
+        self._cpu_workers: dict[str, tuple[WorkerStarted, float]] = {}  # with the pause before the next try
+        self._is_closed = threading.Event()
+
+    def hire_cpu_workers(self, count: int) -> None:
+        for number in range(count):
+            hired = WorkerStarted(f"cpu:{number}", None, int(_CPU_CACHE_SHARE * self._offer.budget / count))
+            self._cpu_workers[hired.device] = hired, _FIRST_PAUSE
+            self._hire(hired)
+
+    def start_gpu_worker(self, gpu: Gpu) -> None:
+        device, loop = f"cuda:{gpu.number}", asyncio.get_running_loop()
+        cap = _gpu_cap(gpu, self._offer)
+        memory = min(gpu.total_memory, cap.n_bytes) if cap else gpu.total_memory
+        self._hire(WorkerStarted(device, gpu, int(_GPU_CACHE_SHARE * memory), cap))
+        watch_card(
+            gpu.bus_id,
+            lambda reading: loop.call_soon_threadsafe(self._tell, Measured(device, reading)),
+            self._is_closed,
+        )
+
+    def handle_command(self, order: Kill | Retire) -> None:
+        if isinstance(order, Retire):
+            self._keepers[order.device].cancel()
+            self._try_again_later(order.device)
+        elif (nanny := self._nannies[order.device]).pid == order.pid:
+            _kill(nanny)
+
+    async def close(self) -> None:
+        self._is_closed.set()
+        for keeper in self._keepers.values():
+            if not keeper.cancelling():
+                keeper.cancel()
+        await asyncio.gather(*self._keepers.values(), return_exceptions=True)
+
+    def _hire(self, hired: WorkerStarted) -> None:
+        if not self._is_closed.is_set():
+            self._tell(hired)
+            self._keepers[hired.device] = asyncio.create_task(self._keep(hired.device))
+
+    def _try_again_later(self, device: str) -> None:
+        """A bad card needs an admin. What stops a CPU worker may pass, as a lack of memory does."""
+        if device in self._cpu_workers:
+            hired, pause = self._cpu_workers[device]
+            self._cpu_workers[device] = hired, min(2 * pause, _LONGEST_PAUSE)
+            asyncio.get_running_loop().call_later(pause, self._hire, hired)
+
+    async def _keep(self, device: str) -> None:
+        """A nanny replaces a process that dies, but closes with one that the scheduler has turned away."""
+        failed_starts = 0
+        while failed_starts < _MAX_FAILED_STARTS:
+            nanny = self._nannies[device] = await self._nanny_when_possible(device)
+            start = asyncio.create_task(nanny.start())
+            try:
+                await asyncio.shield(start)
+                failed_starts = 0
+                await nanny.finished()
+            except Exception as error:
+                failed_starts, problem = failed_starts + 1, repr(error.__cause__ or error)
+            finally:
+                await _end(nanny, start)
+        self._tell(Failed(device, f"Its process failed to start: {problem}"))
+
+    async def _nanny_when_possible(self, device: str) -> Nanny:
+        """It makes folders. A full disk says nothing against the device, so the worker stays "starting"."""
+        is_logged = False
+        while True:
+            try:
+                return self._new_nanny(device)
+            except OSError as error:
+                if not is_logged:
+                    log.error("Worker %s cannot make its folder, and waits until it can: %s", device, error)
+                is_logged = True
+                await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
+
+    def _new_nanny(self, device: str) -> Nanny:
+        return Nanny(
+            self._scheduler,
+            name=f"{self._offer.scratch}/{device}/{uuid4().hex}",
+            host=self._ip,
+            protocol="tls",
+            security=self._security,
+            nthreads=1,
+            memory_limit=0,
+            extensions={},
+            local_directory=str(DataDirectory(self._offer.root).staging / self._offer.scratch),
+            dashboard_address=DASHBOARD_ADDRESS,
+            preload=["service.workers.common.preload"],
+        )
+
+
+def _kill(nanny: Nanny) -> None:
+    if pid := nanny.pid:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
+async def _end(nanny: Nanny, start: asyncio.Task[Nanny]) -> None:
+    """A worker holds nothing that needs saving, and may be deep in native code."""
+    if not start.done() and nanny.process is None:  # It may be waiting for a server that has gone.
+        start.cancel()
+    _kill(nanny)
+    closing = asyncio.gather(start, nanny.close(), return_exceptions=True)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_SECONDS_TO_CLOSE):
+            while not (await asyncio.wait([closing], timeout=0.02))[0]:
+                _kill(nanny)  # One that was just being started had no pid.

@@ -1,0 +1,127 @@
+"""What a host's `Supervisor` and the server's `Host` tell each other, and the connection that carries it."""
+
+import asyncio
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from distributed.comm.core import Comm
+
+from service.workers.common.devices import Gpu, GpuCap
+from service.workers.common.nvml import Reading
+
+_BEATS_PER_TIMEOUT = 5
+
+
+@dataclass(frozen=True)
+class HostResources:
+    """What a host brings."""
+
+    hostname: str
+    root: Path  # where it has the data directory
+    scratch: str  # the name of its folder in `staging/`, which also sets its workers apart in Dask
+    budget: int
+    memory_id: str  # equal for hosts that draw on the same memory
+    threads: int
+    gpu_cap: int | None
+    gpu_idle_seconds: float
+    gpu_problem: str | None
+
+
+@dataclass(frozen=True)
+class WorkerStarted:
+    device: str  # "cpu:0" or "cuda:1"
+    gpu: Gpu | None
+    cache_capacity: int
+    gpu_cap: GpuCap | None = None
+
+
+@dataclass(frozen=True)
+class Failed:
+    device: str
+    problem: str
+
+
+@dataclass(frozen=True)
+class Measured:
+    device: str
+    reading: Reading
+
+
+@dataclass(frozen=True)
+class Searched:
+    """The search for GPUs has ended, and this replaces `HostResources.gpu_problem`."""
+
+    problem: str | None
+
+
+@dataclass(frozen=True)
+class Leaving:
+    drain_seconds: float
+
+
+Event = WorkerStarted | Failed | Measured | Searched | Leaving
+
+
+@dataclass(frozen=True)
+class Kill:
+    """End this process, and start another."""
+
+    device: str
+    pid: int
+
+
+@dataclass(frozen=True)
+class Retire:
+    device: str
+    problem: str
+
+
+@dataclass(frozen=True)
+class Dismiss:
+    """The answer to `Leaving`: the host's processes may now end without counting as crashes."""
+
+
+Command = Kill | Retire | Dismiss
+
+
+class Link:
+    """Either end of a joined host's connection. Neither end computes, so silence means that it is gone."""
+
+    def __init__(self, comm: Comm, timeout: float) -> None:
+        self._comm, self._timeout = comm, timeout
+        self._outbox: asyncio.Queue[Event | Command] = asyncio.Queue()
+
+    def send(self, message: Event | Command) -> None:
+        self._outbox.put_nowait(message)
+
+    async def listen(self, receive: Callable[[Any], None]) -> str:
+        """Pass on the other end's messages, and return what became of it."""
+        speaker = asyncio.create_task(self._speak())
+        try:
+            while True:
+                async with asyncio.timeout(self._timeout):
+                    packet = await self._comm.read()
+                if packet:
+                    receive(pickle.loads(packet))
+        except TimeoutError:
+            return f"was silent for {self._timeout:g} s"
+        except OSError:
+            return "closed its connection"
+        finally:
+            speaker.cancel()
+            self._comm.abort()
+
+    async def _speak(self) -> None:
+        while not self._comm.closed():
+            try:
+                async with asyncio.timeout(self._timeout / _BEATS_PER_TIMEOUT):
+                    packet = pickle.dumps(await self._outbox.get())
+            except TimeoutError:
+                packet = b""
+            try:
+                await self._comm.write(packet)
+            except OSError:
+                return

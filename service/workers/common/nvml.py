@@ -1,0 +1,54 @@
+"""Watching a GPU from outside through NVML, which takes none of its memory and sees what others hold."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import pynvml
+
+from service.core.problems import in_bytes
+
+_SECONDS_BETWEEN_READINGS = 1.0
+_start_nvml = cache(pynvml.nvmlInit)
+
+
+@dataclass(frozen=True)
+class CardMemory:
+    used: int  # by all programs
+    free: int
+
+    def __str__(self) -> str:
+        return f"{in_bytes(self.used)} used and {in_bytes(self.free)} free"
+
+
+@dataclass(frozen=True)
+class CardLost:
+    reason: str
+
+
+Reading = CardMemory | CardLost
+
+
+def watch_card(bus_id: str, report: Callable[[Reading], object], stop: threading.Event) -> None:
+    """Report each change from a thread of its own, because a failing card can hold up any call to NVML."""
+
+    def watch() -> None:
+        last = None
+        while not stop.is_set():
+            if (reading := _read(bus_id)) and reading != last and not stop.is_set():
+                report(last := reading)
+            stop.wait(_SECONDS_BETWEEN_READINGS)
+
+    threading.Thread(target=watch, name="julei-card", daemon=True).start()
+
+
+def _read(bus_id: str) -> Reading | None:
+    """None where NVML is missing or will not say, as for a MIG slice. The card may work all the same."""
+    try:
+        _start_nvml()
+        memory = pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByPciBusId(bus_id))
+    except pynvml.NVMLError as error:
+        is_lost = error.value in (pynvml.NVML_ERROR_GPU_IS_LOST, pynvml.NVML_ERROR_RESET_REQUIRED)
+        return CardLost(str(error)) if is_lost else None
+    return CardMemory(memory.used, memory.free)

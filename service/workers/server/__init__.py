@@ -1,0 +1,1 @@
+"""In the server: the Dask scheduler, and its handles on hosts and workers."""

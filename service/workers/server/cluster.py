@@ -1,0 +1,208 @@
+"""The Dask scheduler and client on the server's event loop, and the hosts whose workers they reach."""
+
+import asyncio
+import logging
+import pickle
+from collections.abc import Callable
+from itertools import chain, count
+from typing import Any
+
+import dask.config
+from distributed import Client, Scheduler, SchedulerPlugin
+from distributed.comm.core import Comm
+
+from service.core.problems import StartError, in_bytes
+from service.core.settings import Settings
+from service.storage.directory import DataDirectory, remove
+from service.workers.agent.supervisor import Supervisor, make_offer
+from service.workers.common.dask_config import DASHBOARD_ADDRESS, configure_engine
+from service.workers.common.devices import DeviceKind
+from service.workers.common.discovery import JOIN, NoticeBoard, describe_build
+from service.workers.common.host_protocol import HostResources, Link
+from service.workers.common.messages import PROGRESS_TOPIC
+from service.workers.common.preload import send_at_once
+from service.workers.common.security import cluster_security
+from service.workers.server.host_context import HostContext
+from service.workers.server.hosts import Host
+from service.workers.server.worker_handle import Process, Worker
+
+log = logging.getLogger(__name__)
+
+
+class Cluster:
+    """Executes only. Order, attempts and cancellation belong to the dispatcher, which sets the callbacks."""
+
+    def __init__(self, settings: Settings, directory: DataDirectory) -> None:
+        self.on_change: Callable[[], None] = lambda: None
+        self.on_progress: Callable[[str, str, float], None] = lambda key, stage, fraction: None
+        self._settings, self._directory = settings, directory
+        self._offer, self._build = make_offer(settings, directory), describe_build()
+        self.host = self._offer.hostname  # the server's own
+        self._security = cluster_security(directory.cluster_key)
+        self._hosts: dict[str, Host] = {}  # by `HostResources.scratch`
+        self._processes: dict[str, Process] = {}  # by address
+        self._board = NoticeBoard(directory, self.host, self._changed)
+
+    async def __aenter__(self) -> "Cluster":
+        configure_engine(self._offer.threads)
+        dask.config.set({"temporary-directory": str(self._directory.staging / self._offer.scratch)})
+        self._scheduler = await self._start_scheduler()
+        address = self._scheduler.address
+        self._client = await Client(address, security=self._security, asynchronous=True, set_as_default=False)
+        for stream in (self._client.scheduler_comm, *self._scheduler.client_comms.values()):
+            send_at_once(stream)
+        self._client.subscribe_topic(PROGRESS_TOPIC, lambda event: self.on_progress(*event[1]))
+
+        own = self._add_host(self._offer, None, lambda order: self.supervisor.handle_command(order))
+        self.supervisor: Supervisor = Supervisor(
+            self._offer, address, self._scheduler.ip, self._security, own.hear
+        )
+        self._scheduler.handlers[JOIN] = self._receive_host
+        await self._board.open(address)
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        del self._scheduler.handlers[JOIN]
+        await self._board.close()
+        hosts, self._hosts = self._hosts, {}
+        for host in hosts.values():
+            host.close("outlived the server")
+        await self.supervisor.close()
+        await self._client.close()
+        await self._scheduler.close()
+
+    @property
+    def workers(self) -> list[Worker]:
+        """The server's own come first."""
+        staying = (host for host in self._hosts.values() if not host.is_leaving)
+        return [worker for host in staying for worker in host.workers.values()]
+
+    def of_kind(self, kind: DeviceKind) -> list[Worker]:
+        """The workers that are not broken."""
+        return [worker for worker in self.workers if worker.kind == kind and worker.state != "broken"]
+
+    def budget_for(self, kind: DeviceKind) -> int | None:
+        """The most memory that a job on this kind of device can have. None if no worker is to be expected."""
+        known = [*self._board.absent, *(host.budgets() for host in self._hosts.values())]
+        budgets = [budgets[kind] for budgets in known if kind in budgets]
+        if not budgets and kind == "cpu" and not self._settings.workers:
+            return self._offer.budget
+        return max(budgets, default=None)
+
+    def gpu_problems(self) -> list[str]:
+        """What is wrong with any card, and with the GPU set-up of joined hosts."""
+        hosts = [(host.name, host.gpu_problem) for host in self._hosts.values()]
+        cards = [(worker.name, worker.problem) for worker in self.workers if worker.gpu]
+        return [f"{name}: {problem}" for name, problem in hosts + cards if problem]
+
+    def host_memory(self, worker: Worker) -> int | None:
+        """The process's resident bytes at its last heartbeat."""
+        state = self._scheduler.workers.get(worker.process.address) if worker.process else None
+        return state.metrics.get("memory") if state else None
+
+    async def evict_deleted_datasets(self) -> None:
+        await asyncio.gather(*(worker.evict_deleted() for worker in self.workers))
+
+    def process_joined(self, address: str) -> None:
+        send_at_once(self._scheduler.stream_comms[address])
+        state = self._scheduler.workers[address]
+        scratch, device, _ = str(state.name).split("/")
+        if (host := self._hosts.get(scratch)) and device in host.workers:
+            process = self._processes[address] = Process(address, state.pid)
+            host.workers[device].arrivals.put_nowait(process)
+        else:  # Its host was given up for lost.
+            self._scheduler.close_worker(address)
+
+    def process_left(self, address: str) -> None:
+        if process := self._processes.pop(address, None):
+            process.is_gone.set()
+
+    async def _start_scheduler(self) -> Scheduler:
+        host, port = self._settings.cluster_host, self._settings.cluster_port
+        try:
+            scheduler: Scheduler = await Scheduler(
+                host=host,
+                port=port,
+                protocol="tls",
+                security=self._security,
+                dashboard=False,
+                extensions={},  # None is used, and `spans` would remember every task for ever.
+                dashboard_address=DASHBOARD_ADDRESS,
+            )
+        except (RuntimeError, OSError, ValueError) as error:
+            raise StartError(
+                f"Cannot listen for workers on {host}:{port}: {error.__cause__ or error}. "
+                "Choose another JULEI_CLUSTER_HOST or JULEI_CLUSTER_PORT."
+            ) from error
+        scheduler.http_server.stop()
+        scheduler.add_plugin(_Listener(self), name="julei")
+        return scheduler
+
+    async def _receive_host(self, comm: Comm, build: str, resources: bytes) -> None:
+        """Lasts as long as a `julei worker` stays joined."""
+        if refusal := await self._refusal(build, resources):
+            log.warning("A worker at %s was refused. %s", comm.peer_address, refusal)
+            await comm.write({"refusal": refusal})
+            return
+        brought: HostResources = pickle.loads(resources)
+        taken = {name for host in self._hosts.values() for name in (host.name, host.context.memory_name)}
+        names = chain([brought.hostname], (f"{brought.hostname}-{number}" for number in count(2)))
+        link, fate = Link(comm, self._settings.cluster_timeout), "closed its connection"
+        host = self._add_host(brought, next(name for name in names if name not in taken), link.send)
+        log.info("Host %s joined, with %s of memory for jobs.", host.name, in_bytes(brought.budget))
+        if brought.gpu_problem:
+            log.error("The GPU set-up of host %s is broken: %s", host.name, brought.gpu_problem)
+        try:
+            await comm.write({"name": host.name, "timeout": self._settings.cluster_timeout})
+            fate = await link.listen(host.hear)
+        finally:
+            if self._hosts.pop(brought.scratch, None):
+                await self._let_go(host, fate)
+
+    async def _refusal(self, build: str, resources: bytes) -> str | None:
+        if build != self._build:
+            return f"The server runs {self._build}, and the worker {build}. Install the same on both."
+        # A copy of the directory has the key too, but a folder made in it does not show here.
+        if not await asyncio.to_thread((self._directory.staging / pickle.loads(resources).scratch).is_dir):
+            return (
+                f"The worker's data directory is not the server's ({self._directory.root} on {self.host}). "
+                "Mount that very directory, at any path, and pass it as --data-dir."
+            )
+        return None
+
+    def _add_host(self, resources: HostResources, name: str | None, order: Callable[[Any], None]) -> Host:
+        postings = (host.context for host in self._hosts.values())
+        shared = (other.memory_name for other in postings if other.resources.memory_id == resources.memory_id)
+        memory_name, root = next(shared, name or self.host), self._directory.root
+        host = Host(HostContext(resources, name, memory_name, root, self._client, order, self._changed))
+        self._hosts[resources.scratch] = host
+        return host
+
+    async def _let_go(self, host: Host, fate: str) -> None:
+        if host.is_leaving:
+            log.info("Host %s has left.", host.name)
+        else:
+            log.warning("Host %s is lost: it %s.", host.name, fate)
+        self._board.expect(host.budgets())
+        host.close(fate)
+        self._changed()
+        scratch = host.context.resources.scratch
+        for state in list(self._scheduler.workers.values()):
+            if str(state.name).startswith(scratch):
+                await self._scheduler.remove_worker(state.address, stimulus_id="host-gone")
+        await asyncio.to_thread(remove, self._directory.staging / scratch)
+
+    def _changed(self) -> None:
+        self._board.update([host.budgets() for host in self._hosts.values() if host.name])
+        self.on_change()
+
+
+class _Listener(SchedulerPlugin):
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        self._cluster.process_joined(worker)
+
+    def remove_worker(self, scheduler: Scheduler, worker: str, **details: Any) -> None:
+        self._cluster.process_left(worker)

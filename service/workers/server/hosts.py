@@ -1,0 +1,78 @@
+"""The server's side of a `Supervisor`."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from service.workers.common.discovery import Budgets
+from service.workers.common.host_protocol import (
+    Dismiss,
+    Event,
+    Failed,
+    Leaving,
+    Measured,
+    Searched,
+    WorkerStarted,
+)
+from service.workers.common.messages import Lost, Postponed
+from service.workers.server.host_context import HostContext
+from service.workers.server.worker_handle import Worker
+
+log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_POLLS = 0.05
+
+
+class Host:
+    def __init__(self, context: HostContext) -> None:
+        self.context, self.name = context, context.name
+        self.workers: dict[str, Worker] = {}  # by device
+        self.is_leaving = False
+        self.gpu_problem = context.resources.gpu_problem
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def hear(self, news: Event) -> None:
+        match news:
+            case WorkerStarted():
+                self.workers[news.device] = Worker(news, self.context)
+                self._set_unified_memory_aside()
+                self.context.on_change()
+            case Failed():
+                self.workers[news.device].give_up(news.problem)
+            case Measured():
+                self.workers[news.device].on_reading(news.reading)
+            case Searched():
+                self.gpu_problem = news.problem
+            case Leaving():
+                self._tasks.append(asyncio.create_task(self._drain(news.drain_seconds)))
+
+    def budgets(self) -> Budgets:
+        working = (worker for worker in self.workers.values() if worker.state != "broken")
+        return {worker.kind: worker.host_budget for worker in working}
+
+    def close(self, fate: str) -> None:
+        """End its running attempts. `fate` completes the sentence "Its host ..."."""
+        for task in self._tasks:
+            task.cancel()
+        for worker in self.workers.values():
+            worker.exit_outcome = worker.exit_outcome or Lost(f"its host {self.name} {fate}")
+            worker.close()
+
+    def _set_unified_memory_aside(self) -> None:
+        """What an integrated GPU may hold is the host's memory, so jobs cannot reserve it too."""
+        workers = self.workers.values()
+        taken = sum(w.gpu_cap.n_bytes for w in workers if w.gpu_cap and w.gpu and w.gpu.is_integrated)
+        for worker in workers:
+            worker.host_budget = self.context.resources.budget - taken
+
+    async def _drain(self, seconds: float) -> None:
+        log.info("Host %s is leaving.", self.name)
+        self.is_leaving = True
+        for worker in self.workers.values():
+            worker.exit_outcome = Postponed(f"It starts again, because its host {self.name} was stopped.")
+        self.context.on_change()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while any(worker.state == "busy" for worker in self.workers.values()):  # noqa: ASYNC110
+                    await asyncio.sleep(_SECONDS_BETWEEN_POLLS)
+        self.context.order(Dismiss())

@@ -1,0 +1,1 @@
+"""In a worker process: running one job or one shard. Workers never open the database."""

@@ -1,0 +1,195 @@
+"""The state of a process that runs jobs, and the functions that the server calls in it."""
+
+import logging
+import pickle
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gpu_kernels import Backend, Progress, open_cpu
+from gpu_kernels.selftest import STAGES, self_test
+from service.core.problems import problem_from
+from service.preparation.threads import use_threads
+from service.workers.common.devices import GpuCap
+from service.workers.common.messages import (
+    PROGRESS_TOPIC,
+    Attempt,
+    Ending,
+    Failure,
+    Lost,
+    Postponed,
+    Report,
+    Stopped,
+)
+from service.workers.worker.cache import ResidentCache
+from service.workers.worker.compiling import compile_elsewhere
+from service.workers.worker.execute import Cancelled, execute
+from service.workers.worker.gpu_sharing import SharedCard
+from service.workers.worker.stages import stages_for
+from service.workers.worker.warmup import Warmup
+
+log = logging.getLogger(__name__)
+
+_PROGRESS_INTERVAL = 0.1
+_FIRST_STAGES = 2  # k-means and the silhouette
+
+
+class WorkerError(Exception):
+    """Another exception as text. The server may lack the library that defines it, as it may lack CuPy."""
+
+
+@dataclass
+class _Runtime:
+    backend: Backend
+    cache: ResidentCache
+    card: SharedCard | None = None
+    warming: Warmup = field(default_factory=Warmup)
+    cancelled_key: str | None = None
+
+
+_runtime: _Runtime | None = None
+
+
+def start(gpu_index: int | None, threads: int, cache_capacity: int, gpu_cap: GpuCap | None) -> bool:
+    """Open this worker's device and check its first kernels, which also compiles them.
+
+    Returns False if other programs leave no room on the GPU for that.
+    """
+    global _runtime
+    use_threads(threads)
+    wait_for_kernels = compile_elsewhere(threads) if gpu_index is None else None
+    try:
+        if gpu_index is None:
+            _runtime = _on_cpu(threads, cache_capacity)
+        else:
+            card = SharedCard(gpu_index, gpu_cap, cache_capacity)
+            _runtime = _Runtime(card.backend, card.cache, card, Warmup(is_exclusive=True))
+        self_test(_runtime.backend, stages=STAGES[:_FIRST_STAGES])
+    except Exception as error:
+        if gpu_index is not None and SharedCard.is_full(error):
+            return False
+        raise
+    _runtime.warming.start(STAGES[_FIRST_STAGES:], _run_later_stage, wait_for_kernels)
+    return True
+
+
+def as_text(error: BaseException) -> str:
+    return str(error) if isinstance(error, WorkerError) else f"{type(error).__name__}: {error}"
+
+
+def call(function: Callable[..., object], *args: Any) -> object:
+    """For another process to call, so that no library's exception is pickled."""
+    try:
+        return function(*args)
+    except Exception as error:
+        log.exception("A call from another process failed")
+        text = as_text(error)
+    raise WorkerError(text)  # Out here it has no `__context__`, which Dask would send along.
+
+
+def call_pickled(task: bytes) -> object:
+    return call(pickle.loads(task))
+
+
+def later_failure() -> str | None:
+    """What the rest of the self-test found wrong: None while it runs, and empty if it passed."""
+    if not (outcome := _started().warming.outcome).done():
+        return None
+    return as_text(error) if (error := outcome.exception()) else ""
+
+
+def run_on_worker(attempt: Attempt) -> Report:
+    from distributed import get_worker
+
+    runtime, worker, last_sent = _started(), get_worker(), time.monotonic()
+
+    def progress(stage: str, fraction: float) -> None:
+        nonlocal last_sent
+        if runtime.cancelled_key == attempt.key:
+            raise Cancelled
+        if time.monotonic() - last_sent >= _PROGRESS_INTERVAL:
+            last_sent = time.monotonic()
+            worker.log_event(PROGRESS_TOPIC, (attempt.key, stage, float(fraction)))
+
+    with runtime.warming.paused(stages_for(attempt.plan) if runtime.card else ()):
+        ending = _run(runtime, attempt, progress)
+        return Report(ending, runtime.cache.sizes(), not isinstance(ending, Postponed) or has_room())
+
+
+def run_in_helper(attempt: Attempt, progress: Progress) -> Ending:
+    """Run a small job on one thread, keeping nothing but the compiled kernels."""
+    global _runtime
+    _runtime = _runtime or _on_cpu(threads=1, cache_capacity=0)
+    try:
+        return _run(_runtime, attempt, progress)
+    finally:
+        _runtime.cache.evict_all_but(None)
+
+
+def ask_to_stop(key: str) -> None:
+    _started().cancelled_key = key
+
+
+def evict_all_but(keep: str | None) -> None:
+    _started().cache.evict_all_but(keep)
+
+
+def has_room() -> bool:
+    card = _started().card
+    try:
+        return card is None or card.has_room()
+    except Exception as error:
+        if SharedCard.is_lost(error):
+            return True  # Waiting would never end. The next job meets the error, and replaces the process.
+        raise
+
+
+def give_memory_back() -> None:
+    if card := _started().card:
+        card.give_memory_back()
+
+
+def evict_deleted() -> dict[str, int]:
+    _started().cache.evict_deleted()
+    return _started().cache.sizes()
+
+
+def _started() -> _Runtime:
+    assert _runtime is not None
+    return _runtime
+
+
+def _on_cpu(threads: int, cache_capacity: int) -> _Runtime:
+    return _Runtime(open_cpu(threads), ResidentCache(cache_capacity, on_eviction=lambda: None))
+
+
+def _run_later_stage(stage: str) -> None:
+    backend, card = _started().backend, _started().card
+    try:
+        self_test(backend, stages=[stage])
+    except Exception as error:
+        # Resident rows or other programs may fill the device, which says nothing against its kernels.
+        if not (isinstance(error, MemoryError) or (card and card.is_full(error))):
+            log.exception("%s failed the self-test's stage %r", backend.name, stage)
+            raise
+        log.warning("%s had no memory for the self-test's stage %r.", backend.name, stage)
+
+
+def _run(runtime: _Runtime, attempt: Attempt, progress: Progress) -> Ending:
+    card = runtime.card
+    try:
+        if card and (postponed := card.reason_to_wait(attempt.plan)):
+            return postponed
+        success = execute(attempt, runtime.backend, runtime.cache, progress)
+        return replace(success, notes=success.notes + card.notes()) if card else success
+    except Cancelled:
+        return Stopped()
+    except Exception as error:
+        if card and card.is_lost(error):
+            log.exception("The device failed")
+            return Lost(f"the GPU failed ({error})")
+        if not (card and card.is_full(error)):
+            return Failure(problem_from(error))
+    # Only out here has the traceback let go of the job's arrays.
+    return card.after_running_out(attempt.plan)

@@ -1,0 +1,107 @@
+"""Loading a job's rows so that each worker reads and prepares only its own."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gpu_kernels import Progress
+from gpu_kernels.common import Array
+from gpu_kernels.sharded import Shard, ShardedMatrix, ShardTransport, split_rows
+from service.core.problems import Note
+from service.preparation import pipeline
+from service.preparation.cells import Cells
+from service.preparation.recipe import Statistics
+from service.workers.common.messages import ShardAttempt
+from service.workers.worker.job_data import JobData, Loaded
+
+T = TypeVar("T")
+
+
+class Member(Shard):
+    """A worker's shard. Its `selection` covers the whole job, and is the same on every worker."""
+
+    def __init__(self, attempt: ShardAttempt, holder: JobData, progress: Progress) -> None:
+        super().__init__()
+        self.holder, self._progress, self._last_report = holder, progress, ("load", 0.0)
+        self._spec, self._place = attempt.plan.spec, attempt.place
+
+    def progress(self, stage: str, fraction: float) -> None:
+        self._last_report = stage, fraction
+        self._progress(stage, fraction)
+
+    def heed_cancel(self) -> None:
+        self._progress(*self._last_report)
+
+    def resume(self) -> bool:
+        if self.holder.entry:
+            self.hold(self.holder.entry.data)
+        return self.holder.entry is not None
+
+    def select(self) -> None:
+        self.selection = self._spec.select(self.holder.plan.sources)
+        self.holder.make_room(self.selection.share(self._spec.n_workers))
+        self._take_part()
+
+    def answer(self, question: Callable[..., T], *arguments: Any) -> list[T]:
+        return pipeline.answer(self._cells, self.progress, question, *arguments)
+
+    def prepare(self, statistics: Statistics) -> Array:
+        """Returns where, among all the job's rows, its own have no direction."""
+        if self.selection.is_the_stored_file:
+            self._values = self.selection.dataset.features()[self._part]
+        else:
+            self._values = pipeline.prepared_values(self._cells, self.progress, self._spec, statistics)
+        return np.asarray(self._part.start + pipeline.undefined_positions(self._values, self._spec))
+
+    def leave_out(self, positions: Array) -> None:
+        del self._values
+        self.selection = pipeline.without_undefined(self.selection, positions, self._spec)
+        self._take_part()
+
+    def add_notes(self, notes: list[Note]) -> None:
+        self.selection = replace(self.selection, notes=self.selection.notes + notes)
+
+    def keep(self, statistics: Statistics) -> None:
+        self.hold(self.holder.hold(pipeline.Prepared(self.selection, self._values, statistics)))
+
+    @property
+    def all_cells(self) -> Cells:
+        assert isinstance(self.selection.source, Cells)
+        return self.selection.source
+
+    def _take_part(self) -> None:
+        start, stop = split_rows(self.selection.n_rows, self._spec.n_workers)[self._place : self._place + 2]
+        self._part, rows = slice(start, stop), self.selection.rows
+        self._cells = replace(
+            self.all_cells, rows=np.arange(start, stop) if rows is None else rows[self._part]
+        )
+
+
+def load_shards(transport: ShardTransport, leader: Member) -> Loaded:
+    if not (was_resident := all(transport.ask(Member.resume))):
+        transport.ask(Member.select)
+    selected_at = time.perf_counter()
+    if not was_resident:
+        _prepare(transport, leader)
+    assert leader.holder.entry is not None
+    data = ShardedMatrix(transport, leader.holder.backend)
+    return Loaded(replace(leader.holder.entry.prepared, values=data.rows), data, was_resident, selected_at)
+
+
+def _prepare(transport: ShardTransport, leader: Member) -> None:
+    def survey(question: Callable[..., T], *arguments: Any) -> list[T]:
+        return [
+            answer for answers in transport.ask(Member.answer, question, *arguments) for answer in answers
+        ]
+
+    spec = leader.holder.plan.spec
+    known = spec.known_statistics(leader.holder.plan.sources)
+    statistics, notes = pipeline.measure(leader.all_cells, spec, known, survey)
+    leader.add_notes(notes)
+    if len(undefined := np.concatenate(transport.ask(Member.prepare, statistics))):
+        transport.ask(Member.leave_out, undefined)  # The rest are divided afresh, or a shard might have none.
+        transport.ask(Member.prepare, statistics)
+    transport.ask(Member.keep, statistics)

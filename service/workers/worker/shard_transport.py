@@ -1,0 +1,124 @@
+"""Questions and answers between a job's workers. They go directly, over the cluster's own TLS connections."""
+
+import asyncio
+import logging
+import pickle
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar, cast
+
+from gpu_kernels import InputError
+from gpu_kernels.sharded import ShardTransport
+from service.workers.common.messages import ShardAttempt
+from service.workers.worker.shard_loading import Member
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_NOTHING = b""  # As a question it ends the job, and as an answer it says that the shard has left.
+_SECONDS_BETWEEN_CHECKS = 0.05
+# The server learns why a worker went, and stops the others. This long a silence means that it cannot see.
+_SECONDS_TO_BE_STOPPED = 3.0
+
+# On a follower, by the leader's key. A question may arrive before the task that answers it has begun.
+_inboxes: dict[str, SimpleQueue[tuple[bytes, Future[bytes]]]] = defaultdict(SimpleQueue)
+
+
+class ShardLost(BaseException):
+    """Not an `Exception`, or a score that fails with it would merely be left out of the result."""
+
+
+@contextmanager
+def leading(attempt: ShardAttempt, own: Member) -> Iterator[ShardTransport]:
+    """On a failure it is the server that stops the followers."""
+    transport = _DaskTransport(attempt, own)
+    yield transport
+    transport.dismiss()
+
+
+def follow(attempt: ShardAttempt, own: Member) -> None:
+    """Answer the leader until it has finished."""
+    for key in set(_inboxes) - {attempt.leader_key}:  # Questions that came too late for earlier attempts.
+        _close_inbox(key)
+    inbox, is_dismissed = _inboxes[attempt.leader_key], False
+    try:
+        while not is_dismissed:
+            own.heed_cancel()
+            with suppress(Empty):
+                message, reply = inbox.get(timeout=_SECONDS_BETWEEN_CHECKS)
+                answer, is_dismissed = _NOTHING, message == _NOTHING
+                try:
+                    answer = answer if is_dismissed else _answer(message, own)
+                finally:
+                    reply.set_result(answer)
+    finally:
+        _close_inbox(attempt.leader_key)
+
+
+class _DaskTransport(ShardTransport):
+    def __init__(self, attempt: ShardAttempt, own: Member) -> None:
+        from distributed import get_worker
+
+        super().__init__(len(attempt.addresses))
+        self._attempt, self._own, self._worker = attempt, own, get_worker()
+        self._loop = cast(Any, self._worker.loop).asyncio_loop
+
+    def ask_each(self, question: Callable[..., T], arguments: Sequence[tuple[Any, ...]]) -> list[T]:
+        replies = self._send(
+            [pickle.dumps((question, own), pickle.HIGHEST_PROTOCOL) for own in arguments[1:]]
+        )
+        answers = [question(self._own, *arguments[0])]
+        while replies:
+            if isinstance(answer := self._receive(replies.pop(0)), InputError):
+                raise answer
+            answers.append(answer)
+        return answers
+
+    def dismiss(self) -> None:
+        wait(self._send([_NOTHING] * (self.size - 1)), _SECONDS_BETWEEN_CHECKS)
+
+    def _send(self, messages: list[bytes]) -> list[Future[Any]]:
+        async def call(address: str, message: bytes) -> Any:
+            arguments = pickle.dumps((self._attempt.leader_key, message))
+            return await self._worker.rpc(address).run(function=pickle.dumps(_deliver), args=arguments)
+
+        calls = map(call, self._attempt.addresses[1:], messages)
+        return [asyncio.run_coroutine_threadsafe(one, self._loop) for one in calls]
+
+    def _receive(self, reply: Future[Any]) -> Any:
+        while not wait([reply], _SECONDS_BETWEEN_CHECKS).done:
+            self._own.heed_cancel()
+        if not reply.exception() and (answer := reply.result().get("result")):
+            return pickle.loads(answer)
+        for _ in range(round(_SECONDS_TO_BE_STOPPED / _SECONDS_BETWEEN_CHECKS)):
+            self._own.heed_cancel()
+            time.sleep(_SECONDS_BETWEEN_CHECKS)
+        log.warning(
+            "A shard of %s gave no answer: %r", self._attempt.key, reply.exception() or reply.result()
+        )
+        raise ShardLost
+
+
+async def _deliver(key: str, message: bytes) -> bytes:
+    """Runs on a follower's event loop, and hands the message to its job's thread."""
+    _inboxes[key].put((message, reply := Future[bytes]()))
+    return await asyncio.wrap_future(reply)
+
+
+def _answer(message: bytes, own: Member) -> bytes:
+    question, arguments = pickle.loads(message)
+    try:
+        answer = question(own, *arguments)
+    except InputError as error:  # The leader reports the one that an unsharded job would meet first.
+        answer = error
+    return pickle.dumps(answer, pickle.HIGHEST_PROTOCOL)
+
+
+def _close_inbox(key: str) -> None:
+    inbox = _inboxes.pop(key)
+    while not inbox.empty():
+        inbox.get()[1].set_result(_NOTHING)
