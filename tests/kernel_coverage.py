@@ -32,12 +32,16 @@ class KernelCoverage:
         self.launched = set()  # The `make_cuda` fixture adds to this.
         self.is_full_run = False
         self.left_tests_out = False
+        self.lacks_emulator = False
         self.missed = []
 
     def pytest_deselected(self, items):
         needed = (item for item in items if item.path.parent == NUMERICS)
         marks = ({mark.name for mark in item.iter_markers()} for item in needed)
         self.left_tests_out |= any(not names & {"large", "slow"} for names in marks)
+
+    def pytest_runtest_logreport(self, report):
+        self.lacks_emulator |= report.skipped and "g++ is not installed" in str(report.longrepr)
 
     def pytest_collection_finish(self, session):
         has_every_file = {item.path for item in session.items} >= set(NUMERICS.glob("test_*.py"))
@@ -52,6 +56,7 @@ class KernelCoverage:
 
     def pytest_sessionfinish(self, session):
         config = session.config
+        self.is_full_run &= not self.lacks_emulator
         if hasattr(config, "workeroutput"):
             config.workeroutput["kernel_coverage"] = (self.is_full_run, sorted(self.launched))
         elif self.is_full_run and session.exitstatus == pytest.ExitCode.OK and not config.option.collectonly:

@@ -14,13 +14,9 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from tests.programs import find
+
 VARIABLE = "JULEI_TEST_POSTGRES"
-
-
-def programs():
-    """The folder of `initdb`, which Debian keeps off the PATH, or None."""
-    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-    return found and Path(found).parent
 
 
 class Postgres:
@@ -57,7 +53,7 @@ class Postgres:
         self._run("pg_ctl", "stop", "--mode", "immediate")
 
     def _run(self, program, *arguments):
-        command = [programs() / program, "--pgdata", "data", *arguments]
+        command = [find(program), "--pgdata", "data", *arguments]
         env = os.environ | {"LC_ALL": "C.UTF-8"}
         subprocess.run(
             command, cwd=self._folder, user=self._user, env=env, check=True, stdout=subprocess.DEVNULL
@@ -84,7 +80,7 @@ def database_setting(data_dir):
 
 
 if __name__ == "__main__":
-    if not programs():
+    if not find("initdb"):
         sys.exit("PostgreSQL is not installed. On Debian: apt-get install postgresql")
     with Postgres() as postgres:
         sys.exit(subprocess.call(sys.argv[1:], env=os.environ | {VARIABLE: postgres.url}))

@@ -8,6 +8,8 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
+from tests.programs import require
+
 HERE = Path(__file__).parent
 _COMPILER = os.environ.get("CXX", "g++")
 _FLAGS = ["-std=c++17", "-shared", "-fPIC", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno"]
@@ -31,6 +33,7 @@ def cache_dir(name):
 @cache
 def load_runtime():
     """The scheduler. EMULATOR_PORTABLE_FIBERS=1 picks the context switch that other CPUs use."""
+    require(_COMPILER)
     portable = ["-DPORTABLE_FIBERS"] if os.environ.get("EMULATOR_PORTABLE_FIBERS") else []
     library = _build((HERE / "runtime.cpp").read_text(), _RUNTIME_FLAGS + portable)
     runtime = ctypes.CDLL(library, ctypes.RTLD_GLOBAL)

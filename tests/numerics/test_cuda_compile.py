@@ -7,19 +7,23 @@ import pytest
 from gpu_kernels.backends.cuda.kernel import PACKAGE_DIR
 from gpu_kernels.backends.cuda.toolkit import find_nvrtc
 from tests.nvrtc import CompileError, compile_log, expressions_by_source, usages
+from tests.programs import STRICT
 
-TARGETS = [(13, 75), (13, 80), (13, 89), (13, 90), (13, 120), (12, 60)]
+TARGETS = [
+    pytest.param(
+        major, architecture, id=f"sm_{architecture}", marks=[pytest.mark.slow] * (architecture != 90)
+    )
+    for major, architecture in [(13, 75), (13, 80), (13, 89), (13, 90), (13, 120), (12, 60)]
+]
 SOURCES = expressions_by_source()
 
 
 def require_nvrtc(major):
-    if nvrtc := find_nvrtc(major):
-        return nvrtc
-    stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-    return stop(f"NVRTC {major} is not installed")
+    stop = pytest.fail if os.environ.get(STRICT) else pytest.skip
+    return find_nvrtc(major) or stop(f"NVRTC {major} is not installed")
 
 
-@pytest.mark.parametrize(("major", "architecture"), TARGETS, ids=[f"sm_{target[1]}" for target in TARGETS])
+@pytest.mark.parametrize(("major", "architecture"), TARGETS)
 @pytest.mark.parametrize("source", SOURCES, ids=lambda source: str(source.path.relative_to(PACKAGE_DIR)))
 def test_compiles_without_spills(source, major, architecture):
     kernels = usages(compile_log(require_nvrtc(major), source.code, SOURCES[source], architecture))

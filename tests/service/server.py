@@ -34,7 +34,59 @@ def is_running(process):
         return False
 
 
-class Server:
+class Api:
+    """Calls through `http`, a client that a subclass supplies."""
+
+    def get(self, path, **query):
+        reply = self.http.get(path, params=query)
+        assert reply.status_code == 200, reply.text
+        return reply
+
+    def try_upload(self, content, filename="table.csv", **options):
+        """`content` is text, bytes or an array, which is sent as .npy."""
+        if isinstance(content, np.ndarray):
+            np.save(buffer := io.BytesIO(), content)
+            content, filename = buffer.getvalue(), "array.npy"
+        return self.http.post("/v1/datasets", params={"filename": filename, **options}, content=content)
+
+    def upload(self, content, filename="table.csv", **options):
+        reply = self.try_upload(content, filename, **options)
+        assert reply.status_code == 201, reply.text
+        return reply.json()
+
+    def try_job(self, dataset, /, algorithm, *, wait=60, **fields):
+        spec = {"algorithm": algorithm, **({"dataset": dataset["id"]} if dataset else {}), **fields}
+        return self.http.post("/v1/jobs", json=spec, headers={"Prefer": f"wait={wait}"})
+
+    def submit(self, dataset, /, algorithm, *, wait=0, **fields):
+        reply = self.try_job(dataset, algorithm, wait=wait, **fields)
+        assert reply.status_code == 201, reply.text
+        return reply.json()
+
+    def job(self, job):
+        return self.get(f"/v1/jobs/{job['id']}").json()
+
+    def finish(self, job):
+        """Wait for a job to end, in whatever state."""
+        deadline = time.monotonic() + PATIENCE
+        while job["state"] in ("queued", "running"):
+            assert time.monotonic() < deadline, f"gave up waiting for {job}"
+            job = self.http.get(f"/v1/jobs/{job['id']}", headers={"Prefer": "wait=60"}).json()
+        return job
+
+    def run(self, dataset, /, algorithm, **fields):
+        job = self.finish(self.submit(dataset, algorithm, wait=60, **fields))
+        assert job["state"] == "succeeded", job["error"]
+        return job
+
+    def array(self, job, name, **query):
+        return np.load(io.BytesIO(self.get(f"/v1/jobs/{job['id']}/arrays/{name}.npy", **query).content))
+
+    def workers(self):
+        return self.get("/v1/system").json()["workers"]
+
+
+class Server(Api):
     """Use it as a context manager. Its data and log go under `folder`, and it takes a free port.
 
     `command` is how to run julei, `options` are added to `serve`, and `env` to the environment.
@@ -97,51 +149,3 @@ class Server:
             return check()
 
         return eventually(check_while_alive, what)
-
-    def get(self, path, **query):
-        reply = self.http.get(path, params=query)
-        assert reply.status_code == 200, reply.text
-        return reply
-
-    def try_upload(self, content, filename="table.csv", **options):
-        """`content` is text, bytes or an array, which is sent as .npy."""
-        if isinstance(content, np.ndarray):
-            np.save(buffer := io.BytesIO(), content)
-            content, filename = buffer.getvalue(), "array.npy"
-        return self.http.post("/v1/datasets", params={"filename": filename, **options}, content=content)
-
-    def upload(self, content, filename="table.csv", **options):
-        reply = self.try_upload(content, filename, **options)
-        assert reply.status_code == 201, reply.text
-        return reply.json()
-
-    def try_job(self, dataset, /, algorithm, *, wait=60, **fields):
-        spec = {"algorithm": algorithm, **({"dataset": dataset["id"]} if dataset else {}), **fields}
-        return self.http.post("/v1/jobs", json=spec, headers={"Prefer": f"wait={wait}"})
-
-    def submit(self, dataset, /, algorithm, *, wait=0, **fields):
-        reply = self.try_job(dataset, algorithm, wait=wait, **fields)
-        assert reply.status_code == 201, reply.text
-        return reply.json()
-
-    def job(self, job):
-        return self.get(f"/v1/jobs/{job['id']}").json()
-
-    def finish(self, job):
-        """Wait for a job to end, in whatever state."""
-        deadline = time.monotonic() + PATIENCE
-        while job["state"] in ("queued", "running"):
-            assert time.monotonic() < deadline, f"gave up waiting for {job}"
-            job = self.http.get(f"/v1/jobs/{job['id']}", headers={"Prefer": "wait=60"}).json()
-        return job
-
-    def run(self, dataset, /, algorithm, **fields):
-        job = self.finish(self.submit(dataset, algorithm, wait=60, **fields))
-        assert job["state"] == "succeeded", job["error"]
-        return job
-
-    def array(self, job, name, **query):
-        return np.load(io.BytesIO(self.get(f"/v1/jobs/{job['id']}/arrays/{name}.npy", **query).content))
-
-    def workers(self):
-        return self.get("/v1/system").json()["workers"]

@@ -1,7 +1,6 @@
-import shutil
-
 import pytest
 
+from tests.programs import require
 from tests.service.server import Server
 from tests.web.browser import Visitor, chromium
 
@@ -17,8 +16,7 @@ def site(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def browser():
-    if not shutil.which("chromium"):
-        pytest.skip("The page's tests need `chromium` on PATH.")
+    require("chromium")
     with chromium() as browser:
         yield browser
 

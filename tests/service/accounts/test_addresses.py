@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import shutil
 import socket
 import subprocess
 from contextlib import suppress
@@ -15,11 +14,11 @@ from starlette.datastructures import Headers
 from service.api.site import Site
 from service.core.problems import ServiceError
 from service.core.settings import Settings
+from tests.programs import require
 from tests.service.accounts.people import acting_with, client, new_user, path_of, share
 from tests.service.helpers import ENDLESS, blobs, cancel, refusal
 from tests.service.server import Server, eventually
 
-NGINX = shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
 PUBLIC = "https://lab.example.org"
 
 
@@ -82,8 +81,7 @@ def behind(tmp_path_factory):
 @pytest.fixture(params=["documented", "stripping"])
 def proxied(request, behind, tmp_path):
     """The server as seen through nginx: set up as the docs say, or so as to strip the path and the Host."""
-    if not NGINX:
-        pytest.skip("nginx is not installed")
+    nginx = require("nginx")
     location = re.search(
         r"```nginx\n(.*?)```", (Path(__file__).parents[3] / "docs/api.md").read_text(), re.S
     )[1]
@@ -99,7 +97,7 @@ def proxied(request, behind, tmp_path):
         "daemon off; master_process off; pid nginx.pid; events {}\n"
         f"http {{ access_log off; {folders} server {{ listen 127.0.0.1:{port};\n{location} }} }}"
     )
-    nginx = subprocess.Popen([NGINX, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"])
+    nginx = subprocess.Popen([nginx, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"])
     view = acting_with(behind, behind.token)
     view.http.base_url = f"http://127.0.0.1:{port}/julei"
     view.http.headers.update({"Host": "lab.example.org", "Origin": PUBLIC})

@@ -1,13 +1,13 @@
 import pytest
 
-from tests.postgres import Postgres, database_for, programs
+from tests.postgres import Postgres, database_for
+from tests.programs import require
 
 
 @pytest.fixture(scope="session")
 def postgres():
     """These tests' own, since they stop it."""
-    if not programs():
-        pytest.skip("PostgreSQL is not installed")
+    require("initdb")
     with Postgres() as postgres:
         yield postgres
 

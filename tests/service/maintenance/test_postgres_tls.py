@@ -6,21 +6,22 @@ import subprocess
 from pathlib import Path
 
 import psycopg
-import pytest
 
 from service.core.settings import Settings
 from service.maintenance import doctor
-from tests.postgres import Postgres, programs
+from tests.postgres import Postgres
+from tests.programs import require
 
 MANUAL = Path(__file__).parents[3] / "docs" / "operations.md"
 
 
-@pytest.mark.skipif(not (programs() and shutil.which("openssl")), reason="needs PostgreSQL and openssl")
 def test_the_documented_url_verifies_the_server(tmp_path):
     def database_finding(url):
         findings = doctor.examine_storage(Settings(data_dir=tmp_path / "data", database_url=url))
         return next(finding for finding in findings if finding.topic == "database")
 
+    require("initdb")
+    require("openssl")
     with Postgres() as postgres:
         with psycopg.connect(postgres.url, autocommit=True) as connection:
             folder = Path(connection.execute("SHOW data_directory").fetchone()[0])
