@@ -31,7 +31,7 @@ class AppState:
     settings: Settings
     directory: DataDirectory
     database: Database
-    space: DiskQuota
+    quota: DiskQuota
     pool: Pool
     drawing: Pool  # apart, so that figures stay warm and never hold up an upload or a download
     cluster: Cluster
@@ -47,7 +47,7 @@ async def started(settings: Settings, directory: DataDirectory) -> AsyncIterator
     async with AsyncExitStack() as stack:
         database = await stack.enter_async_context(opened_database(settings, directory))
         await database.write(ensure_admin, directory.admin_token)
-        space = DiskQuota(settings, directory, database)
+        quota = DiskQuota(settings, directory, database)
 
         cluster, search = await stack.enter_async_context(started_cluster(settings, directory))
 
@@ -57,7 +57,7 @@ async def started(settings: Settings, directory: DataDirectory) -> AsyncIterator
         drawing = Pool(-(-settings.helpers // 2))
         stack.callback(drawing.close)
         stack.callback(asyncio.create_task(_warm_up_drawing(drawing, cluster)).cancel)
-        dispatcher = Dispatcher(settings, database, directory, cluster, space)
+        dispatcher = Dispatcher(settings, database, directory, cluster, quota)
         stack.push_async_callback(dispatcher.close)
         await dispatcher.open()
         hiring = start_late_gpus(
@@ -67,7 +67,7 @@ async def started(settings: Settings, directory: DataDirectory) -> AsyncIterator
         maintenance = PeriodicMaintenance(database, directory, dispatcher, cluster, settings.expire_days)
         await stack.enter_async_context(maintenance.running())
         yield AppState(
-            settings, directory, database, space, pool, drawing, cluster, dispatcher, search, threads
+            settings, directory, database, quota, pool, drawing, cluster, dispatcher, search, threads
         )
 
 

@@ -5,11 +5,11 @@ from sqlalchemy import BigInteger, ForeignKey, UniqueConstraint, false, select
 from sqlalchemy.orm import Mapped, Session, mapped_column, relationship
 
 from service.core.problems import ServiceError, quoted
-from service.storage.database import Table, UtcTime, now
+from service.storage.database import Base, UtcTime, now
 from service.storage.records import Owned
 
 
-class User(Table):
+class User(Base):
     __tablename__ = "users"
 
     id: Mapped[str] = mapped_column(primary_key=True)
@@ -33,7 +33,7 @@ class User(Table):
         raise ServiceError(404, "user_not_found", detail)
 
 
-class Token(Table):
+class Token(Base):
     __tablename__ = "tokens"
 
     sha256: Mapped[str] = mapped_column(primary_key=True)
@@ -44,7 +44,7 @@ class Token(Table):
     last_used_at: Mapped[datetime | None] = mapped_column(UtcTime)
 
 
-class AdminIssuedToken(Table):
+class AdminIssuedToken(Base):
     """What a user is told of a token that an admin issued to them. It outlives the token and the admin."""
 
     __tablename__ = "admin_issued_tokens"
@@ -58,7 +58,7 @@ class AdminIssuedToken(Table):
     revoked_at: Mapped[datetime | None] = mapped_column(UtcTime)
 
 
-class BrowserSession(Table):
+class BrowserSession(Base):
     """It stands for the token that bought it, and goes with that token."""
 
     __tablename__ = "browser_sessions"

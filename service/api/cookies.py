@@ -11,7 +11,7 @@ import secrets
 from dataclasses import dataclass
 from typing import Self
 
-from service.accounts.keyring import Key
+from service.accounts.authentication import Credential
 from service.accounts.tokens import digest
 
 _SCOPED_PATH = re.compile("/session/([0-9a-f]{32})(/v1/.*)", re.DOTALL)
@@ -40,5 +40,5 @@ class SessionScope:
         """Not a fixed name, which another port could shadow."""
         return f"julei_{self.scope}"
 
-    def key(self, cookie: str) -> Key:
-        return Key(digest(self.scope + cookie), is_session=True)
+    def credential(self, cookie: str) -> Credential:
+        return Credential(digest(self.scope + cookie), is_session=True)

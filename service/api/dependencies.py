@@ -7,34 +7,34 @@ from fastapi import Depends, Header, Path, Request, Security
 from fastapi.security import HTTPBearer
 from sqlalchemy.orm import Session
 
-from service.accounts.keyring import Keyring, Visit
+from service.accounts.authentication import Authenticator, OpenRequest
 from service.accounts.tables import User
 from service.core.problems import ServiceError
 from service.lifespan import AppState
 from service.storage.records import Owned
 
-# Only tells OpenAPI about the token. The gate has checked it before a body is read.
+# Only tells OpenAPI about the token. The middleware has checked it before a body is read.
 _bearer = HTTPBearer(auto_error=False, description="`julei token` prints the admin's.")
 
 
 async def _services(request: Request) -> AppState:
-    parts: AppState = request.app.state.parts
-    return parts
+    services: AppState = request.app.state.services
+    return services
 
 
-async def _keyring(request: Request) -> Keyring:
-    keyring: Keyring = request.state.keyring
-    return keyring
+async def _auth(request: Request) -> Authenticator:
+    auth: Authenticator = request.state.auth
+    return auth
 
 
 async def _caller(request: Request, _credentials: Annotated[object, Security(_bearer)]) -> User:
-    visit: Visit = request.state.visit
-    return visit.identity.user
+    open_request: OpenRequest = request.state.open_request
+    return open_request.identity.user
 
 
 Services = Annotated[AppState, Depends(_services)]
 Caller = Annotated[User, Depends(_caller)]
-Keys = Annotated[Keyring, Depends(_keyring)]
+Auth = Annotated[Authenticator, Depends(_auth)]
 
 
 async def require_admin(caller: Caller) -> User:

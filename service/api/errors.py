@@ -57,7 +57,7 @@ async def _answer(request: Request, error: Exception) -> Response:
             return problem_response(problem(400, "incomplete_body", "The request ended before its body."))
         case FileNotFoundError() if ids := ids_named_by(error):
             with suppress(ServiceError):  # The database may be away too.
-                if await request.app.state.parts.database.read(is_any_deleted, ids):
+                if await request.app.state.services.database.read(is_any_deleted, ids):
                     return problem_response(INPUT_DELETED)
     return problem_response(problem_from(error))
 

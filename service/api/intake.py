@@ -12,19 +12,21 @@ from service.datasets.ingest import Fields, ingest, usual_memory
 from service.datasets.limits import Limits
 from service.datasets.schemas import ReadOptions
 from service.datasets.tables import DatasetRecord
-from service.jobs.quota import Arrival
+from service.jobs.quota import UploadReservation
 from service.lifespan import AppState
 from service.storage.directory import publish, remove
 from service.storage.intent_markers import intent_marked
 
 
-def limits_for(services: AppState, arrival: Arrival) -> Limits:
+def limits_for(services: AppState, reservation: UploadReservation) -> Limits:
     memory = services.settings.parse_memory or services.dispatcher.memory.budget
-    return Limits(services.settings, arrival.room, memory, services.threads)
+    return Limits(services.settings, reservation.limits, memory, services.threads)
 
 
-async def parse(file: Path, options: ReadOptions, arrival: Arrival, services: AppState) -> Fields:
-    limits = limits_for(services, arrival)
+async def parse(
+    file: Path, options: ReadOptions, reservation: UploadReservation, services: AppState
+) -> Fields:
+    limits = limits_for(services, reservation)
     allowance = Allowance(limits.memory, services.settings.parse_seconds)
     memory = usual_memory(options, (await asyncio.to_thread(file.stat)).st_size)
     try:
@@ -43,18 +45,18 @@ async def parse(file: Path, options: ReadOptions, arrival: Arrival, services: Ap
 
 
 async def create(
-    fill: Callable[[Path, Arrival], Awaitable[Fields]], owner: User, services: AppState
+    fill: Callable[[Path, UploadReservation], Awaitable[Fields]], owner: User, services: AppState
 ) -> DatasetRecord:
     """`fill` writes a dataset's files into a new folder, and returns the fields of its record."""
     directory = services.directory
     staged = directory.new_staging_path()
     async with intent_marked(directory, [staged.name]):
         try:
-            async with services.space.arrival(owner.id) as arrival:
+            async with services.quota.reservation(owner.id) as reservation:
                 await asyncio.to_thread(staged.mkdir)
-                record = DatasetRecord(id=staged.name, owner_id=owner.id, **await fill(staged, arrival))
+                record = DatasetRecord(id=staged.name, owner_id=owner.id, **await fill(staged, reservation))
                 await asyncio.to_thread(publish, staged, directory.datasets / record.id)
-                stored = await services.database.write(services.space.add_dataset, record)
+                stored = await services.database.write(services.quota.add_dataset, record)
         except Exception:
             for folder in (staged, directory.datasets / staged.name):
                 await asyncio.to_thread(remove, folder)

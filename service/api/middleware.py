@@ -7,7 +7,7 @@ from starlette.requests import cookie_parser
 from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from service.accounts.keyring import Key, Keyring, Visit, unauthorized
+from service.accounts.authentication import Authenticator, Credential, OpenRequest, unauthorized
 from service.accounts.tokens import digest
 from service.api.cookies import SessionScope
 from service.api.errors import Refusal, problem_response
@@ -23,9 +23,9 @@ _PUBLIC_FOLDERS = ("/assets/", f"{DOCS_ASSETS}/")
 
 
 class GuardMiddleware:
-    def __init__(self, app: ASGIApp, parts: AppState) -> None:
-        self._app, self._settings = app, parts.settings
-        self._site, self._keyring = Site(parts.settings), Keyring(parts.database)
+    def __init__(self, app: ASGIApp, services: AppState) -> None:
+        self._app, self._settings = app, services.settings
+        self._site, self._auth = Site(services.settings), Authenticator(services.database)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         site, headers = self._site, Headers(scope=scope)
@@ -38,22 +38,30 @@ class GuardMiddleware:
         try:
             await site.require_host(headers, for_session=bool(session) or route == "/v1/session")
             site.require_origin(headers)
-            visit = None if is_public else Visit(await self._keyring.identify(_key(headers, session)), route)
+            open_request = (
+                None
+                if is_public
+                else OpenRequest(await self._auth.identify(_credential(headers, session)), route)
+            )
             receive = self._within_limit(receive, route, headers)
         except (ServiceError, OSError) as error:
             return await problem_response(problem_from(error))(scope, receive, send)
-        if visit is None:
+        if open_request is None:
             return await self._app(scope, receive, send)
-        scope.setdefault("state", {}).update(visit=visit, keyring=self._keyring, session_scope=session)
-        self._keyring.visits.add(visit)
-        current_user.set(visit.identity.user.id)
+        scope.setdefault("state", {}).update(
+            open_request=open_request, auth=self._auth, session_scope=session
+        )
+        self._auth.open_requests.add(open_request)
+        current_user.set(open_request.identity.user.id)
         try:
             serve = self._serve_reading if scope["method"] == "GET" else self._serve_writing
-            return await serve(visit, scope, receive, send)
+            return await serve(open_request, scope, receive, send)
         finally:
-            self._keyring.visits.remove(visit)
+            self._auth.open_requests.remove(open_request)
 
-    async def _serve_reading(self, visit: Visit, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _serve_reading(
+        self, open_request: OpenRequest, scope: Scope, receive: Receive, send: Send
+    ) -> None:
         """A wait, a stream or a download is cancelled as soon as the visit is cut off."""
         last_sent: Message = {}
         is_event_stream = False
@@ -65,34 +73,40 @@ class GuardMiddleware:
             await send(message)
             last_sent = message
 
-        async with visit.interruptible():
+        async with open_request.interruptible():
             await self._app(scope, receive, send_and_note)
         # A download is left unfinished, which breaks the connection: a part must not pass for the whole.
-        if visit.refusal and not last_sent:
-            await problem_response(visit.refusal.problem)(scope, receive, send)
-        elif visit.refusal and is_event_stream and last_sent.get("more_body", "status" in last_sent):
+        if open_request.refusal and not last_sent:
+            await problem_response(open_request.refusal.problem)(scope, receive, send)
+        elif open_request.refusal and is_event_stream and last_sent.get("more_body", "status" in last_sent):
             await send({"type": "http.response.body"})
 
-    async def _serve_writing(self, visit: Visit, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _serve_writing(
+        self, open_request: OpenRequest, scope: Scope, receive: Receive, send: Send
+    ) -> None:
         """A change is never cancelled half way. Once cut off, it gets no more body and shows no result."""
         is_replaced = False
 
-        async def receive_while_welcome() -> Message:
-            async with visit.interruptible():
+        async def receive_unless_interrupted() -> Message:
+            async with open_request.interruptible():
                 message = await receive()
-            if visit.refusal:
-                raise Refusal(visit.refusal)
+            if open_request.refusal:
+                raise Refusal(open_request.refusal)
             return message
 
-        async def send_while_welcome(message: Message) -> None:
+        async def send_unless_interrupted(message: Message) -> None:
             nonlocal is_replaced
-            if visit.refusal and scope["method"] == "POST" and message["type"] == "http.response.start":
+            if (
+                open_request.refusal
+                and scope["method"] == "POST"
+                and message["type"] == "http.response.start"
+            ):
                 is_replaced = True
-                await problem_response(visit.refusal.problem)(scope, receive, send)
+                await problem_response(open_request.refusal.problem)(scope, receive, send)
             if not is_replaced:
                 await send(message)
 
-        await self._app(scope, receive_while_welcome, send_while_welcome)
+        await self._app(scope, receive_unless_interrupted, send_unless_interrupted)
 
     def _within_limit(self, receive: Receive, route: str, headers: Headers) -> Receive:
         setting = "max_upload" if route == "/v1/datasets" else "max_request"
@@ -124,10 +138,12 @@ class GuardMiddleware:
         return receive_within_limit
 
 
-def _key(headers: Headers, session: SessionScope | None) -> Key:
+def _credential(headers: Headers, session: SessionScope | None) -> Credential:
     if session:
-        return session.key(cookie_parser("; ".join(headers.getlist("cookie"))).get(session.cookie_name, ""))
+        return session.credential(
+            cookie_parser("; ".join(headers.getlist("cookie"))).get(session.cookie_name, "")
+        )
     scheme, _, token = headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer":
         raise unauthorized()
-    return Key(digest(token.strip()), is_session=False)
+    return Credential(digest(token.strip()), is_session=False)

@@ -12,21 +12,21 @@ from python_multipart.multipart import parse_options_header
 
 from gpu_kernels import InputError
 from service.core.problems import quoted
-from service.jobs.quota import Arrival
+from service.jobs.quota import UploadReservation
 
 _BATCH_BYTES = 1 << 21
 
 
-async def receive_file(request: Request, path: Path, arrival: Arrival) -> str | None:
+async def receive_file(request: Request, path: Path, reservation: UploadReservation) -> str | None:
     """Write the raw body, or the multipart field `file`, to `path`. Returns that field's file name."""
     media_type, parameters = parse_options_header(request.headers.get("content-type"))
     with await asyncio.to_thread(path.open, "wb") as file:
         if media_type != b"multipart/form-data":
-            await _drain(request.stream(), file.write, arrival)
+            await _drain(request.stream(), file.write, reservation)
             return None
         try:
             form = _Form(parameters.get(b"boundary", b""), file)
-            await _drain(request.stream(), form.parser.write, arrival)
+            await _drain(request.stream(), form.parser.write, reservation)
         except FormParserError as error:
             raise InputError("invalid_form", f"The multipart body is malformed: {error}") from error
     if not form.has_file or not form.is_complete:
@@ -36,7 +36,9 @@ async def receive_file(request: Request, path: Path, arrival: Arrival) -> str | 
     return form.filename
 
 
-async def _drain(chunks: AsyncIterator[bytes], write: Callable[[bytes], object], arrival: Arrival) -> None:
+async def _drain(
+    chunks: AsyncIterator[bytes], write: Callable[[bytes], object], reservation: UploadReservation
+) -> None:
     def write_all(batch: list[bytes]) -> None:
         for chunk in batch:
             write(chunk)
@@ -45,10 +47,10 @@ async def _drain(chunks: AsyncIterator[bytes], write: Callable[[bytes], object],
     async for chunk in chunks:
         batch.append(chunk)
         if (size := size + len(chunk)) >= _BATCH_BYTES:
-            arrival.expect(written + size, written=written)  # A chunked body states no length.
+            reservation.expect(written + size, written=written)  # A chunked body states no length.
             await asyncio.to_thread(write_all, batch)
             batch, size, written = [], 0, written + size
-    arrival.expect(written + size, written=written)
+    reservation.expect(written + size, written=written)
     await asyncio.to_thread(write_all, batch)
 
 

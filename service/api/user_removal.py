@@ -6,7 +6,7 @@ from pathlib import Path
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from service.accounts.keyring import Keyring
+from service.accounts.authentication import Authenticator
 from service.accounts.tables import GrantRecord, Token, User
 from service.core.problems import Note, ServiceError
 from service.datasets.tables import DatasetRecord
@@ -18,26 +18,26 @@ from service.storage.intent_markers import intent_marked
 _SECONDS_FOR_OPEN_REQUESTS = 10
 
 
-async def remove_with_data(user: User, keyring: Keyring, services: AppState) -> None:
+async def remove_with_data(user: User, auth: Authenticator, services: AppState) -> None:
     """The user is disabled already."""
-    await _stop_activity(user, keyring, services)
+    await _stop_activity(user, auth, services)
     ids = await services.database.read(_ids_of, user)
     why = Note(
         code="input_withdrawn", message="The owner of a dataset or job that this one needs was removed."
     )
     await services.dispatcher.cancel_readers(ids, why)
     async with intent_marked(services.directory, ids):
-        folders = await keyring.change(_delete_records, user, services.directory)
+        folders = await auth.change(_delete_records, user, services.directory)
         await asyncio.to_thread(remove, *folders)
     await services.cluster.evict_deleted_datasets()
 
 
-async def _stop_activity(user: User, keyring: Keyring, services: AppState) -> None:
+async def _stop_activity(user: User, auth: Authenticator, services: AppState) -> None:
     """Cancel their jobs, and see their requests out: one may yet add a dataset or a job."""
     dispatcher = services.dispatcher
     for _ in range(10 * _SECONDS_FOR_OPEN_REQUESTS):
         own = [ticket.id for ticket in dispatcher.queue.tickets.values() if ticket.owner_id == user.id]
-        if not own and all(visit.identity.user.id != user.id for visit in keyring.visits):
+        if not own and all(open_request.identity.user.id != user.id for open_request in auth.open_requests):
             return
         await asyncio.gather(asyncio.sleep(0.1), dispatcher.cancel(own))
     detail = f"{user.name} is now disabled, but a file of theirs is still being read. Retry in a while."

@@ -46,7 +46,7 @@ class Mixture(BaseModel):
 def generate(mixture: Mixture, folder: Path, limits: Limits) -> Fields:
     components = mixture.components
     n_rows, width = sum(component.n for component in components), len(components[0].mean)
-    limits.require_room(8 * n_rows * (width + 1))
+    limits.require_disk(8 * n_rows * (width + 1))
     limits.require_shape(n_rows, width)
     factors = [_factor(component, number, width) for number, component in enumerate(components)]
     rng = np.random.default_rng(mixture.seed)

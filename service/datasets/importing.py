@@ -20,13 +20,13 @@ _COPY_BYTES = 1 << 28
 
 
 def copy_in(path: str, granted: list[str], copy: Path, options: ReadOptions, limits: Limits) -> None:
-    with open_granted(path, granted, limits.room.directory.root) as source:
+    with open_granted(path, granted, limits.disk.directory.root) as source:
         before = os.fstat(source)
         if before.st_size > (limit := limits.settings.max_upload):
             detail = f"The file is larger than this server's limit of {in_bytes(limit)} (JULEI_MAX_UPLOAD)."
             raise ServiceError(413, "too_large", detail)
         limits.require_memory(before.st_size * require_format(options).memory_per_byte)
-        limits.require_room(before.st_size)
+        limits.require_disk(before.st_size)
         with copy.open("wb") as file:
             _copy(source, file.fileno(), before.st_size)
         after = os.fstat(source)

@@ -24,7 +24,14 @@ from service.datasets.fill_values import (
 )
 from service.datasets.limits import Limits
 from service.datasets.readers.array import mask_array, read_npy, read_npz
-from service.datasets.readers.common import Content, Lines, NpyFile, Reading, Table, default_name
+from service.datasets.readers.common import (
+    Content,
+    MatrixLines,
+    NpyFile,
+    ParsedTable,
+    ReadContext,
+    default_name,
+)
 from service.datasets.readers.delimited import read_delimited
 from service.datasets.readers.json_table import read_json, read_json_lines
 from service.datasets.readers.matlab import read_mat
@@ -47,7 +54,7 @@ _MIN_SCAN_ROWS = 16  # Each block costs several steps per column.
 
 @dataclass(frozen=True)
 class Format:
-    read: Callable[[Reading], Content]
+    read: Callable[[ReadContext], Content]
     options: tuple[str, ...] = ()  # which apply, besides `_FOR_EVERY_FORMAT`
     usual_memory: int = 0  # per byte of the file: what is reserved while it is read
     size_tells: bool = False  # whether that is sure enough for a refusal; other readers check for themselves
@@ -85,19 +92,21 @@ def ingest(upload: Path, options: ReadOptions, limits: Limits) -> Fields:
     """Replace `upload` with a dataset's files."""
     pa.set_cpu_count(limits.threads)
     folder = upload.parent
-    reading = Reading(upload, options, limits, options.filename or "table", {"format": _extension(options)})
+    context = ReadContext(
+        upload, options, limits, options.filename or "table", {"format": _extension(options)}
+    )
     try:
-        columns, has_header = _store(_read(reading), reading)
+        columns, has_header = _store(_read(context), context)
     finally:
         pa.default_memory_pool().release_unused()
     with ThreadPoolExecutor(2) as disk:
         synced, removed = disk.submit(sync, folder / stored.FEATURES), disk.submit(upload.unlink, True)
-        _scan_features(reading, [column for column in columns if column["role"] == "feature"])
+        _scan_features(context, [column for column in columns if column["role"] == "feature"])
         synced.result()
         removed.result()
     sync_folder(folder)
     fields = record_fields(folder, columns, has_header=has_header)
-    return fields | {"name": reading.name, "read": reading.choices, "notes": reading.notes}
+    return fields | {"name": context.name, "read": context.choices, "notes": context.notes}
 
 
 def require_format(options: ReadOptions) -> Format:
@@ -141,58 +150,58 @@ def _extension(options: ReadOptions) -> str:
     return (options.filename or ".json").lower().removesuffix(".gz").rpartition(".")[2]
 
 
-def _read(reading: Reading) -> Content:
-    form = require_format(reading.options)
-    if reading.name.lower().endswith(".gz"):
-        gunzip(reading, form.memory_per_byte)
-        reading.choices["compression"] = "gzip"
-    if not (size := reading.path.stat().st_size):
+def _read(context: ReadContext) -> Content:
+    form = require_format(context.options)
+    if context.name.lower().endswith(".gz"):
+        gunzip(context, form.memory_per_byte)
+        context.choices["compression"] = "gzip"
+    if not (size := context.path.stat().st_size):
         raise InputError("empty_data", "The file is empty.")
-    reading.limits.require_memory(size * form.memory_per_byte)
-    content = form.read(reading)
+    context.limits.require_memory(size * form.memory_per_byte)
+    content = form.read(context)
     if isinstance(content, NpyFile):
-        mask_array(reading)
-    if reading.options.na_values is not None:
-        reading.choices["na_values"] = reading.options.na_values
+        mask_array(context)
+    if context.options.na_values is not None:
+        context.choices["na_values"] = context.options.na_values
     return content
 
 
-def _store(content: Content, reading: Reading) -> tuple[list[Column], bool]:
+def _store(content: Content, context: ReadContext) -> tuple[list[Column], bool]:
     """Returns the columns, and whether their names came from the file."""
     match content:
-        case Table():
-            return store_table(content, reading), bool(content.header)
-        case Lines():
-            return _store_distances(find_grid(content, reading), reading)
-        case NpyFile() if reading.wants_distances:
-            return _store_distances(NamedGrid(npy.mapped(reading.path)), reading)
-    array = npy.mapped(reading.path)
-    if reading.options.kind is None and len(array) == array.shape[1]:
+        case ParsedTable():
+            return store_table(content, context), bool(content.header)
+        case MatrixLines():
+            return _store_distances(find_grid(content, context), context)
+        case NpyFile() if context.wants_distances:
+            return _store_distances(NamedGrid(npy.mapped(context.path)), context)
+    array = npy.mapped(context.path)
+    if context.options.kind is None and len(array) == array.shape[1]:
         refuse_unstated_distances(array)
-    reading.path.rename(reading.path.with_name(stored.FEATURES))
+    context.path.rename(context.path.with_name(stored.FEATURES))
     return numbered_features(array.shape[1]), False
 
 
-def _store_distances(grid: NamedGrid, reading: Reading) -> tuple[list[Column], bool]:
-    folder, matrix = reading.path.parent, identify(grid)
-    reading.limits.require_room(4 * matrix.n_rows**2)
+def _store_distances(grid: NamedGrid, context: ReadContext) -> tuple[list[Column], bool]:
+    folder, matrix = context.path.parent, identify(grid)
+    context.limits.require_disk(4 * matrix.n_rows**2)
     write_condensed(matrix, folder / stored.DISTANCES)
     npy.save(folder / stored.FEATURES, np.empty((matrix.n_rows, 0)))
-    reading.choices["form"] = matrix.form
+    context.choices["form"] = matrix.form
     if "triangle" in matrix.form:
-        reading.note("triangle", f"Read as the {matrix.form} of the distances among {matrix.n_rows:,} rows.")
+        context.note("triangle", f"Read as the {matrix.form} of the distances among {matrix.n_rows:,} rows.")
     if not matrix.names:
         return [], False
     stored.write_others(folder, [pa.table({"name": matrix.names})])
     return [Column(name="name", type="nominal", role="name", missing=0)], True
 
 
-def _scan_features(reading: Reading, columns: list[Column]) -> None:
+def _scan_features(context: ReadContext, columns: list[Column]) -> None:
     """Count each feature's missing cells, list the incomplete rows and find fill values.
 
     So no job has to search for any of them.
     """
-    path = reading.path.with_name(stored.FEATURES)
+    path = context.path.with_name(stored.FEATURES)
     missing, incomplete = np.zeros(len(columns), np.int64), [np.empty(0, np.int64)]
     extremes = np.full((2, len(columns)), np.nan)
     first_infinity, start = None, 0
@@ -209,7 +218,7 @@ def _scan_features(reading: Reading, columns: list[Column]) -> None:
     for column, count in zip(columns, missing.tolist(), strict=True):
         column["missing"] = count
     if first_infinity:
-        reading.note(
+        context.note(
             "infinite_value", f"{first_infinity} is infinite. A job must leave out such rows or columns."
         )
     npy.save(path.with_name(stored.INCOMPLETE), np.concatenate(incomplete))
@@ -217,7 +226,7 @@ def _scan_features(reading: Reading, columns: list[Column]) -> None:
         partial(_read_blocks, path), extremes, npy.mapped(path).dtype
     ).items():
         columns[place]["fill_values"] = values
-    reading.notes += notes_on_fill_values(columns)
+    context.notes += notes_on_fill_values(columns)
 
 
 def _read_blocks(path: Path) -> Iterator[Array]:

@@ -14,7 +14,7 @@ _ANY_RATIO_BYTES = 1 << 28
 @dataclass(frozen=True)
 class Limits:
     settings: Settings
-    room: DiskLimits
+    disk: DiskLimits
     memory: int
     threads: int
 
@@ -48,5 +48,5 @@ class Limits:
                 f"{in_bytes(self.memory)} (JULEI_PARSE_MEMORY). Send it as .npy, which needs none.",
             )
 
-    def require_room(self, size: int, *, written: int = 0) -> None:
-        self.room.require(size, "This dataset", written=written)
+    def require_disk(self, size: int, *, written: int = 0) -> None:
+        self.disk.require(size, "This dataset", written=written)

@@ -39,13 +39,13 @@ class Dispatcher:
         database: Database,
         directory: DataDirectory,
         cluster: Cluster,
-        space: DiskQuota,
+        quota: DiskQuota,
     ) -> None:
         self._settings, self._database, self._directory = settings, database, directory
-        self._cluster, self._recorder = cluster, Recorder(database, directory, space)
+        self._cluster, self._recorder = cluster, Recorder(database, directory, quota)
         self.memory = Memory(host.memory_budget(settings), cluster, self._dispatch)
         self._fleet = Fleet(cluster, self.memory)
-        self.queue = Queue(cluster, self._fleet, self.memory, space.can_hold)
+        self.queue = Queue(cluster, self._fleet, self.memory, quota.can_hold)
         self._running: set[asyncio.Task[None]] = set()
         self._other_tasks: set[asyncio.Task[None]] = set()
         self._budgets: dict[DeviceKind, int | None] = {}  # as of the last review

@@ -42,9 +42,9 @@ class DiskQuota:
     def __init__(self, settings: Settings, directory: DataDirectory, database: Database) -> None:
         self._settings, self._directory, self._database = settings, directory, database
         self.floor = floor_for(settings, directory.root)
-        self._arriving = Counter[str]()  # the bytes of each user's uploads in progress
+        self._uploading = Counter[str]()  # the bytes of each user's uploads in progress
 
-    def room(self, session: Session, owner_id: str) -> DiskLimits:
+    def limits(self, session: Session, owner_id: str) -> DiskLimits:
         own = session.scalar(select(User.max_disk_bytes).where(User.id == owner_id))
         quota = self._settings.user_disk if own is None else own
         used = 0 if quota is None else used_bytes(session, owner_id)
@@ -52,18 +52,20 @@ class DiskQuota:
         return DiskLimits(self._directory, self.floor, promised, quota, used)
 
     @asynccontextmanager
-    async def arrival(self, owner_id: str) -> AsyncIterator["Arrival"]:
-        arrival = Arrival(await self._database.read(self.room, owner_id), owner_id, self._arriving)
+    async def reservation(self, owner_id: str) -> AsyncIterator["UploadReservation"]:
+        reservation = UploadReservation(
+            await self._database.read(self.limits, owner_id), owner_id, self._uploading
+        )
         try:
-            yield arrival
+            yield reservation
         finally:
-            self._arriving[owner_id] -= arrival.size
+            self._uploading[owner_id] -= reservation.size
 
     def add_dataset(self, session: Session, dataset: DatasetRecord) -> DatasetRecord:
         """Record a dataset whose files are written, if they may stay. A retry gets the first try's record."""
-        room = self.room(session, dataset.owner_id)
+        limits = self.limits(session, dataset.owner_id)
         if (stored := DatasetRecord.add_once(session, dataset)) is dataset:
-            room.require(dataset.size_bytes, "This dataset", written=dataset.size_bytes)
+            limits.require(dataset.size_bytes, "This dataset", written=dataset.size_bytes)
         return stored
 
     def can_hold(self, size: int) -> bool:
@@ -81,19 +83,19 @@ class DiskQuota:
             select(JobRecord.owner_id, JobRecord.estimate).where(JobRecord.id == job_id)
         ).one()
         if size > estimate["disk_bytes"]:
-            self.room(session, owner_id).require_quota(size, "This job's result")
+            self.limits(session, owner_id).require_quota(size, "This job's result")
         session.add(ResultSize(job_id=job_id, size_bytes=size))
 
 
-class Arrival:
+class UploadReservation:
     """One upload on its way in. A user's uploads share what is left of their quota, first come first."""
 
-    def __init__(self, room: DiskLimits, owner_id: str, arriving: Counter[str]) -> None:
-        self.room, self.size = room, 0
-        self._owner_id, self._arriving = owner_id, arriving
+    def __init__(self, limits: DiskLimits, owner_id: str, uploading: Counter[str]) -> None:
+        self.limits, self.size = limits, 0
+        self._owner_id, self._uploading = owner_id, uploading
 
     def expect(self, size: int, *, written: int = 0) -> None:
         """The upload has at least `size` bytes, of which `written` are on the disk."""
-        size, others = max(size, self.size), self._arriving[self._owner_id] - self.size
-        replace(self.room, used=self.room.used + others).require(size, "This upload", written=written)
-        self.size, self._arriving[self._owner_id] = size, others + size
+        size, others = max(size, self.size), self._uploading[self._owner_id] - self.size
+        replace(self.limits, used=self.limits.used + others).require(size, "This upload", written=written)
+        self.size, self._uploading[self._owner_id] = size, others + size

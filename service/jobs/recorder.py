@@ -35,8 +35,8 @@ _SUBMITTED = ("id", "owner_id", "idempotency_key", "request_sha256", "spec", "es
 
 
 class Recorder:
-    def __init__(self, database: Database, directory: DataDirectory, space: DiskQuota) -> None:
-        self._database, self._directory, self._space = database, directory, space
+    def __init__(self, database: Database, directory: DataDirectory, quota: DiskQuota) -> None:
+        self._database, self._directory, self._quota = database, directory, quota
 
     async def accepted(self, job: JobRecord, spec: JobSpec, max_unfinished: int) -> JobRecord:
         """Returns the new record, or for a retry the job that its first try made."""
@@ -54,8 +54,8 @@ class Recorder:
     async def succeeded(self, ticket: Ticket, folder: Path, success: Success) -> bool:
         """False if the job ended first. A result waits for a lost database, but not on a full disk."""
         write = partial(self._database.write, self._publish, ticket, folder, success)
-        if is_recorded := await _insist(ticket, write, DatabaseLostError):
-            _note_end(ticket, "succeeded")
+        if is_recorded := await _with_retries(ticket, write, DatabaseLostError):
+            _log_end(ticket, "succeeded")
         return is_recorded
 
     async def discard_files(self, ticket: Ticket, folder: Path) -> None:
@@ -63,20 +63,20 @@ class Recorder:
 
     async def has_deleted_input(self, ticket: Ticket) -> bool:
         ids = list(filter(None, ticket.references))
-        return await _insist(ticket, partial(self._database.read, is_any_deleted, ids))
+        return await _with_retries(ticket, partial(self._database.read, is_any_deleted, ids))
 
     async def requeued(self, ticket: Ticket) -> None:
-        await _insist(ticket, partial(self._change, ticket, state="queued", device=None))
+        await _with_retries(ticket, partial(self._change, ticket, state="queued", device=None))
 
     async def failed(self, ticket: Ticket, error: Problem) -> None:
         write = partial(self._change, ticket, state="failed", error=error, timings={"total": ticket.age})
-        if await _insist(ticket, write):
-            _note_end(ticket, "failed", f" with {error['code']}")
+        if await _with_retries(ticket, write):
+            _log_end(ticket, "failed", f" with {error['code']}")
 
     async def cancelled(self, tickets: Mapping[str, Ticket | None], notes: list[Note]) -> None:
         """By the ids of the jobs, some of which may have ended."""
         for ticket in await self._database.write(_cancel, tickets, notes):
-            _note_end(ticket, "cancelled")
+            _log_end(ticket, "cancelled")
 
     def _add(self, session: Session, job: JobRecord, spec: JobSpec, max_unfinished: int) -> JobRecord:
         """Checked within the write, so that the limits hold however many requests run together."""
@@ -94,7 +94,7 @@ class Recorder:
                 "admin set for you). Wait for some to end, or cancel them."
             )
             raise ServiceError(429, "too_many_jobs", detail)
-        require_disk(self._space.room(session, job.owner_id), job.estimate, spec.advice_if_too_large())
+        require_disk(self._quota.limits(session, job.owner_id), job.estimate, spec.advice_if_too_large())
         # Not `session.add`, which would mark `job` as stored: a write that finds the disk full is run again.
         session.connection().execute(_INSERT, {name: getattr(job, name) for name in _SUBMITTED})
         return JobRecord.require(session, job.owner_id, job.id)
@@ -110,7 +110,7 @@ class Recorder:
         }
         if not JobRecord.change_unfinished(session, ticket.id, **fields):
             return False
-        self._space.record_result(session, ticket.id, folder)
+        self._quota.record_result(session, ticket.id, folder)
         publish(folder, self._directory.jobs / ticket.id)
         return True
 
@@ -129,15 +129,15 @@ def _cancel(session: Session, tickets: Mapping[str, Ticket | None], notes: list[
     return ended
 
 
-async def _insist(
-    ticket: Ticket, write: Callable[[], Awaitable[bool]], passing: type[Exception] = Exception
+async def _with_retries(
+    ticket: Ticket, write: Callable[[], Awaitable[bool]], transient: type[Exception] = Exception
 ) -> bool:
     """Keep trying while the fault is a `passing` one: the disk may be full, or the database away."""
     is_logged = False
     while not ticket.is_over.is_set():
         try:
             return await write()
-        except passing as error:
+        except transient as error:
             if not is_logged:
                 log.error(
                     "Cannot yet record the state of job %s: %r", ticket.id, error, extra=ticket.log_fields
@@ -147,7 +147,7 @@ async def _insist(
     return False
 
 
-def _note_end(ticket: Ticket, state: str, cause: str = "") -> None:
+def _log_end(ticket: Ticket, state: str, cause: str = "") -> None:
     metrics.JOBS_ENDED.labels(ticket.plan.spec.algorithm, state).inc()
     verb = "was cancelled" if state == "cancelled" else state
     fields = ticket.log_fields | {"state": state}

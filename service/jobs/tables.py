@@ -9,7 +9,7 @@ from service.core.problems import Note, Problem, ServiceError
 from service.datasets.tables import DatasetRecord
 from service.jobs.policy.usage import Reading, Usage
 from service.jobs.schemas import UNFINISHED, Estimate, Progress
-from service.storage.database import Table
+from service.storage.database import Base
 from service.storage.idempotency import Keyed
 from service.workers.common.messages import ArrayInfo
 
@@ -74,7 +74,7 @@ _COUNT_UNFINISHED = select(func.count()).where(JobRecord.owner_id == bindparam("
 _CHANGE_UNFINISHED = update(JobRecord).where(JobRecord.id == bindparam("job"), _IS_UNFINISHED)
 
 
-class DeviceTime(Table):
+class DeviceTime(Base):
     """A copy of the dispatcher's `Usage`. Apart from the jobs, so that deleting those forgives nothing."""
 
     __tablename__ = "device_time"

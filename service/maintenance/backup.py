@@ -19,7 +19,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, delete, inspect, 
 from service.core.problems import StartError, in_bytes
 from service.core.settings import Settings
 from service.maintenance.expiry import note_all_used
-from service.maintenance.storage_id import pair, require_pair
+from service.maintenance.storage_id import ensure_storage_id, require_same_storage_id
 from service.storage.database import now
 from service.storage.database.columns import strict_json
 from service.storage.database.engines import describe, explaining_faults, locate, open_engine
@@ -45,10 +45,10 @@ def back_up(settings: Settings, target: Path) -> Summary:
     if target.is_relative_to(directory.root):
         raise StartError(f"{target} is inside the data directory. Put the backup on another disk.")
     url = locate(settings.database_url, directory.database)
-    if not (directory.read_label() or directory.database.exists()):
+    if not (directory.read_metadata() or directory.database.exists()):
         raise StartError(f"No server has used {directory.root}. Pass the server's --data-dir.")
     with _filling(target), _connected(open_engine(url)) as engine, directory.keeping_deleted():
-        require_pair(directory, engine)
+        require_same_storage_id(directory, engine)
         with snapshot(engine) as source, _records(target) as records:
             copy_records(source, records)
             records.commit()
@@ -110,7 +110,7 @@ def restore(settings: Settings, source: Path) -> Summary:
         connection.execute(delete(LastUse))  # Or an old backup would expire as soon as it was served.
         note_all_used(connection)
         # The backup's own directory may still exist, and must not take this database for its own.
-        directory.write_label(pair(connection, afresh=True), describe(url))
+        directory.write_metadata(ensure_storage_id(connection, renew=True), describe(url))
         folders = listed_folders(connection)
     return _summary(folders, copier, manifest["missing"])
 

@@ -25,7 +25,7 @@ from service.core.pool import Pool
 from service.core.problems import StartError, counted, in_bytes, listed
 from service.core.settings import Settings
 from service.maintenance.backup import listed_folders
-from service.maintenance.storage_id import require_pair
+from service.maintenance.storage_id import require_same_storage_id
 from service.storage.database.engines import describe, explaining_faults, is_sqlite, locate, open_engine
 from service.storage.database.schema import revision_of, snapshot
 from service.storage.directory import FORMAT, DataDirectory, named_folders
@@ -112,7 +112,7 @@ def _database(settings: Settings, directory: DataDirectory) -> Iterator[Finding]
     engine = open_engine(url)
     try:
         with explaining_faults(url):
-            require_pair(directory, engine)
+            require_same_storage_id(directory, engine)
             if is_sqlite(url) and not directory.database.exists():
                 yield Finding("ok", "database", f"`julei serve` will create {describe(url)}.")
                 return

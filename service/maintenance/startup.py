@@ -14,7 +14,7 @@ from service.core.settings import Settings
 from service.datasets.tables import DatasetRecord
 from service.jobs.tables import JobRecord
 from service.maintenance.expiry import note_all_used
-from service.maintenance.storage_id import pair, require_pair
+from service.maintenance.storage_id import ensure_storage_id, require_same_storage_id
 from service.storage import intent_markers
 from service.storage.database import Database
 from service.storage.database.engines import describe, explaining_faults, locate
@@ -41,17 +41,17 @@ async def opened_database(settings: Settings, directory: DataDirectory) -> Async
 
 
 def _migrate(database: Database, directory: DataDirectory) -> None:
-    if directory.read_label():
-        directory.reserve.give_if_full()  # On a full disk, SQLite needs room even to read.
-    require_pair(directory, database.engine)
+    if directory.read_metadata():
+        directory.reserve.shrink_if_full()  # On a full disk, SQLite needs room even to read.
+    require_same_storage_id(directory, database.engine)
     with rebuilding(database.engine) as connection:
         if (revision := revision_of(connection)) != FORMAT:
             if revision:
                 log.info("Migrating the storage from format %s to %s.", revision, FORMAT)
             migrate(connection)
             note_all_used(connection)
-        pairing = pair(connection)
-    directory.write_label(pairing, describe(database.url))
+        storage_id = ensure_storage_id(connection)
+    directory.write_metadata(storage_id, describe(database.url))
     directory.reserve.refill()
 
 
@@ -62,11 +62,11 @@ def _reconcile(session: Session, directory: DataDirectory) -> None:
         if states.get(folder.name, "succeeded") != "succeeded":  # Renamed, and then the server died.
             remove(folder)
     results = {job_id for job_id, state in states.items() if state == "succeeded"}
-    datasets, marks = set(session.scalars(select(DatasetRecord.id))), intent_markers.marks_left(directory)
+    datasets, markers = set(session.scalars(select(DatasetRecord.id))), intent_markers.markers_left(directory)
     for parent, listed in ((directory.jobs, results), (directory.datasets, datasets)):
-        remove(*(parent / mark.stem for mark in marks if mark.stem not in listed))
+        remove(*(parent / marker.stem for marker in markers if marker.stem not in listed))
         _set_aside_unlisted(directory, parent, listed)
-    intent_markers.clear(marks)
+    intent_markers.clear(markers)
     for job_id in results.difference(session.scalars(select(ResultSize.job_id))):  # 0.1.0 kept no sizes.
         if (folder := directory.jobs / job_id).exists():
             session.add(ResultSize(job_id=job_id, size_bytes=folder_size(folder)))

@@ -7,25 +7,25 @@ from service.core.problems import StartError
 from service.storage.database.engines import describe, is_sqlite
 from service.storage.database.schema import revision_of
 from service.storage.directory import DataDirectory, named_folders, new_id
-from service.storage.tables import Pairing
+from service.storage.tables import StorageId
 
 
-def require_pair(directory: DataDirectory, engine: Engine) -> None:
+def require_same_storage_id(directory: DataDirectory, engine: Engine) -> None:
     """Changes nothing."""
-    url, label = engine.url, directory.read_label()
-    revision = pairing = None
+    url, metadata = engine.url, directory.read_metadata()
+    revision = storage_id = None
     has_records = False
     if not is_sqlite(url) or directory.database.exists():  # Connecting would create the file.
         with engine.connect() as connection:
             if revision := revision_of(connection):
-                pairing = _pairing_of(connection)
+                storage_id = _stored_id(connection)
                 has_records = any(
                     connection.scalar(select(1).select_from(table(name)).limit(1))
                     for name in ("datasets", "jobs")
                 )
-    if label:
-        if label["pairing"] != pairing:
-            raise _mismatch(directory, url, label["database"], is_empty=revision is None)
+    if metadata:
+        if metadata["pairing"] != storage_id:
+            raise _mismatch(directory, url, metadata["database"], is_empty=revision is None)
         return
     # No label: the directory is new, or from 0.1.0, or its first start was cut short.
     has_folders = bool(named_folders(directory.datasets) or named_folders(directory.jobs))
@@ -41,17 +41,17 @@ def require_pair(directory: DataDirectory, engine: Engine) -> None:
         )
 
 
-def pair(connection: Connection, *, afresh: bool = False) -> str:
+def ensure_storage_id(connection: Connection, *, renew: bool = False) -> str:
     """The database's id, made if need be. Label the directory with it once this is committed."""
-    if afresh or not (pairing := _pairing_of(connection)):
-        connection.execute(delete(Pairing))
-        connection.execute(insert(Pairing).values(id=(pairing := new_id())))
-    return pairing
+    if renew or not (storage_id := _stored_id(connection)):
+        connection.execute(delete(StorageId))
+        connection.execute(insert(StorageId).values(id=(storage_id := new_id())))
+    return storage_id
 
 
-def _pairing_of(connection: Connection) -> str | None:
-    has_table = inspect(connection).has_table(Pairing.__tablename__)
-    return connection.scalar(select(Pairing.id)) if has_table else None
+def _stored_id(connection: Connection) -> str | None:
+    has_table = inspect(connection).has_table(StorageId.__tablename__)
+    return connection.scalar(select(StorageId.id)) if has_table else None
 
 
 def _mismatch(directory: DataDirectory, url: URL, expected: str, *, is_empty: bool) -> StartError:

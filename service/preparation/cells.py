@@ -17,14 +17,14 @@ _BLOCK_CELLS = 1 << 17
 # Each block costs several steps per column, so a very wide table gets larger ones.
 _FEW_ROWS, _WIDE_BLOCK_CELLS = 16, 1 << 20
 # A part outlasts handing it to a thread, and is far larger than what a survey learns of it.
-_MIN_PART_BLOCKS, _MIN_PART_ROWS = 4, 256
+_MIN_CHUNK_BLOCKS, _MIN_CHUNK_ROWS = 4, 256
 # Of the worst column's missing cells. A column that lacks fewer is not named as a cause.
 _BLAMED_SHARE = 0.2
 
 # Consecutive blocks of rows, which one thread works through.
-Part: TypeAlias = list[slice]
+Chunk: TypeAlias = list[slice]
 # `survey(question, *arguments)` lists `question(cells, part, *arguments)` for each part, on every worker.
-Survey: TypeAlias = Callable[..., list[Any]]
+MapChunks: TypeAlias = Callable[..., list[Any]]
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,10 @@ class Cells:
     def take(self, block: slice) -> Array:
         return self.source.take(block if self.rows is None else self.rows[block])
 
-    def parts(self) -> list[Part]:
+    def chunks(self) -> list[Chunk]:
         """They follow from the shape alone, and so does the order of every sum."""
         blocks = _blocks(self.shape[0], self.dataset)
-        length = max(_MIN_PART_BLOCKS, _MIN_PART_ROWS // blocks[0].stop)
+        length = max(_MIN_CHUNK_BLOCKS, _MIN_CHUNK_ROWS // blocks[0].stop)
         return [blocks[start : start + length] for start in range(0, len(blocks), length)]
 
     def floats(self, block: slice) -> Array:
@@ -93,7 +93,7 @@ def choose_cells(dataset: StoredDataset, recipe: Recipe, rows: Array | None, kno
     cells = Cells(dataset, source, rows, is_altered, dtype, source.notes, n_chosen)
     if recipe.is_supervised or (recipe.metric == "minkovdm" and "vdm" not in known):
         cells = _with_a_class(cells, recipe)
-    cells = _settle_gaps(cells, recipe)
+    cells = _handle_gaps(cells, recipe)
     return replace(cells, dtype=np.promote_types(dtype, np.float32)) if cells.is_altered else cells
 
 
@@ -117,7 +117,7 @@ def _with_a_class(cells: Cells, recipe: Recipe) -> Cells:
     return replace(cells, gaps={recipe.class_column: len(unclassed)})
 
 
-def _settle_gaps(cells: Cells, recipe: Recipe) -> Cells:
+def _handle_gaps(cells: Cells, recipe: Recipe) -> Cells:
     incomplete, empty, gaps = _find_gaps(cells, is_error=recipe.missing == "error")
     if not len(incomplete):
         return cells

@@ -20,11 +20,11 @@ def notes_on_used_fill_values(cells: Cells) -> list[Note]:
     numbers = NumericColumns(cells.dataset, [column["name"] for column in flagged])
     texts = {text for column in flagged for text in column["fill_values"]}
     is_unseen = {text: np.array([text in column["fill_values"] for column in flagged]) for text in texts}
-    for block in chain.from_iterable(cells.parts()):
+    for block in chain.from_iterable(cells.chunks()):
         values = numbers.take(cells.rows[block])
-        for text, marks in is_unseen.items():
-            marks &= ~(values == float(text)).any(axis=0)  # A Python float takes the values' precision.
-        if not any(marks.any() for marks in is_unseen.values()):
+        for text, mask in is_unseen.items():
+            mask &= ~(values == float(text)).any(axis=0)  # A Python float takes the values' precision.
+        if not any(mask.any() for mask in is_unseen.values()):
             break
     used: list[Column] = [
         {**column, "fill_values": [text for text in column["fill_values"] if not is_unseen[text][place]]}

@@ -14,7 +14,7 @@ from gpu_kernels.precomputed import precomputed
 from gpu_kernels.row_transforms import RowTransform, undefined_rows
 from service.core.problems import Note, counted, listed
 from service.preparation import scaling
-from service.preparation.cells import Cells, Part, Survey
+from service.preparation.cells import Cells, Chunk, MapChunks
 from service.preparation.columns import UNORDERED_KINDS, cell_name
 from service.preparation.encoding import encode_gower, encode_vdm
 from service.preparation.fill_values import notes_on_used_fill_values
@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 # Under these, levels are told apart and never subtracted, so their codes are not scaled.
 LEVEL_METRICS = (*MIXED_METRICS, "hamming", "jaccard")
-_TELLING_COLUMNS = 4
+_SCREENING_COLUMNS = 4
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def prepare(
     if isinstance(source, Centers):
         return _without_undefined_rows(Prepared(selection, source.values, statistics), recipe)
 
-    statistics, notes = measure(source, recipe, known, partial(answer, source, progress))
+    statistics, notes = measure(source, recipe, known, partial(map_own_chunks, source, progress))
     selection = replace(selection, notes=selection.notes + notes)
     values = prepared_values(source, progress, recipe, statistics)
     if recipe.metric == "gower":
@@ -84,30 +84,32 @@ def preparation_bytes(selection: Selection, recipe: Recipe) -> int:
     return codes + copies * own_cells * selection.dtype.itemsize + filling
 
 
-def measure(cells: Cells, recipe: Recipe, known: Statistics, survey: Survey) -> tuple[Statistics, list[Note]]:
+def measure(
+    cells: Cells, recipe: Recipe, known: Statistics, map_chunks: MapChunks
+) -> tuple[Statistics, list[Note]]:
     """Add to the `known` statistics those that preparing numbers needs. `survey` reads the rows for them."""
     statistics, notes = known.copy(), notes_on_used_fill_values(cells)
     if np.isin(cells.source.kinds, UNORDERED_KINDS).any():
         statistics["levels"] = cells.source.levels
     with _kept_in_range(cells):
         if recipe.fills_gaps and "fill" not in known:
-            statistics["fill"] = fill_values(cells, recipe, survey).tolist()
+            statistics["fill"] = fill_values(cells, recipe, map_chunks).tolist()
         if recipe.is_scaled and recipe.standardize_axis == "columns" and "scale" not in known:
-            notes += _measure_columns(cells, recipe, statistics, survey)
+            notes += _measure_columns(cells, recipe, statistics, map_chunks)
         if recipe.has_row_statistics and "row_scale" not in known:
-            offset, scale = np.hstack(survey(_measure_rows, recipe, statistics))
+            offset, scale = np.hstack(map_chunks(_measure_rows, recipe, statistics))
             statistics["row_offset"], statistics["row_scale"] = offset.tolist(), scale.tolist()
     return statistics, notes
 
 
-def answer(cells: Cells, progress: Progress, question: Callable[..., T], *arguments: Any) -> list[T]:
+def map_own_chunks(cells: Cells, progress: Progress, task: Callable[..., T], *arguments: Any) -> list[T]:
     """One worker's share of a `Survey`."""
 
-    def ask(part: Part) -> T:
+    def run(chunk: Chunk) -> T:
         with _kept_in_range(cells):
-            return question(cells, part, *arguments)
+            return task(cells, chunk, *arguments)
 
-    return map_in_order(ask, cells.parts(), progress)
+    return map_in_order(run, cells.chunks(), progress)
 
 
 @contextmanager
@@ -122,18 +124,20 @@ def _kept_in_range(cells: Cells) -> Iterator[None]:
 
 def _of_columns(
     cells: Cells,
-    part: Part,
+    chunk: Chunk,
     recipe: Recipe,
     statistics: Statistics,
-    question: Callable[..., T],
+    task: Callable[..., T],
     *arguments: Any,
 ) -> T:
-    pieces = (values.T for _, values in _transformed(cells, part, recipe, statistics))
-    return question(pieces, *arguments)
+    blocks = (values.T for _, values in _transformed(cells, chunk, recipe, statistics))
+    return task(blocks, *arguments)
 
 
-def _measure_columns(cells: Cells, recipe: Recipe, statistics: Statistics, survey: Survey) -> list[Note]:
-    offset, scale = scaling.measure(partial(survey, _of_columns, recipe, statistics), recipe.standardize)
+def _measure_columns(
+    cells: Cells, recipe: Recipe, statistics: Statistics, map_chunks: MapChunks
+) -> list[Note]:
+    offset, scale = scaling.measure(partial(map_chunks, _of_columns, recipe, statistics), recipe.standardize)
     if recipe.metric in LEVEL_METRICS:
         is_code = np.isin(cells.source.kinds, UNORDERED_KINDS)
         offset[is_code], scale[is_code] = 0, 1
@@ -143,19 +147,19 @@ def _measure_columns(cells: Cells, recipe: Recipe, statistics: Statistics, surve
     return [Note(code="constant_columns", message=message)] if constant else []
 
 
-def _measure_rows(cells: Cells, part: Part, recipe: Recipe, statistics: Statistics) -> Array:
-    blocks = _transformed(cells, part, recipe, statistics)
+def _measure_rows(cells: Cells, chunk: Chunk, recipe: Recipe, statistics: Statistics) -> Array:
+    blocks = _transformed(cells, chunk, recipe, statistics)
     return np.hstack([scaling.measure_rows(values, recipe.standardize) for _, values in blocks])
 
 
 def _transformed(
-    cells: Cells, part: Part, recipe: Recipe, statistics: Statistics
+    cells: Cells, chunk: Chunk, recipe: Recipe, statistics: Statistics
 ) -> Iterator[tuple[slice, Array]]:
     """Each block of rows, filled and transformed, as a new float64 array. Only intervals are transformed."""
     fill = np.array(statistics["fill"]) if recipe.fills_gaps else None
     is_interval = cells.source.kinds == "interval"
     where = True if is_interval.all() else is_interval  # A mask slows NumPy down.
-    for block in part:
+    for block in chunk:
         values = cells.floats(block)
         if fill is not None:
             np.copyto(values, fill, where=np.isnan(values))
@@ -180,20 +184,20 @@ def prepared_values(cells: Cells, progress: Progress, recipe: Recipe, statistics
         return cells.take(slice(None))
     prepared = np.empty(cells.shape, cells.dtype, "F" if recipe.transpose else "C")
     if cells.is_altered:
-        answer(cells, progress, _alter_into, prepared, recipe, statistics)
+        map_own_chunks(cells, progress, _alter_into, prepared, recipe, statistics)
     else:
-        answer(cells, progress, _copy_into, prepared)
+        map_own_chunks(cells, progress, _copy_into, prepared)
     return prepared
 
 
-def _copy_into(cells: Cells, part: Part, prepared: Array) -> None:
-    for block in part:
+def _copy_into(cells: Cells, chunk: Chunk, prepared: Array) -> None:
+    for block in chunk:
         prepared[block] = cells.take(block)
 
 
-def _alter_into(cells: Cells, part: Part, prepared: Array, recipe: Recipe, statistics: Statistics) -> None:
+def _alter_into(cells: Cells, chunk: Chunk, prepared: Array, recipe: Recipe, statistics: Statistics) -> None:
     offset, scale = np.array(statistics.get("offset", [])), np.array(statistics.get("scale", []))
-    for block, values in _transformed(cells, part, recipe, statistics):
+    for block, values in _transformed(cells, chunk, recipe, statistics):
         if recipe.has_row_statistics:
             of_rows = np.array([statistics["row_offset"][block], statistics["row_scale"][block]])
             scaling.rescale(values, *of_rows[:, :, None])
@@ -214,18 +218,18 @@ def _without_undefined_rows(prepared: Prepared, recipe: Recipe) -> Prepared:
 def undefined_positions(values: Array, recipe: Recipe) -> Array:
     if (row_transform := recipe.distance.row_transform) is RowTransform.NONE:
         return np.empty(0, np.intp)
-    marks = map_in_order(
+    mask = map_in_order(
         partial(_undefined_in, values, row_transform), row_blocks(values, 1 << 19), no_progress
     )
-    return np.flatnonzero(np.concatenate(marks))
+    return np.flatnonzero(np.concatenate(mask))
 
 
 def _undefined_in(values: Array, row_transform: RowTransform, block: slice) -> Array:
     """A row is defined if its start is. So few rows need a look at the rest."""
     rows = values[block]
-    marks = undefined_rows(np.asfortranarray(rows[:, :_TELLING_COLUMNS]), row_transform)
-    marks[marks] = undefined_rows(rows[marks], row_transform)
-    return marks
+    mask = undefined_rows(np.asfortranarray(rows[:, :_SCREENING_COLUMNS]), row_transform)
+    mask[mask] = undefined_rows(rows[mask], row_transform)
+    return mask
 
 
 def without_undefined(selection: Selection, positions: Array, recipe: Recipe) -> Selection:

@@ -21,19 +21,19 @@ class _Moments(NamedTuple):
     squares: Array | float  # of the deviations from the mean; in units of the span, they stay in range
 
 
-def measure(survey: Callable[..., list[Any]], method: Standardize) -> tuple[Array, Array]:
+def measure(map_chunks: Callable[..., list[Any]], method: Standardize) -> tuple[Array, Array]:
     """The offset and scale of some series, whose values may lie in several parts.
 
     `survey(question, *arguments)` lists `question(pieces, *arguments)` for each part, where `pieces`
     yields the part as new float64 (series, values) arrays, which the question overwrites.
     """
-    whole = reduce(_merged, survey(_moments, method))
+    whole = reduce(_merged, map_chunks(_moments, method))
     mean, span = whole.origin + whole.excess, whole.high - whole.low
     if method == "range":
         return whole.low, span
     if method == "zscore":
         return mean, span * np.sqrt(whole.squares / max(1, whole.n_values - 1))
-    return mean, span * (sum(survey(_absolute_deviations, mean, _unit(span))) / whole.n_values)
+    return mean, span * (sum(map_chunks(_absolute_deviations, mean, _unit(span))) / whole.n_values)
 
 
 def rescale(values: Array, offset: Array, scale: Array) -> None:
@@ -48,24 +48,24 @@ def rescale_rows(values: Array, method: Standardize) -> None:
 
 
 def measure_rows(values: Array, method: Standardize) -> tuple[Array, Array]:
-    return measure(lambda question, *arguments: [question([values.copy("K")], *arguments)], method)
+    return measure(lambda task, *arguments: [task([values.copy("K")], *arguments)], method)
 
 
-def _moments(pieces: Iterable[Array], method: Standardize) -> _Moments:
-    return reduce(_merged, (_moments_of_piece(piece, method) for piece in pieces))
+def _moments(blocks: Iterable[Array], method: Standardize) -> _Moments:
+    return reduce(_merged, (_moments_of_block(block, method) for block in blocks))
 
 
-def _moments_of_piece(piece: Array, method: Standardize) -> _Moments:
-    found = _Moments(piece.shape[1], piece.min(axis=1), piece.max(axis=1), piece[:, 0].copy(), 0.0, 0.0)
+def _moments_of_block(block: Array, method: Standardize) -> _Moments:
+    found = _Moments(block.shape[1], block.min(axis=1), block.max(axis=1), block[:, 0].copy(), 0.0, 0.0)
     if method == "range":
         return found
-    piece -= found.origin[:, None]
-    excess = piece.sum(axis=1) / found.n_values
+    block -= found.origin[:, None]
+    excess = block.sum(axis=1) / found.n_values
     if method != "zscore":
         return found._replace(excess=excess)
-    piece -= excess[:, None]
-    piece /= _unit(found.high - found.low)[:, None]
-    return found._replace(excess=excess, squares=np.einsum("ij,ij->i", piece, piece))
+    block -= excess[:, None]
+    block /= _unit(found.high - found.low)[:, None]
+    return found._replace(excess=excess, squares=np.einsum("ij,ij->i", block, block))
 
 
 def _merged(first: _Moments, second: _Moments) -> _Moments:
@@ -75,17 +75,17 @@ def _merged(first: _Moments, second: _Moments) -> _Moments:
     unit, weight = _unit(high - low), second.n_values / n_values
     gap = (second.origin - first.origin) + (second.excess - first.excess)
     squares = (gap / unit) ** 2 * (first.n_values * weight)
-    for part in (first, second):
-        squares += part.squares * ((part.high - part.low) / unit) ** 2
+    for chunk in (first, second):
+        squares += chunk.squares * ((chunk.high - chunk.low) / unit) ** 2
     return _Moments(n_values, low, high, first.origin, first.excess + gap * weight, squares)
 
 
-def _absolute_deviations(pieces: Iterable[Array], mean: Array, unit: Array) -> Array:
+def _absolute_deviations(blocks: Iterable[Array], mean: Array, unit: Array) -> Array:
     total = np.zeros(len(mean))
-    for piece in pieces:
-        piece -= mean[:, None]
-        piece /= unit[:, None]
-        total += np.abs(piece, out=piece).sum(axis=1)
+    for block in blocks:
+        block -= mean[:, None]
+        block /= unit[:, None]
+        total += np.abs(block, out=block).sum(axis=1)
     return total
 
 

@@ -35,8 +35,8 @@ def create_app(parts: AppState) -> FastAPI:
         responses={"4XX": error},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.parts = parts
-    app.add_middleware(GuardMiddleware, parts=parts)
+    app.state.services = parts
+    app.add_middleware(GuardMiddleware, parts)
     install_error_handlers(app)
     for feature in (datasets, jobs, exports, plots, accounts, system, web):
         app.include_router(feature.router)

@@ -43,7 +43,7 @@ class DataDirectory:
         self.admin_token = self.root / "admin.token"
         self.database = self.root / "julei.db"
         self.cluster_key = self.root / "cluster.pem"
-        self.label = self.root / "storage.json"
+        self.metadata = self.root / "storage.json"
         self.reserve = Reserve(self.root / "reserve")
         self.datasets = self.root / "datasets"
         self.jobs = self.root / "jobs"
@@ -54,7 +54,7 @@ class DataDirectory:
     def claimed(self) -> Iterator[None]:
         """Create the directory and hold it against other servers. The lock ends with the process."""
         try:
-            self.read_label()
+            self.read_metadata()
             for folder in (self.root, self.datasets, self.jobs, self.staging):
                 folder.mkdir(parents=True, exist_ok=True)
             self.root.chmod(0o700)
@@ -73,21 +73,21 @@ class DataDirectory:
             finally:
                 self._empty_staging()
 
-    def read_label(self) -> dict[str, str] | None:
+    def read_metadata(self) -> dict[str, str] | None:
         """What the directory says of itself. Refuses a newer format."""
         try:
-            label: dict[str, str] = json.loads(self.label.read_text())
-            require_known_format(label["format"], f"The data directory {self.root}")
+            metadata: dict[str, str] = json.loads(self.metadata.read_text())
+            require_known_format(metadata["format"], f"The data directory {self.root}")
         except (FileNotFoundError, NotADirectoryError):
             return None
         except (ValueError, KeyError, TypeError):
-            raise StartError(f"{self.label} is damaged. Restore a backup.") from None
-        return label
+            raise StartError(f"{self.metadata} is damaged. Restore a backup.") from None
+        return metadata
 
-    def write_label(self, pairing: str, database: str, storage_format: str = FORMAT) -> None:
-        label = {"format": storage_format, "pairing": pairing, "database": database}
-        if label != self.read_label():
-            write_secret(self.label, json.dumps(label).encode())
+    def write_metadata(self, storage_id: str, database: str, storage_format: str = FORMAT) -> None:
+        metadata = {"format": storage_format, "pairing": storage_id, "database": database}
+        if metadata != self.read_metadata():
+            write_secret(self.metadata, json.dumps(metadata).encode())
 
     def new_staging_path(self) -> Path:
         return self.staging / new_id()

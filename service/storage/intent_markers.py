@@ -13,27 +13,27 @@ _SUFFIX = ".doubt"
 @asynccontextmanager
 async def intent_marked(directory: DataDirectory, record_ids: Collection[str]) -> AsyncIterator[None]:
     """If the server dies meanwhile, those of these folders that have no record are litter."""
-    marks = [directory.staging / f"{record_id}{_SUFFIX}" for record_id in record_ids]
-    await asyncio.to_thread(_make, marks)
+    markers = [directory.staging / f"{record_id}{_SUFFIX}" for record_id in record_ids]
+    await asyncio.to_thread(_make, markers)
     try:
         yield
     except Exception:
-        await asyncio.to_thread(clear, marks)
+        await asyncio.to_thread(clear, markers)
         raise
-    await asyncio.to_thread(clear, marks)  # Not if cancelled: the change may still commit.
+    await asyncio.to_thread(clear, markers)  # Not if cancelled: the change may still commit.
 
 
-def marks_left(directory: DataDirectory) -> list[Path]:
+def markers_left(directory: DataDirectory) -> list[Path]:
     """Each one's stem is a record's id."""
     return list(directory.staging.glob(f"*{_SUFFIX}"))
 
 
-def clear(marks: list[Path]) -> None:
-    for mark in marks:
-        mark.unlink(missing_ok=True)
+def clear(markers: list[Path]) -> None:
+    for marker in markers:
+        marker.unlink(missing_ok=True)
 
 
-def _make(marks: list[Path]) -> None:
+def _make(markers: list[Path]) -> None:
     with suppress(OSError):  # Deleting must work on a full disk. An unmarked folder is merely set aside.
-        for mark in marks:
-            mark.touch()
+        for marker in markers:
+            marker.touch()

@@ -7,10 +7,10 @@ from sqlalchemy import ColumnElement, Connection, ForeignKey, delete, event, sel
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from service.core.problems import ServiceError, quoted
-from service.storage.database import Table, UtcTime, note_use, now
+from service.storage.database import Base, UtcTime, note_use, now
 
 
-class Share(Table):
+class Share(Base):
     """Lets one more user read a dataset or a job. Ids are random and never reused, so one column serves."""
 
     __tablename__ = "shares"
@@ -23,7 +23,7 @@ class Share(Table):
     created_at: Mapped[datetime] = mapped_column(UtcTime, default=now)
 
 
-class Owned(Table):
+class Owned(Base):
     """A record that belongs to one user. To anyone else it does not exist, unless it is shared with them."""
 
     __abstract__ = True

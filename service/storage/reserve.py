@@ -21,16 +21,16 @@ class Reserve:
     def missing_bytes(self) -> int:
         return max(0, self._size - self._held())
 
-    def give_some(self) -> bool:
+    def shrink(self) -> bool:
         """A little at a time, since whatever filled the disk may take that too. False when none is left."""
         with self._lock:
             if held := self._held():
                 os.truncate(self._path, max(0, held - self._step))
             return held > 0
 
-    def give_if_full(self) -> None:
+    def shrink_if_full(self) -> None:
         if shutil.disk_usage(self._path.parent).free < self._step:
-            self.give_some()
+            self.shrink()
 
     def refill(self) -> None:
         """As far as that leaves a little free."""

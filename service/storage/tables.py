@@ -3,10 +3,10 @@ from datetime import datetime
 from sqlalchemy import BigInteger, ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
-from service.storage.database import Table, UtcTime
+from service.storage.database import Base, UtcTime
 
 
-class ResultSize(Table):
+class ResultSize(Base):
     """What a finished job's folder takes on the disk."""
 
     __tablename__ = "result_sizes"
@@ -15,7 +15,7 @@ class ResultSize(Table):
     size_bytes: Mapped[int] = mapped_column(BigInteger)
 
 
-class LastUse(Table):
+class LastUse(Base):
     """When a dataset or a job was last read. Expiry counts from here."""
 
     __tablename__ = "last_uses"
@@ -24,7 +24,7 @@ class LastUse(Table):
     used_at: Mapped[datetime] = mapped_column(UtcTime)
 
 
-class Pairing(Table):
+class StorageId(Base):
     """One row, which the data directory repeats: the two belong together."""
 
     __tablename__ = "pairing"

@@ -19,7 +19,7 @@ from service.datasets.ingest import UPLOAD, Fields
 from service.datasets.rows import rows_as_json
 from service.datasets.schemas import Dataset, DetailQuery, ImportRequest, ReadOptions, Rows, RowsQuery
 from service.datasets.tables import DatasetRecord
-from service.jobs.quota import Arrival
+from service.jobs.quota import UploadReservation
 from service.storage.directory import remove
 from service.storage.intent_markers import intent_marked
 
@@ -59,11 +59,11 @@ async def upload_dataset(
     ):
         return _created(earlier, response)
 
-    async def fill(folder: Path, arrival: Arrival) -> Fields:
-        arrival.expect(size)
-        form_filename = await receive_file(request, folder / UPLOAD, arrival)
+    async def fill(folder: Path, reservation: UploadReservation) -> Fields:
+        reservation.expect(size)
+        form_filename = await receive_file(request, folder / UPLOAD, reservation)
         options.filename = options.filename or form_filename
-        fields = await parse(folder / UPLOAD, options, arrival, services)
+        fields = await parse(folder / UPLOAD, options, reservation, services)
         return fields | {"idempotency_key": idempotency_key, "request_sha256": digest}
 
     return _created(await create(fill, caller, services), response)
@@ -80,12 +80,12 @@ async def import_dataset(
     """Copy in a file that is already on the server, and read it as an upload. The file is left as it is."""
     granted = await services.database.read(GrantRecord.paths_of, caller.id)
 
-    async def fill(folder: Path, arrival: Arrival) -> Fields:
+    async def fill(folder: Path, reservation: UploadReservation) -> Fields:
         options.filename = options.filename or Path(body.path).name
         await services.pool.run(
-            copy_in, body.path, granted, folder / UPLOAD, options, limits_for(services, arrival)
+            copy_in, body.path, granted, folder / UPLOAD, options, limits_for(services, reservation)
         )
-        return await parse(folder / UPLOAD, options, arrival, services)
+        return await parse(folder / UPLOAD, options, reservation, services)
 
     return _created(await create(fill, caller, services), response)
 
@@ -99,8 +99,8 @@ async def generate_dataset(
 ) -> Dataset:
     """Draw rows from Gaussians, as MATLAB's `mvnrnd` does. The column `component` says from which."""
 
-    async def fill(folder: Path, arrival: Arrival) -> Fields:
-        return await services.pool.run(generate, mixture, folder, limits_for(services, arrival))
+    async def fill(folder: Path, reservation: UploadReservation) -> Fields:
+        return await services.pool.run(generate, mixture, folder, limits_for(services, reservation))
 
     return _created(await create(fill, caller, services), response)
 

@@ -100,8 +100,8 @@ async def submit_job(
             "estimate": admitted.estimate,
         }
         if query.dry_run:
-            room = await database.read(services.space.room, caller.id)
-            require_disk(room, admitted.estimate, admitted.plan.spec.advice_if_too_large())
+            limits = await database.read(services.quota.limits, caller.id)
+            require_disk(limits, admitted.estimate, admitted.plan.spec.advice_if_too_large())
             used = admitted.selection
             answer = DryRun(n_rows=used.n_rows, n_columns=used.n_columns, notes=used.notes, **fields)
             return Response(answer.model_dump_json(), media_type="application/json")

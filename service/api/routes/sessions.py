@@ -9,11 +9,11 @@ from pydantic import BaseModel, Field
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from service.accounts.keyring import Identity, unauthorized
+from service.accounts.authentication import Identity, unauthorized
 from service.accounts.schemas import Account
 from service.accounts.tables import BrowserSession, Token
 from service.api.cookies import SessionScope
-from service.api.dependencies import Caller, Keys, Services
+from service.api.dependencies import Auth, Caller, Services
 from service.core.problems import ServiceError
 from service.storage.database import now
 
@@ -31,17 +31,19 @@ class SignedIn(BaseModel):
 
 @router.post("", status_code=201)
 async def sign_in(
-    request: Request, response: Response, caller: Caller, keyring: Keys, services: Services
+    request: Request, response: Response, caller: Caller, auth: Auth, services: Services
 ) -> SignedIn:
     """Trade a bearer token for a cookie, so that a web page need not keep the token."""
-    identity: Identity = request.state.visit.identity
-    if identity.key.is_session:
+    identity: Identity = request.state.open_request.identity
+    if identity.credential.is_session:
         raise ServiceError(403, "forbidden", "A session cannot start another. Sign in with a token.")
     scope, cookie = SessionScope.new(), secrets.token_urlsafe(32)
     record = BrowserSession(
-        sha256=scope.key(cookie).sha256, token_sha256=identity.token.sha256, expires_at=now() + _LIFETIME
+        sha256=scope.credential(cookie).sha256,
+        token_sha256=identity.token.sha256,
+        expires_at=now() + _LIFETIME,
     )
-    await keyring.change(_start, record)
+    await auth.change(_start, record)
     attributes = _cookie_attributes(scope, request, services)
     response.set_cookie(value=cookie, max_age=int(_LIFETIME.total_seconds()), **attributes)
     response.headers["Location"] = scope.path + router.prefix
@@ -52,11 +54,11 @@ async def sign_in(
 
 @router.delete("", status_code=204)
 async def sign_out(
-    request: Request, response: Response, _caller: Caller, keyring: Keys, services: Services
+    request: Request, response: Response, _caller: Caller, auth: Auth, services: Services
 ) -> None:
     """End the session that this request came by. With a bearer token, end all that the token bought."""
-    identity: Identity = request.state.visit.identity
-    await keyring.change(_end, identity)
+    identity: Identity = request.state.open_request.identity
+    await auth.change(_end, identity)
     if scope := request.state.session_scope:
         response.delete_cookie(**_cookie_attributes(scope, request, services))
 
@@ -84,5 +86,5 @@ def _start(session: Session, record: BrowserSession) -> None:
 
 
 def _end(session: Session, identity: Identity) -> None:
-    column = BrowserSession.sha256 if identity.key.is_session else BrowserSession.token_sha256
-    session.execute(delete(BrowserSession).where(column == identity.key.sha256))
+    column = BrowserSession.sha256 if identity.credential.is_session else BrowserSession.token_sha256
+    session.execute(delete(BrowserSession).where(column == identity.credential.sha256))

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from gpu_kernels import InputError
 from service.accounts.tables import User
 from service.analyses import load_spec
-from service.api.dependencies import Caller, Keys, Services, UserInPath, record_in_path
+from service.api.dependencies import Auth, Caller, Services, UserInPath, record_in_path
 from service.api.paging import Page
 from service.core.problems import Note, ServiceError
 from service.datasets.tables import DatasetRecord
@@ -46,13 +46,13 @@ def _add_routes(table: type[Owned]) -> None:
 
     @router.delete(path + "/{user}", status_code=204, name=f"unshare_{noun}")
     async def unshare(
-        record: Annotated[Owned, own_record], user: UserInPath, keyring: Keys, services: Services
+        record: Annotated[Owned, own_record], user: UserInPath, auth: Auth, services: Services
     ) -> None:
         """Withdraw a share at once. The user's unfinished jobs that read it are cancelled."""
         reader, lost = await services.database.write(_withdraw, record, user)
-        for visit, other in product(keyring.visits, lost):
-            if visit.identity.user.id == reader.id and other.id in visit.path:
-                visit.cut_off(other.not_found(other.id))
+        for open_request, other in product(auth.open_requests, lost):
+            if open_request.identity.user.id == reader.id and other.id in open_request.path:
+                open_request.interrupt(other.not_found(other.id))
         why = Note(
             code="input_withdrawn", message=f"A {noun} that this job needs is no longer shared with you."
         )

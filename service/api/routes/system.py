@@ -113,7 +113,7 @@ async def read_system(caller: Caller, services: Services) -> System:
             "job_seconds": settings.job_seconds,
             "user_jobs": max_jobs(caller, services),
             "user_disk_bytes": settings.user_disk if caller.max_disk_bytes is None else caller.max_disk_bytes,
-            "min_free_disk_bytes": services.space.floor,
+            "min_free_disk_bytes": services.quota.floor,
             "expire_days": settings.expire_days,
             "gpu_memory_bytes": settings.gpu_memory,
         },

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from service.accounts import tokens
 from service.accounts.audit import log_act
-from service.accounts.keyring import Keyring
+from service.accounts.authentication import Authenticator
 from service.accounts.schemas import (
     Account,
     AccountInUse,
@@ -25,7 +25,7 @@ from service.accounts.schemas import (
     UserRequest,
 )
 from service.accounts.tables import AdminIssuedToken, Token, User
-from service.api.dependencies import Admin, Caller, Keys, Services, UserInPath, require_admin
+from service.api.dependencies import Admin, Auth, Caller, Services, UserInPath, require_admin
 from service.api.paging import Page
 from service.api.user_removal import remove_with_data
 from service.core.problems import ServiceError, quoted
@@ -62,10 +62,10 @@ async def add_user(
     body: Annotated[UserRequest, Body(openapi_examples=_USER_EXAMPLES)],
     response: Response,
     admin: Admin,
-    keyring: Keys,
+    auth: Auth,
 ) -> NewAccount:
     """Add a user, and answer with their first token. For admins."""
-    account = await keyring.change(_add, body, admin)
+    account = await auth.change(_add, body, admin)
     log_act(admin, f"added the user {account.name}, with a first token: {_stated(body)}")
     response.headers["Location"] = f"/v1/users/{quote(account.name)}"
     return account
@@ -88,19 +88,19 @@ async def change_user(
     user: UserInPath,
     body: Annotated[UserChange, Body(openapi_examples=_CHANGE_EXAMPLES)],
     admin: Admin,
-    keyring: Keys,
+    auth: Auth,
 ) -> Account:
     """Disable or enable a user, make them an admin, or set their limits. For admins."""
-    return Account.model_validate(await _change_and_log(user, body, admin, keyring))
+    return Account.model_validate(await _change_and_log(user, body, admin, auth))
 
 
 @router.delete("/users/{user}", status_code=204)
-async def remove_user(user: UserInPath, admin: Admin, keyring: Keys, services: Services) -> None:
+async def remove_user(user: UserInPath, admin: Admin, auth: Auth, services: Services) -> None:
     """Remove a user with all their datasets, jobs and tokens, for good. For admins."""
     if user == admin.name != tokens.ADMIN:
         raise ServiceError(409, "own_account", "You cannot remove yourself. Ask another admin.")
-    disabled = await _change_and_log(user, UserChange(disabled=True), admin, keyring)
-    await remove_with_data(disabled, keyring, services)
+    disabled = await _change_and_log(user, UserChange(disabled=True), admin, auth)
+    await remove_with_data(disabled, auth, services)
     log_act(admin, f"removed the user {user}")
 
 
@@ -110,10 +110,10 @@ async def issue_token(
     body: Annotated[TokenRequest, Body(openapi_examples=_TOKEN_EXAMPLES)],
     response: Response,
     caller: Caller,
-    keyring: Keys,
+    auth: Auth,
 ) -> NewToken:
     """Another token for yourself or, for admins, for anyone."""
-    token = await keyring.change(_issue, name, body.name, caller)
+    token = await auth.change(_issue, name, body.name, caller)
     log_act(caller, f"issued the token {token.id}, {quoted(token.name)}, to {name}")
     response.headers["Location"] = f"/v1/users/{quote(name)}/tokens/{token.id}"
     return token
@@ -130,16 +130,16 @@ async def revoke_token(
     name: ManagedUser,
     token_id: Annotated[str, Path(examples=["TOKEN_ID"])],
     caller: Caller,
-    keyring: Keys,
+    auth: Auth,
     services: Services,
 ) -> None:
     """End a token at once, with its sessions and streams. The one in `admin.token` is replaced there."""
-    await keyring.change(_revoke, name, token_id, services.directory.admin_token)
+    await auth.change(_revoke, name, token_id, services.directory.admin_token)
     log_act(caller, f"revoked the token {token_id} of {name}")
 
 
-async def _change_and_log(name: str, change: UserChange, admin: User, keyring: Keyring) -> User:
-    user = await keyring.change(_change, name, change)
+async def _change_and_log(name: str, change: UserChange, admin: User, auth: Authenticator) -> User:
+    user = await auth.change(_change, name, change)
     log_act(admin, f"changed the user {name}: {_stated(change)}")
     return user
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
 from service.core.problems import counted, quoted
-from service.datasets.readers.common import Lines, Reading
+from service.datasets.readers.common import MatrixLines, ReadContext
 from service.datasets.readers.layout import is_remark
 from service.datasets.readers.na_values import NaValues
 from service.datasets.readers.numbers import (
@@ -43,25 +43,25 @@ class _Line:
         self.has_number = any(map(is_number, cells))
 
 
-def find_grid(content: Lines, reading: Reading) -> NamedGrid:
+def find_grid(content: MatrixLines, context: ReadContext) -> NamedGrid:
     rows = filter(any, content.rows)
     start = list(islice(rows, 3))
     if list(map(len, start)) == [1, 1, 1] and is_number(start[1][0]) and is_number(start[2][0]):
-        stated = reading.options.header_row
+        stated = context.options.header_row
         has_heading = is_word(start[0][0]) if stated is None else stated != "none"
-        return _one_column(chain(start[has_heading:], rows), reading)
-    lines = _without_remarks([_Line(cells, reading.na_values) for cells in chain(start, rows)], reading)
+        return _one_column(chain(start[has_heading:], rows), context)
+    lines = _without_remarks([_Line(cells, context.na_values) for cells in chain(start, rows)], context)
     if not lines:
         return NamedGrid(np.empty((0, 0)))
-    stated = reading.options.header_row
+    stated = context.options.header_row
     has_header = _has_header(lines) if stated is None else stated != "none"
     header, body = (lines[0].cells.to_pylist(), lines[1:]) if has_header else (None, lines)
-    if (name_column := reading.options.name_column) is None:
+    if (name_column := context.options.name_column) is None:
         has_names = bool(body) and _has_names(body, header)
     elif (has_names := bool(name_column)) and name_column != (header[0] if header else "x0"):
         raise InputError("invalid_option", "A matrix of distances has its rows' names in the first column.")
     names = [line.label for line in body] if has_names else None
-    values = _numbers([line.cells[has_names:] for line in body], names, reading)
+    values = _numbers([line.cells[has_names:] for line in body], names, context)
     while header and not header[-1]:
         header.pop()
     if header and names and (not header[0] or (header[0] not in names and len(header) > values.shape[1])):
@@ -71,16 +71,16 @@ def find_grid(content: Lines, reading: Reading) -> NamedGrid:
     return NamedGrid(values, names, header)
 
 
-def _one_column(rows: Iterator[list[str]], reading: Reading) -> NamedGrid:
+def _one_column(rows: Iterator[list[str]], context: ReadContext) -> NamedGrid:
     """A condensed matrix has far too many lines to make an object of each."""
     cells = pa.array(map(" ".join, rows), pa.string())
-    return NamedGrid(_numbers([cells], None, reading))
+    return NamedGrid(_numbers([cells], None, context))
 
 
-def _without_remarks(lines: list[_Line], reading: Reading) -> list[_Line]:
+def _without_remarks(lines: list[_Line], context: ReadContext) -> list[_Line]:
     """Titles stand above a line of names, and PHYLIP's count of the rows above the rows."""
     start, stop = 0, len(lines)
-    for place, line in enumerate(lines if reading.options.header_row is None else []):
+    for place, line in enumerate(lines if context.options.header_row is None else []):
         if 2 * line.n_words > len(line.start[1:]) or is_remark(line.start):
             start = place + is_remark(line.start)
         elif line.has_number:
@@ -92,7 +92,7 @@ def _without_remarks(lines: list[_Line], reading: Reading) -> list[_Line]:
         start += 1
     if skipped := [*lines[:start], *lines[stop:]]:
         shown = "; ".join(quoted(" ".join(line.start).strip()) for line in skipped[:5])
-        reading.note("skipped_lines", f"Skipped {counted(len(skipped), 'line')} around the matrix: {shown}.")
+        context.note("skipped_lines", f"Skipped {counted(len(skipped), 'line')} around the matrix: {shown}.")
     return lines[start:stop]
 
 
@@ -129,15 +129,15 @@ def _has_width(lines: list[_Line], *widths: int) -> bool:
     return any(all(line.width == width for line in lines) for width in widths)
 
 
-def _numbers(rows: list[pa.Array], names: list[str] | None, reading: Reading) -> Array:
+def _numbers(rows: list[pa.Array], names: list[str] | None, context: ReadContext) -> Array:
     width = max(map(len, rows), default=0)
-    reading.limits.require_cells(len(rows) * width)
-    reading.limits.require_memory(8 * len(rows) * width)
+    context.limits.require_cells(len(rows) * width)
+    context.limits.require_memory(8 * len(rows) * width)
     cells, starts = pa.chunked_array(rows, pa.string()), [0, *accumulate(map(len, rows))]
-    if reading.na_values.texts:
-        cells = reading.na_values.masked_text(cells)
+    if context.na_values.texts:
+        cells = context.na_values.masked_text(cells)
     numbers = plain_numbers(cells)
-    decimal = reading.options.decimal or (
+    decimal = context.options.decimal or (
         "." if numbers is not None else choose_decimal({"distances": cells}, {})
     )
     if numbers is None or decimal != ".":
@@ -148,8 +148,8 @@ def _numbers(rows: list[pa.Array], names: list[str] | None, reading: Reading) ->
             where = where if len(rows) > 1 else f"Value {stray[0]}"
             message = f"{where} holds {quoted(cells[int(stray[0])].as_py())}, which is not a number."
             raise InputError("invalid_distances", message)
-    reading.choices["decimal"] = decimal
-    numbers = reading.na_values.masked_numbers(numbers)
+    context.choices["decimal"] = decimal
+    numbers = context.na_values.masked_numbers(numbers)
     values = np.full((len(rows), width), np.nan)
     for row, start in enumerate(starts[:-1]):
         values[row, : len(rows[row])] = numbers[start : starts[row + 1]]

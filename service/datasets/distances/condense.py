@@ -22,7 +22,7 @@ _BAND_CELLS = 1 << 22
 
 
 @dataclass
-class Matrix:
+class DistanceMatrix:
     """Row i's distances to the rows after it are `upper[i, i + has_diagonal:]`, or lie in a run if 1-D."""
 
     upper: Array
@@ -54,7 +54,7 @@ def refuse_unstated_distances(square: Array) -> None:
         )
 
 
-def identify(grid: NamedGrid) -> Matrix:
+def identify(grid: NamedGrid) -> DistanceMatrix:
     values = grid.values
     if not values.size:
         raise _invalid("The file holds no distances.")
@@ -75,14 +75,14 @@ def identify(grid: NamedGrid) -> Matrix:
     elif _is_blank_below(values.T):
         matrix = _triangle(values.T, "lower")
     else:
-        matrix = Matrix(values, len(values), "square", has_diagonal=True)
+        matrix = DistanceMatrix(values, len(values), "square", has_diagonal=True)
     if matrix.n_rows < n_given:
         raise _invalid("The first or last row of the matrix has no distances. Every pair needs one.")
     matrix.names = _names(grid, matrix)
     return matrix
 
 
-def write_condensed(matrix: Matrix, path: Path) -> None:
+def write_condensed(matrix: DistanceMatrix, path: Path) -> None:
     upper, n_rows = matrix.upper, matrix.n_rows
     dtype = np.dtype(np.float32 if upper.dtype.kind == "f" and upper.itemsize <= 4 else np.float64)
     largest, worst_gap, worst_pair = 0.0, 0.0, (0, 0)
@@ -123,14 +123,14 @@ def _shown(value: float) -> str:
     return "missing" if np.isnan(value) else f"{value:g}"
 
 
-def _condensed(values: Array) -> Matrix:
+def _condensed(values: Array) -> DistanceMatrix:
     n_rows = (1 + math.isqrt(1 + 8 * len(values))) // 2
     if (below := n_rows * (n_rows - 1) // 2) != len(values):
         raise _invalid(
             f"A condensed matrix has n(n − 1)/2 values, such as {below:,} for {n_rows:,} rows or "
             f"{below + n_rows:,} for {n_rows + 1:,}. This one has {len(values):,}."
         )
-    return Matrix(values, n_rows, "condensed")
+    return DistanceMatrix(values, n_rows, "condensed")
 
 
 def _trimmed(values: Array) -> Array:
@@ -162,17 +162,17 @@ def _is_blank_below(values: Array) -> bool:
     return not any(values[row, :row].any() for row in rows)
 
 
-def _triangle(upper: Array, side: str) -> Matrix:
+def _triangle(upper: Array, side: str) -> DistanceMatrix:
     diagonal = np.nan_to_num(upper.diagonal())
     is_padded = len(upper) > 1 and upper[1, 0] == 0
     # Ones that nothing exceeds are the diagonal of similarities, which the check will then refuse.
     are_similarities = len(upper) > 2 and (diagonal == 1).all() and np.nanmax(upper) == 1
     if is_padded or are_similarities or 2 * np.count_nonzero(diagonal) < len(diagonal):
-        return Matrix(upper, len(upper), f"{side} triangle", has_diagonal=True)
-    return Matrix(upper, len(upper) + 1, f"{side} triangle without diagonal")
+        return DistanceMatrix(upper, len(upper), f"{side} triangle", has_diagonal=True)
+    return DistanceMatrix(upper, len(upper) + 1, f"{side} triangle without diagonal")
 
 
-def _names(grid: NamedGrid, matrix: Matrix) -> list[str] | None:
+def _names(grid: NamedGrid, matrix: DistanceMatrix) -> list[str] | None:
     rows, columns = grid.row_names or [], grid.column_names or []
     if not matrix.has_diagonal and len(rows) == len(columns) == matrix.n_rows - 1:
         # As R prints it: each margin leaves out the name whose cells are all empty.
@@ -195,7 +195,7 @@ def _names(grid: NamedGrid, matrix: Matrix) -> list[str] | None:
     return names or None
 
 
-def _runs(matrix: Matrix, dtype: np.dtype) -> Iterator[tuple[Array, Array | None]]:
+def _runs(matrix: DistanceMatrix, dtype: np.dtype) -> Iterator[tuple[Array, Array | None]]:
     """Each row's distances to the rows after it, and from a square the same as its column has them."""
     upper, last = matrix.upper, matrix.n_rows - 1
     if upper.ndim == 1:
@@ -212,7 +212,7 @@ def _runs(matrix: Matrix, dtype: np.dtype) -> Iterator[tuple[Array, Array | None
             yield values[start:], None if columns is None else columns[row, start:]
 
 
-def _require_distances(matrix: Matrix, values: Array, row: int) -> None:
+def _require_distances(matrix: DistanceMatrix, values: Array, row: int) -> None:
     if values.min() >= 0 and float(values.max()) <= MAX_MAGNITUDE:
         return
     at = int(np.argmin((values >= 0) & (values.astype(np.float64) <= MAX_MAGNITUDE)))

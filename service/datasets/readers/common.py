@@ -21,7 +21,7 @@ _SERVER_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EIO)
 
 
 @dataclass
-class Reading:
+class ReadContext:
     """A file being read, and what was decided about it so far. Readers may overwrite the file."""
 
     path: Path
@@ -55,7 +55,7 @@ class Reading:
 
 
 @dataclass
-class Cells:
+class RawColumn:
     """A column: text, or what the file itself marks as numbers, or from a workbook some of each."""
 
     text: pa.ChunkedArray | None = None  # null where a cell is empty or a number
@@ -65,19 +65,19 @@ class Cells:
     def __len__(self) -> int:
         return max(len(part) for part in (self.text, self.numbers) if part is not None)
 
-    def __getitem__(self, rows: slice) -> "Cells":
+    def __getitem__(self, rows: slice) -> "RawColumn":
         text, numbers = (None if part is None else part[rows] for part in (self.text, self.numbers))
-        return Cells(text, numbers, self.is_nominal)
+        return RawColumn(text, numbers, self.is_nominal)
 
 
 @dataclass
-class Table:
+class ParsedTable:
     header: list[str] | None
-    columns: list[Cells]
+    columns: list[RawColumn]
 
 
 @dataclass
-class Lines:
+class MatrixLines:
     """The rows of a dissimilarity matrix as they were written: trimmed text, of any length."""
 
     rows: Iterable[list[str]]
@@ -87,7 +87,7 @@ class NpyFile:
     """The file being read is now a row-major `.npy` of two dimensions."""
 
 
-Content = Table | Lines | NpyFile
+Content = ParsedTable | MatrixLines | NpyFile
 
 
 def default_name(position: int) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from charset_normalizer import CharsetMatch, from_bytes
 
 from gpu_kernels import InputError
-from service.datasets.readers.common import Reading
+from service.datasets.readers.common import ReadContext
 
 # Unrestricted, the detector takes GB18030 for Korean. Of equally good readings the earlier wins: "°C" in
 # cp1252 is also a rare character of GB18030, but is not in GB2312, its everyday part.
@@ -15,9 +15,9 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb2312", "cp1252", "gb18030"]
 _BLOCK_BYTES = 1 << 18
 
 
-def to_utf8(reading: Reading) -> None:
+def to_utf8(context: ReadContext) -> None:
     """Rewrite a text file as UTF-8 with no byte order mark, unless it is that already."""
-    path, encoding = reading.path, reading.options.encoding
+    path, encoding = context.path, context.options.encoding
     sample = _telling_lines(path)
     if not encoding:
         matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
@@ -26,15 +26,15 @@ def to_utf8(reading: Reading) -> None:
         encoding = min(matches, key=_rank).encoding.replace("gb2312", "gb18030").replace("_", "-")
         if not encoding.startswith("utf"):
             message = f"The text was read as {encoding}. If names look garbled, pass `encoding`, such as "
-            reading.note("guessed_encoding", message + "cp1252, gb18030 or shift_jis.")
-    reading.choices["encoding"] = encoding
+            context.note("guessed_encoding", message + "cp1252, gb18030 or shift_jis.")
+    context.choices["encoding"] = encoding
     try:
         with path.open(encoding=encoding, newline="") as text:
             if encoding == "utf-8" and not sample.startswith(codecs.BOM_UTF8):
                 while sample and text.read(_BLOCK_BYTES):  # Only to check the rest.
                     pass
             else:
-                with reading.rewritten() as new, new.open("w", encoding="utf-8", newline="") as file:
+                with context.rewritten() as new, new.open("w", encoding="utf-8", newline="") as file:
                     file.write(text.read(1).removeprefix("\ufeff"))
                     shutil.copyfileobj(text, file)
     except UnicodeError as error:

@@ -12,7 +12,7 @@ from pydantic_core import from_json
 from gpu_kernels import InputError
 from service.core.problems import counted, listed
 from service.core.validation import describe
-from service.datasets.readers.common import Lines, Reading, Table
+from service.datasets.readers.common import MatrixLines, ParsedTable, ReadContext
 from service.datasets.readers.encoding import to_utf8
 from service.datasets.readers.values import as_cells, as_text
 
@@ -25,19 +25,19 @@ class JsonTable(BaseModel):
     rows: list[Any]
 
 
-def read_json(reading: Reading) -> Table | Lines:
-    to_utf8(reading)
-    advice = "" if reading.options.filename else " For another format, name the file: ?filename=data.csv"
-    table = _as_json_table(_parse(reading.path.read_bytes(), "The upload", advice))
-    reading.name = table.name or reading.name
-    return _content(table, reading)
+def read_json(context: ReadContext) -> ParsedTable | MatrixLines:
+    to_utf8(context)
+    advice = "" if context.options.filename else " For another format, name the file: ?filename=data.csv"
+    table = _as_json_table(_parse(context.path.read_bytes(), "The upload", advice))
+    context.name = table.name or context.name
+    return _content(table, context)
 
 
-def read_json_lines(reading: Reading) -> Table | Lines:
-    to_utf8(reading)
-    with reading.path.open("rb") as file:
+def read_json_lines(context: ReadContext) -> ParsedTable | MatrixLines:
+    to_utf8(context)
+    with context.path.open("rb") as file:
         rows = [_parse(line, f"Line {number}") for number, line in enumerate(file, 1) if line.strip()]
-    return _content(JsonTable(name=None, rows=rows), reading)
+    return _content(JsonTable(name=None, rows=rows), context)
 
 
 def _parse(text: bytes, what: str, advice: str = "") -> Any:
@@ -47,7 +47,7 @@ def _parse(text: bytes, what: str, advice: str = "") -> Any:
         raise InputError("unreadable_file", f"{what} is not valid JSON: {error}.{advice}") from error
 
 
-def _content(table: JsonTable, reading: Reading) -> Table | Lines:
+def _content(table: JsonTable, context: ReadContext) -> ParsedTable | MatrixLines:
     header, rows = _as_lists(table)
     for number, row in enumerate(rows):
         if not {list, dict}.isdisjoint(map(type, row)):
@@ -56,15 +56,15 @@ def _content(table: JsonTable, reading: Reading) -> Table | Lines:
                 f"Row {number}, column {place} holds a list or an object. A cell is a number, text or null."
             )
             raise InputError("invalid_table", message)
-        if len(row) != (width := len(rows[0] if header is None else header)) and not reading.wants_distances:
+        if len(row) != (width := len(rows[0] if header is None else header)) and not context.wants_distances:
             message = (
                 f"Row {number} has {counted(len(row), 'value')}, and the table {counted(width, 'column')}."
             )
             raise InputError("ragged_row", f"{message} Use null for a missing value.")
-    if reading.wants_distances:
-        return Lines(list(map(as_text, row)) for row in [header or [], *rows])
-    reading.limits.require_shape(len(rows), len(rows[0]) if rows else 0)
-    return Table(header, [as_cells(values) for values in zip(*rows, strict=True)])
+    if context.wants_distances:
+        return MatrixLines(list(map(as_text, row)) for row in [header or [], *rows])
+    context.limits.require_shape(len(rows), len(rows[0]) if rows else 0)
+    return ParsedTable(header, [as_cells(values) for values in zip(*rows, strict=True)])
 
 
 def _from_object(document: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpu_kernels import InputError
 from service.core.problems import counted, quoted
-from service.datasets.readers.common import Cells, Reading, Table
+from service.datasets.readers.common import ParsedTable, RawColumn, ReadContext
 from service.datasets.readers.numbers import GAPS, is_number, is_word
 from service.datasets.readers.roles import is_row_heading
 
@@ -42,7 +42,7 @@ class Line(NamedTuple):
 
 
 @dataclass
-class Layout:
+class TableLayout:
     width: int
     first_data_line: int
     header: list[str] | None
@@ -103,16 +103,16 @@ def is_remark(cells: list[str]) -> bool:
     return bool(_REMARK.match(next(filter(None, cells), "")))
 
 
-def find_layout(head: list[Line], tail: list[Line], reading: Reading) -> Layout:
+def find_layout(head: list[Line], tail: list[Line], context: ReadContext) -> TableLayout:
     """`head` starts at `header_row`, if that is stated. A short file's `head` and `tail` are the same."""
-    stated = reading.options.header_row
+    stated = context.options.header_row
     if not head:
         where = f" at or below header_row={stated}" if isinstance(stated, int) else ""
         raise InputError("empty_data", f"The file has no data{where}.")
-    _refuse_triangle(head, reading)
+    _refuse_triangle(head, context)
     as_typed = {line.number: line for line in head}
     head, tail = (
-        [line._replace(cells=reading.na_values.masked_line(line.cells)) for line in lines]
+        [line._replace(cells=context.na_values.masked_line(line.cells)) for line in lines]
         for lines in (head, tail)
     )
     body = Body(head)
@@ -120,38 +120,38 @@ def find_layout(head: list[Line], tail: list[Line], reading: Reading) -> Layout:
     if footnotes and head[-1].cells == tail[-1].cells:
         head = head[: -len(footnotes)]
     if stated is None:
-        header, first = _find_header(head, body, reading)
+        header, first = _find_header(head, body, context)
     else:
         header, first = (None, 0) if stated == "none" else (head[0], 1)
     header = header and as_typed[header.number]
     if header and first < len(head) and (body.is_units(head[first]) or _RULE.fullmatch(head[first].text)):
-        _note_skipped(reading, "units_row", "below the header", [head[first]])
+        _note_skipped(context, "units_row", "below the header", [head[first]])
         first += 1
     if header and first + 1 < len(head) and _heads_the_names(head[first], header):
         header, first = header._replace(cells=[head[first].cells[0], *header.cells[1:]]), first + 1
     if header and stated is None:
         _refuse_second_header(header, head[first:], body)
     if titles := [line for line in head if line.number < (header or head[first]).number]:
-        _note_skipped(reading, "title_rows", "above the table", titles, " `header_row` overrides this.")
+        _note_skipped(context, "title_rows", "above the table", titles, " `header_row` overrides this.")
     if footnotes:
-        _note_skipped(reading, "footnotes", "below the table", footnotes)
-    reading.choices["header_row"] = header.number if header else None
+        _note_skipped(context, "footnotes", "below the table", footnotes)
+    context.choices["header_row"] = header.number if header else None
     first_data_line = head[first].number if first < len(head) else head[-1].end
     headings = _fit_header(header, head[first:], body.width) if header else None
-    return Layout(body.width, first_data_line, headings, len(footnotes))
+    return TableLayout(body.width, first_data_line, headings, len(footnotes))
 
 
-def without_margins(header: list[str] | None, columns: list[Cells]) -> Table:
+def without_margins(header: list[str] | None, columns: list[RawColumn]) -> ParsedTable:
     """Drop the empty, unnamed columns that spreadsheets leave around a table, and between headed ones."""
     kept = [
         place for place, cells in enumerate(columns) if (header and header[place]) or not _is_empty(cells)
     ]
     if not header and kept:
         kept = list(range(kept[0], kept[-1] + 1))
-    return Table(header and [header[place] for place in kept], [columns[place] for place in kept])
+    return ParsedTable(header and [header[place] for place in kept], [columns[place] for place in kept])
 
 
-def _is_empty(cells: Cells) -> bool:
+def _is_empty(cells: RawColumn) -> bool:
     has_text = cells.text is not None and cells.text.null_count < len(cells)
     return not has_text and (cells.numbers is None or bool(np.isnan(cells.numbers).all()))
 
@@ -161,14 +161,14 @@ def _is_numeric(cells: tuple[str, ...]) -> bool:
     return bool(filled) and 2 * sum(map(is_number, filled)) >= len(filled)
 
 
-def _note_skipped(reading: Reading, code: str, where: str, lines: list[Line], advice: str = "") -> None:
+def _note_skipped(context: ReadContext, code: str, where: str, lines: list[Line], advice: str = "") -> None:
     shown = "; ".join(quoted(line.text) for line in lines[:5])
-    reading.note(code, f"Skipped {counted(len(lines), 'line')} {where}: {shown}.{advice}")
+    context.note(code, f"Skipped {counted(len(lines), 'line')} {where}: {shown}.{advice}")
 
 
-def _refuse_triangle(lines: list[Line], reading: Reading) -> None:
+def _refuse_triangle(lines: list[Line], context: ReadContext) -> None:
     steps = {len(below.cells) - len(above.cells) for above, below in pairwise(lines[1:])}
-    if reading.options.kind is None and len(lines) > 3 and steps in ({1}, {-1}):
+    if context.options.kind is None and len(lines) > 3 and steps in ({1}, {-1}):
         message = (
             "The lines form a triangle, as a matrix of distances does. If it is one, pass kind=distances."
         )
@@ -200,7 +200,7 @@ def _footnotes(tail: list[Line], body: Body) -> list[Line]:
     return tail[start:]
 
 
-def _find_header(lines: list[Line], body: Body, reading: Reading) -> tuple[Line | None, int]:
+def _find_header(lines: list[Line], body: Body, context: ReadContext) -> tuple[Line | None, int]:
     """The line of headings, and the place of the line where the data starts."""
     if not body.numeric:
         place = next((place for place, line in enumerate(lines) if body.is_wide(line)), 0)
@@ -211,10 +211,10 @@ def _find_header(lines: list[Line], body: Body, reading: Reading) -> tuple[Line 
     wide = [place for place in candidates if body.is_wide(lines[place])]
     headings = [place for place in wide if not _PROSE.fullmatch(lines[place].cells[0])] or wide
     if not headings and solid < len(lines) and _is_numeric_header(lines[solid], lines[solid + 1 :], body):
-        _note_numeric_header(lines[solid], reading)
+        _note_numeric_header(lines[solid], context)
         return lines[solid], solid + 1
     if not candidates:
-        reading.note(
+        context.note(
             "no_header",
             "The first row is data, so columns are named x0, x1, …. If it is not, pass header_row.",
         )
@@ -237,7 +237,7 @@ def _find_header(lines: list[Line], body: Body, reading: Reading) -> tuple[Line 
                 f"Line {header.number + 1}, {quoted(header.text)}, may be the header or hold stray text. "
                 f"Pass header_row={header.number} or header_row=none.",
             )
-        _note_numeric_header(header, reading)
+        _note_numeric_header(header, context)
     return header, place + 1
 
 
@@ -247,11 +247,11 @@ def _heads_the_names(line: Line, header: Line) -> bool:
     return not header.cells[0] and line.n_filled == 1 and bool(corner) and is_row_heading(corner)
 
 
-def _note_numeric_header(line: Line, reading: Reading) -> None:
+def _note_numeric_header(line: Line, context: ReadContext) -> None:
     message = (
         f"Line {line.number + 1} holds numbers but reads as a header. If it is data, pass header_row=none."
     )
-    reading.note("numeric_header", message)
+    context.note("numeric_header", message)
 
 
 def _may_be_row(line: Line, body: Body) -> bool:

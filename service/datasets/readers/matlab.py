@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from service.datasets.readers.array import BLOCK_CELLS, choose_variable, table_shape, write_rows
-from service.datasets.readers.common import NpyFile, Reading, parsing
+from service.datasets.readers.common import NpyFile, ReadContext, parsing
 
 _DTYPES = {
     "double": "float64",
@@ -17,38 +17,38 @@ _DTYPES = {
 }
 
 
-def read_mat(reading: Reading) -> NpyFile:
+def read_mat(context: ReadContext) -> NpyFile:
     import h5py  # Slow to import, like the other libraries that few uploads need.
 
     with parsing("a MATLAB file", "Write it with save('data.mat', 'X')."):
-        if not h5py.is_hdf5(reading.path):
-            return _read_classic(reading)
-        with h5py.File(reading.path, "r") as file:
+        if not h5py.is_hdf5(context.path):
+            return _read_classic(context)
+        with h5py.File(context.path, "r") as file:
             # Other kinds of link are never followed: they can lead to any file on the server.
             names = [name for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink)]
             shapes = dict.fromkeys(name for name in file if not name.startswith("#"))
             for name in shapes.keys() & names:
                 if isinstance(item := file[name], h5py.Dataset) and _is_own_matrix(item):
                     shapes[name] = item.shape[::-1]
-            return _read_hdf5(reading, file[choose_variable(reading, shapes)])
+            return _read_hdf5(context, file[choose_variable(context, shapes)])
 
 
-def _read_classic(reading: Reading) -> NpyFile:
+def _read_classic(context: ReadContext) -> NpyFile:
     from scipy import io, sparse
 
-    with reading.path.open("rb") as file:
+    with context.path.open("rb") as file:
         found = {name: (shape, kind) for name, shape, kind in io.whosmat(file)}
         name = choose_variable(
-            reading, {name: shape if kind in _DTYPES else None for name, (shape, kind) in found.items()}
+            context, {name: shape if kind in _DTYPES else None for name, (shape, kind) in found.items()}
         )
         # MATLAB stores whole doubles in a narrower type, so the class says what they are.
         dtype = np.dtype(_DTYPES[found[name][1]])
-        shape = table_shape(reading, found[name][0], dtype)
-        reading.limits.require_inflatable(reading.path.stat().st_size, math.prod(shape) * dtype.itemsize)
-        reading.limits.require_memory(math.prod(shape) * dtype.itemsize)
+        shape = table_shape(context, found[name][0], dtype)
+        context.limits.require_inflatable(context.path.stat().st_size, math.prod(shape) * dtype.itemsize)
+        context.limits.require_memory(math.prod(shape) * dtype.itemsize)
         matrix = io.loadmat(file, variable_names=[name])[name]
-    table_shape(reading, shape, matrix.dtype)  # Complex numbers show only now.
-    return write_rows(reading, shape, dtype, [matrix.toarray() if sparse.issparse(matrix) else matrix])
+    table_shape(context, shape, matrix.dtype)  # Complex numbers show only now.
+    return write_rows(context, shape, dtype, [matrix.toarray() if sparse.issparse(matrix) else matrix])
 
 
 def _is_own_matrix(item: Any) -> bool:
@@ -59,11 +59,11 @@ def _is_own_matrix(item: Any) -> bool:
     return (kind.decode() if isinstance(kind, bytes) else kind) in _DTYPES
 
 
-def _read_hdf5(reading: Reading, item: Any) -> NpyFile:
+def _read_hdf5(context: ReadContext, item: Any) -> NpyFile:
     """HDF5 holds MATLAB's matrices transposed."""
-    n_rows, n_columns = shape = table_shape(reading, item.shape[::-1], item.dtype)
-    reading.limits.require_inflatable(reading.path.stat().st_size, item.nbytes)
+    n_rows, n_columns = shape = table_shape(context, item.shape[::-1], item.dtype)
+    context.limits.require_inflatable(context.path.stat().st_size, item.nbytes)
     chunk = item.chunks[-1] if item.chunks else 1  # Bands of whole chunks inflate each one once.
     height = chunk * max(1, BLOCK_CELLS // (n_columns * chunk))
     bands = (item[..., top : top + height].T.reshape(-1, n_columns) for top in range(0, n_rows, height))
-    return write_rows(reading, shape, item.dtype, bands)
+    return write_rows(context, shape, item.dtype, bands)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
 from service.core.problems import Note, counted, listed, quoted
-from service.datasets.readers.common import Cells
+from service.datasets.readers.common import RawColumn
 
 # In a numeric column these mean "missing". In a text column they stay as typed: NA is also Namibia.
 _GAP_MARKERS = r". .. ... … - -- – — ? NA N/A N.A. #N/A <NA> NaN NULL None \N"
@@ -42,7 +42,7 @@ _NUMBER_WITH_UNIT = re.compile(
 
 @dataclass
 class Parsed:
-    cells: Cells  # as they were typed
+    cells: RawColumn  # as they were typed
     numbers: Array | None  # NaN where missing; None for a text column
     n_stray: int = 0
     notes: list[Note] = field(default_factory=list)
@@ -101,7 +101,7 @@ def choose_decimal(
     return "," if need_comma > need_point else "."
 
 
-def parse_column(name: str, cells: Cells, plain: Array | None, decimal: str) -> Parsed:
+def parse_column(name: str, cells: RawColumn, plain: Array | None, decimal: str) -> Parsed:
     """A column is numeric if most of its cells are. Whatever that decision loses is named in a note."""
     if cells.text is None:
         return Parsed(cells, cells.numbers)
@@ -182,7 +182,7 @@ def _is_mostly_numbers(sample: list[str]) -> bool:
     return 2 * (n_plain + n_negative) > len(sample) or not sample
 
 
-def _parse_carefully(name: str, cells: Cells, decimal: str) -> Parsed:
+def _parse_carefully(name: str, cells: RawColumn, decimal: str) -> Parsed:
     text = _without_gaps(cells.text)
     numbers, stray = read_numbers(text, decimal)
     notes = []

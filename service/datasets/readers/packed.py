@@ -4,18 +4,18 @@ import gzip
 from collections.abc import Iterable
 from zipfile import ZipInfo
 
-from service.datasets.readers.common import Reading, parsing
+from service.datasets.readers.common import ReadContext, parsing
 
 _BLOCK_BYTES = 1 << 22
 
 
-def gunzip(reading: Reading, memory_per_byte: int) -> None:
+def gunzip(context: ReadContext, memory_per_byte: int) -> None:
     """A gzip does not state its size, so the limits are checked as it grows."""
-    limits = reading.limits
+    limits = context.limits
     with (
         parsing("gzip"),
-        reading.rewritten() as path,
-        reading.path.open("rb") as packed,
+        context.rewritten() as path,
+        context.path.open("rb") as packed,
         gzip.open(packed) as source,
         path.open("wb") as file,
     ):
@@ -23,10 +23,10 @@ def gunzip(reading: Reading, memory_per_byte: int) -> None:
             size = file.tell() + len(block)
             limits.require_inflatable(packed.tell(), size)
             limits.require_memory(size * memory_per_byte)
-            limits.room.require(size, "The inflated file", written=file.tell())
+            limits.disk.require(size, "The inflated file", written=file.tell())
             file.write(block)
 
 
-def require_inflatable(reading: Reading, members: Iterable[ZipInfo]) -> None:
+def require_inflatable(context: ReadContext, members: Iterable[ZipInfo]) -> None:
     size = sum(member.file_size for member in members)
-    reading.limits.require_inflatable(reading.path.stat().st_size, size)
+    context.limits.require_inflatable(context.path.stat().st_size, size)

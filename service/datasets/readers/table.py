@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from gpu_kernels.common import Array
 from service.core.problems import Note, listed
 from service.datasets.distances.condense import refuse_unstated_distances
-from service.datasets.readers.common import Cells, Reading, Table, default_name
+from service.datasets.readers.common import ParsedTable, RawColumn, ReadContext, default_name
 from service.datasets.readers.numbers import Parsed, choose_decimal, parse_column, plain_numbers
 from service.datasets.readers.roles import assign_roles, is_whole
 from service.datasets.readers.values import shown
@@ -31,19 +31,19 @@ _SUMMARY = re.compile(
 )
 
 
-def store_table(table: Table, reading: Reading) -> list[Column]:
-    folder, options = reading.path.parent, reading.options
-    reading.limits.require_shape(len(table.columns[0]) if table.columns else 0, len(table.columns))
+def store_table(table: ParsedTable, context: ReadContext) -> list[Column]:
+    folder, options = context.path.parent, context.options
+    context.limits.require_shape(len(table.columns[0]) if table.columns else 0, len(table.columns))
     header = [heading.strip() for heading in table.header] if table.header else None
     names, notes = _distinct_names(header, len(table.columns))
-    masked = (_with_stated_gaps(cells, reading) for cells in table.columns)
-    columns, decimal = _parse(dict(zip(names, masked, strict=True)), reading)
-    if n_summaries := _count_summary_rows(columns, reading):
-        columns, decimal = _parse({name: columns[name].cells[:-n_summaries] for name in names}, reading)
+    masked = (_with_stated_gaps(cells, context) for cells in table.columns)
+    columns, decimal = _parse(dict(zip(names, masked, strict=True)), context)
+    if n_summaries := _count_summary_rows(columns, context):
+        columns, decimal = _parse({name: columns[name].cells[:-n_summaries] for name in names}, context)
     n_rows = len(columns[names[0]].cells)
     roles, role_notes = assign_roles(columns, header, options.name_column)
-    reading.notes += notes + role_notes
-    reading.notes += _notes_on_cells([columns[name] for name in names if roles[name] != "name"])
+    context.notes += notes + role_notes
+    context.notes += _notes_on_cells([columns[name] for name in names if roles[name] != "name"])
     numeric = [
         values for name in names if (values := columns[name].numbers) is not None and roles[name] != "name"
     ]
@@ -67,15 +67,15 @@ def store_table(table: Table, reading: Reading) -> list[Column]:
             column["missing"] = others[name].null_count
         described.append(column)
 
-    if _are_written([columns[name].cells for name in names if roles[name] == "feature"], reading):
-        reading.numbers_path.rename(folder / FEATURES)
+    if _are_written([columns[name].cells for name in names if roles[name] == "feature"], context):
+        context.numbers_path.rename(folder / FEATURES)
     else:
-        _write_features(reading, features, n_rows)
-        reading.numbers_path.unlink(missing_ok=True)
+        _write_features(context, features, n_rows)
+        context.numbers_path.unlink(missing_ok=True)
     if others:
         write_others(folder, [pa.table(others)])
     name_column = next((name for name in names if roles[name] == "name"), None)
-    reading.choices |= {"decimal": decimal, "name_column": name_column}
+    context.choices |= {"decimal": decimal, "name_column": name_column}
     return described
 
 
@@ -94,23 +94,23 @@ def _distinct_names(header: list[str] | None, width: int) -> tuple[list[str], li
     return list(names), [Note(code="renamed_columns", message=message)] if renamed else []
 
 
-def _with_stated_gaps(cells: Cells, reading: Reading) -> Cells:
-    if not (na_values := reading.na_values).texts:
+def _with_stated_gaps(cells: RawColumn, context: ReadContext) -> RawColumn:
+    if not (na_values := context.na_values).texts:
         return cells
     text = None if cells.text is None else na_values.masked_text(cells.text)
     numbers = None if cells.numbers is None else na_values.masked_numbers(cells.numbers)
     if numbers is not cells.numbers:
-        reading.numbers_path.unlink(missing_ok=True)  # It is out of date, though its views stay readable.
-    return Cells(text, numbers, cells.is_nominal)
+        context.numbers_path.unlink(missing_ok=True)  # It is out of date, though its views stay readable.
+    return RawColumn(text, numbers, cells.is_nominal)
 
 
-def _parse(cells: dict[str, Cells], reading: Reading) -> tuple[dict[str, Parsed], str]:
+def _parse(cells: dict[str, RawColumn], context: ReadContext) -> tuple[dict[str, Parsed], str]:
     texts = {
         name: column.text
         for name, column in cells.items()
         if column.text is not None and not column.is_nominal
     }
-    known = reading.options.decimal or str(reading.choices.get("decimal", ""))
+    known = context.options.decimal or str(context.choices.get("decimal", ""))
     # Arrow's casts release the GIL, but a short column takes less time than handing it to a thread.
     is_tall = len(next(iter(cells.values()))) >= _MIN_ROWS_FOR_THREADS
     with ThreadPoolExecutor(pa.cpu_count()) as threads:
@@ -119,12 +119,12 @@ def _parse(cells: dict[str, Cells], reading: Reading) -> tuple[dict[str, Parsed]
         mark = known or choose_decimal(
             {name: texts[name] for name in texts if plain[name] is None},
             {name: texts[name] for name in texts if plain[name] is not None},
-            has_semicolons=reading.choices.get("delimiter") == ";",
+            has_semicolons=context.choices.get("delimiter") == ";",
         )
         parsed = list(for_each(lambda name: parse_column(name, cells[name], plain.get(name), mark), cells))
     for column in parsed:
         if column.numbers is not None and column.cells.text is not None:  # -9999 may be typed -9999.00.
-            column.numbers = reading.na_values.masked_numbers(column.numbers)
+            column.numbers = context.na_values.masked_numbers(column.numbers)
     return dict(zip(cells, parsed, strict=True)), mark
 
 
@@ -136,7 +136,7 @@ def _notes_on_cells(columns: list[Parsed]) -> list[Note]:
     return notes
 
 
-def _count_summary_rows(columns: dict[str, Parsed], reading: Reading) -> int:
+def _count_summary_rows(columns: dict[str, Parsed], context: ReadContext) -> int:
     """Last rows of statistics would become a cluster of their own. A total or a mean must prove them so."""
     texts = (column.cells.text for column in columns.values() if column.cells.text is not None)
     labels = max(map(_summary_labels, texts), key=len, default=[])
@@ -159,10 +159,10 @@ def _count_summary_rows(columns: dict[str, Parsed], reading: Reading) -> int:
                 summary = np.nansum(above) / (max(1, int(np.isfinite(above).sum())) if kind == "mean" else 1)
                 agreements.append(np.isclose(summary, stated, rtol=1e-3, atol=0))
         if 2 * sum(agreements) > len(agreements):
-            reading.note("totals_row", f"Skipped {named} at the end, which sums up the rows above.")
+            context.note("totals_row", f"Skipped {named} at the end, which sums up the rows above.")
             return len(labels)
     message = f"From row {first}, the table ends in {named}. If that is no data, leave it out with `rows`."
-    reading.note("totals_row", message)
+    context.note("totals_row", message)
     return 0
 
 
@@ -177,18 +177,18 @@ def _summary_labels(text: pa.ChunkedArray) -> list[re.Match[str]]:
     return labels
 
 
-def _are_written(features: list[Cells], reading: Reading) -> bool:
+def _are_written(features: list[RawColumn], context: ReadContext) -> bool:
     """Whether the reader's file of numbers holds just these columns."""
-    if not features or not reading.numbers_path.exists() or any(cells.text is not None for cells in features):
+    if not features or not context.numbers_path.exists() or any(cells.text is not None for cells in features):
         return False
-    return npy.mapped(reading.numbers_path).shape == (len(features[0]), len(features))
+    return npy.mapped(context.numbers_path).shape == (len(features[0]), len(features))
 
 
-def _write_features(reading: Reading, columns: list[Array], n_rows: int) -> None:
+def _write_features(context: ReadContext, columns: list[Array], n_rows: int) -> None:
     dtype = np.result_type(*{column.dtype for column in columns} or [np.float64])
-    reading.limits.require_room(n_rows * len(columns) * dtype.itemsize)
+    context.limits.require_disk(n_rows * len(columns) * dtype.itemsize)
     height = max(256, (1 << 16) // max(1, len(columns)))  # Transposes within the cache.
-    with reading.path.with_name(FEATURES).open("wb") as file:
+    with context.path.with_name(FEATURES).open("wb") as file:
         file.write(npy.header((n_rows, len(columns)), dtype))
         for start in range(0, n_rows if columns else 0, height):
             block = np.array([column[start : start + height] for column in columns], dtype)

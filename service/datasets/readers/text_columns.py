@@ -11,22 +11,24 @@ from pyarrow import csv
 
 from gpu_kernels import InputError
 from service.core.problems import counted, quoted
-from service.datasets.readers.common import Cells, Reading
-from service.datasets.readers.layout import Layout
+from service.datasets.readers.common import RawColumn, ReadContext
+from service.datasets.readers.layout import TableLayout
 
 LINE_END = re.compile(rb"\r\n?|\n")
 _MEMORY_PER_BYTE = 4
 
 
-def read_as_text(reading: Reading, delimiter: str, layout: Layout, block_bytes: int) -> list[Cells]:
-    reading.limits.require_memory(_MEMORY_PER_BYTE * reading.path.stat().st_size)
-    table = _read(reading.path, delimiter, layout, block_bytes)
+def read_as_text(
+    context: ReadContext, delimiter: str, layout: TableLayout, block_bytes: int
+) -> list[RawColumn]:
+    context.limits.require_memory(_MEMORY_PER_BYTE * context.path.stat().st_size)
+    table = _read(context.path, delimiter, layout, block_bytes)
     if (is_empty := empty_rows(table)) is not None:
         table = table.filter(pc.invert(is_empty))
-    return [Cells(text) for text in table.columns]
+    return [RawColumn(text) for text in table.columns]
 
 
-def data_offset(content: mmap.mmap, layout: Layout) -> int:
+def data_offset(content: mmap.mmap, layout: TableLayout) -> int:
     """The byte at which the first row of data starts."""
     line_ends = islice(LINE_END.finditer(content), layout.first_data_line)
     return max([line_end.end() for line_end in line_ends], default=0)
@@ -49,7 +51,7 @@ def empty_rows(table: pa.Table) -> pa.ChunkedArray | None:
     return is_empty
 
 
-def _read(path: Path, delimiter: str, layout: Layout, block_bytes: int) -> pa.Table:
+def _read(path: Path, delimiter: str, layout: TableLayout, block_bytes: int) -> pa.Table:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         # Only a quoted cell can hold a line end, and without that chance Arrow splits the work much faster.
         has_quotes = content.find(b'"', data_offset(content, layout)) >= 0

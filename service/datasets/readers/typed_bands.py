@@ -18,8 +18,8 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from gpu_kernels.common import Array
-from service.datasets.readers.common import Cells, Reading, default_name
-from service.datasets.readers.layout import Layout
+from service.datasets.readers.common import RawColumn, ReadContext, default_name
+from service.datasets.readers.layout import TableLayout
 from service.datasets.readers.numbers import GAPS, is_word, proven_decimal
 from service.datasets.readers.text_columns import LINE_END, data_offset, empty_rows, has_line_end
 from service.datasets.readers.values import empty_as_null
@@ -51,35 +51,37 @@ class _Band(NamedTuple):
 
 
 def read_typed(
-    reading: Reading, delimiter: str, layout: Layout, first_rows: list[list[str]], band_bytes: int
-) -> list[Cells] | None:
+    context: ReadContext, delimiter: str, layout: TableLayout, first_rows: list[list[str]], band_bytes: int
+) -> list[RawColumn] | None:
     """The numeric columns are views of the file `reading.numbers_path`. None if this route does not fit."""
     rows = [row for row in first_rows if len(row) == layout.width]
-    if not rows or reading.path.stat().st_size < _MIN_BYTES:
+    if not rows or context.path.stat().st_size < _MIN_BYTES:
         return None
-    samples = list(zip(*map(reading.na_values.masked_line, rows), strict=True))
-    decimal = reading.options.decimal or proven_decimal(
+    samples = list(zip(*map(context.na_values.masked_line, rows), strict=True))
+    decimal = context.options.decimal or proven_decimal(
         cell for cells in samples[:100] if not any(map(is_word, cells)) for cell in cells
     )
     columns = [_column(cells, decimal) for cells in samples]
     for place, heading in enumerate(layout.header or [""] * layout.width):
-        if (heading or default_name(place)) == reading.options.name_column:
+        if (heading or default_name(place)) == context.options.name_column:
             columns[place] = _Column("text")  # Names stay as they were typed.
-    parser = _Parser(columns, delimiter, decimal or _NO_DECIMAL, GAPS | reading.na_values.texts)
+    parser = _Parser(columns, delimiter, decimal or _NO_DECIMAL, GAPS | context.na_values.texts)
     if not parser.numeric:
         return None
     try:
-        with reading.path.open("rb") as source, reading.numbers_path.open("wb") as target:
+        with context.path.open("rb") as source, context.numbers_path.open("wb") as target:
             spans = _spans(source, layout, band_bytes)
-            texts = _write_numbers(parser.bands(source, spans), target, reading)
+            texts = _write_numbers(parser.bands(source, spans), target, context)
     except _IrregularError:
-        reading.numbers_path.unlink()
+        context.numbers_path.unlink()
         return None
     if decimal:
-        reading.choices["decimal"] = decimal
-    numbers, text_columns = iter(npy.mapped(reading.numbers_path).T), texts.itercolumns()
+        context.choices["decimal"] = decimal
+    numbers, text_columns = iter(npy.mapped(context.numbers_path).T), texts.itercolumns()
     return [
-        Cells(empty_as_null(next(text_columns))) if column.kind == "text" else Cells(numbers=next(numbers))
+        RawColumn(empty_as_null(next(text_columns)))
+        if column.kind == "text"
+        else RawColumn(numbers=next(numbers))
         for column in columns
     ]
 
@@ -94,7 +96,7 @@ def _column(cells: tuple[str, ...], decimal: str | None) -> _Column:
     return _Column("fraction" if has_fractions else "text")
 
 
-def _spans(source: BinaryIO, layout: Layout, band_bytes: int) -> list[range]:
+def _spans(source: BinaryIO, layout: TableLayout, band_bytes: int) -> list[range]:
     """The bytes of each band, which ends with a line."""
     spans = []
     with mmap.mmap(source.fileno(), 0, access=mmap.ACCESS_READ) as content:
@@ -167,7 +169,7 @@ class _Parser:
             raise _IrregularError from error
 
 
-def _write_numbers(bands: Iterator[_Band], target: BinaryIO, reading: Reading) -> pa.Table:
+def _write_numbers(bands: Iterator[_Band], target: BinaryIO, context: ReadContext) -> pa.Table:
     """Write an `.npy` file, and return the text columns."""
     texts: list[pa.Table] = []
     n_rows = 0
@@ -176,9 +178,9 @@ def _write_numbers(bands: Iterator[_Band], target: BinaryIO, reading: Reading) -
         if not texts:  # NumPy leaves room in the header for the count of rows to grow.
             target.write(npy.header((0, width), np.float64))
         n_rows += len(band.numbers)
-        reading.limits.require_cells(n_rows * width)
+        context.limits.require_cells(n_rows * width)
         start = target.tell()
-        reading.limits.require_room(start + band.numbers.nbytes, written=start)
+        context.limits.require_disk(start + band.numbers.nbytes, written=start)
         target.write(band.numbers.data)
         # Linux takes this as a cue to start writing, which leaves the final sync little to wait for.
         os.posix_fadvise(target.fileno(), start, band.numbers.nbytes, os.POSIX_FADV_DONTNEED)

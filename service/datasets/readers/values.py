@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from service.datasets.readers.common import Cells, Lines, Table
+from service.datasets.readers.common import MatrixLines, ParsedTable, RawColumn
 
 
 def as_text(value: Any) -> str:
@@ -23,9 +23,9 @@ def as_text(value: Any) -> str:
     return str(getattr(value, "value", value)).strip()  # A spreadsheet's errors have a `value`.
 
 
-def as_cells(values: Sequence[Any]) -> Cells:
+def as_cells(values: Sequence[Any]) -> RawColumn:
     if set(map(type, values)) <= {float, type(None)}:
-        return Cells(numbers=np.array(values, np.float64))
+        return RawColumn(numbers=np.array(values, np.float64))
     # Longer whole numbers are codes, which text keeps exact.
     are_numbers = [type(value) is float or (type(value) is int and abs(value) < 2**53) for value in values]
     pairs = list(zip(values, are_numbers, strict=True))
@@ -33,12 +33,12 @@ def as_cells(values: Sequence[Any]) -> Cells:
         [[None if flag else as_text(value) or None for value, flag in pairs]], pa.string()
     )
     if not any(are_numbers):
-        return Cells(text)
+        return RawColumn(text)
     numbers = np.array([value if flag else None for value, flag in pairs], np.float64)
-    return Cells(None if text.null_count == len(text) else text, numbers)
+    return RawColumn(None if text.null_count == len(text) else text, numbers)
 
 
-def shown(cells: Cells) -> pa.ChunkedArray:
+def shown(cells: RawColumn) -> pa.ChunkedArray:
     """Every cell as trimmed text, or null if it is empty."""
     parts = []
     if cells.text is not None:
@@ -60,7 +60,7 @@ def empty_as_null(text: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(is_empty, None, text) if pc.any(is_empty).as_py() else text
 
 
-def as_lines(table: Table) -> Lines:
+def as_lines(table: ParsedTable) -> MatrixLines:
     def rows() -> Iterator[list[str]]:
         yield table.header or []
         step = max(1, (1 << 20) // len(table.columns))
@@ -68,4 +68,4 @@ def as_lines(table: Table) -> Lines:
             band = (shown(cells[start : start + step]).fill_null("").to_pylist() for cells in table.columns)
             yield from map(list, zip(*band, strict=True))
 
-    return Lines(rows())
+    return MatrixLines(rows())

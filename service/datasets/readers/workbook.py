@@ -8,7 +8,7 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from gpu_kernels import InputError
 from service.core.problems import listed, quoted
-from service.datasets.readers.common import Lines, Reading, Table, parsing
+from service.datasets.readers.common import MatrixLines, ParsedTable, ReadContext, parsing
 from service.datasets.readers.layout import SAMPLE_LINES, Line, find_layout, without_margins
 from service.datasets.readers.numbers import is_number
 from service.datasets.readers.packed import require_inflatable
@@ -24,49 +24,49 @@ class Row(NamedTuple):
         return Line(self.number, self.number + 1, [as_text(value) for value in self.values])
 
 
-def read_workbook(reading: Reading) -> Table | Lines:
+def read_workbook(context: ReadContext) -> ParsedTable | MatrixLines:
     with parsing("a workbook", "If it has a password, remove it; if it is really text, name it .csv."):
-        rows = _chosen_rows(reading)
-    if isinstance(start := reading.options.header_row, int):
+        rows = _chosen_rows(context)
+    if isinstance(start := context.options.header_row, int):
         rows = [row for row in rows if row.number >= start]
-    if reading.wants_distances:
-        return Lines(row.line().cells for row in rows)
+    if context.wants_distances:
+        return MatrixLines(row.line().cells for row in rows)
     head, tail = ([row.line() for row in part] for part in (rows[:SAMPLE_LINES], rows[-SAMPLE_LINES:]))
-    layout = find_layout(head, tail, reading)
+    layout = find_layout(head, tail, context)
     body = [
         row.values for row in rows[: len(rows) - layout.n_footnotes] if row.number >= layout.first_data_line
     ]
-    reading.limits.require_shape(len(body), layout.width)
+    context.limits.require_shape(len(body), layout.width)
     return without_margins(layout.header, [as_cells(values) for values in zip(*body, strict=True)])
 
 
-def _chosen_rows(reading: Reading) -> list[Row]:
+def _chosen_rows(context: ReadContext) -> list[Row]:
     """The stated sheet, or else the first visible one that holds a table of numbers."""
-    if is_zipfile(reading.path):
-        with ZipFile(reading.path) as archive:
-            require_inflatable(reading, archive.infolist())
+    if is_zipfile(context.path):
+        with ZipFile(context.path) as archive:
+            require_inflatable(context, archive.infolist())
             for name, extent in ods_extents(archive).items():
-                _require_extent(reading, name, *extent)
-    with CalamineWorkbook.from_path(reading.path) as book:  # It tells the formats apart by their content.
+                _require_extent(context, name, *extent)
+    with CalamineWorkbook.from_path(context.path) as book:  # It tells the formats apart by their content.
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         names = [sheet.name for sheet in sheets]
-        if reading.options.sheet is None:
+        if context.options.sheet is None:
             candidates = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
         else:
-            candidates = [_stated_sheet(reading.options.sheet, names)]
+            candidates = [_stated_sheet(context.options.sheet, names)]
         chosen, rows = "", list[Row]()
         for name in candidates:
-            found = list(_rows(reading, book, name))
+            found = list(_rows(context, book, name))
             if (has_table := _has_table(found)) or len(found) > len(rows):
                 chosen, rows = name, found
             if has_table:
                 break
     if not rows:
         raise InputError("empty_data", f"Sheet {listed(candidates)} has no data.")
-    reading.choices["sheet"] = chosen
-    if reading.options.sheet is None and (others := [name for name in names if name != chosen]):
+    context.choices["sheet"] = chosen
+    if context.options.sheet is None and (others := [name for name in names if name != chosen]):
         message = f"Sheet {quoted(chosen)} was read, and not {listed(others)}. `sheet` overrides this."
-        reading.note("chosen_sheet", message)
+        context.note("chosen_sheet", message)
     return rows
 
 
@@ -83,14 +83,14 @@ def _has_table(rows: list[Row]) -> bool:
     return n_numeric > 1 and 2 * n_numeric >= len(lines)
 
 
-def _rows(reading: Reading, book: CalamineWorkbook, name: str) -> Iterator[Row]:
+def _rows(context: ReadContext, book: CalamineWorkbook, name: str) -> Iterator[Row]:
     """The rows that hold anything."""
-    if is_zipfile(reading.path):
-        _require_extent(reading, name, *xlsx_extent(reading.path, name))
+    if is_zipfile(context.path):
+        _require_extent(context, name, *xlsx_extent(context.path, name))
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     if sheet.start is None or sheet.end is None:
         return
-    _require_extent(reading, name, sheet.end[0] + 1, sheet.end[1] + 1)
+    _require_extent(context, name, sheet.end[0] + 1, sheet.end[1] + 1)
     for number, values in enumerate(
         sheet.to_python(preserve_errors=True, empty_as_none=True), sheet.start[0]
     ):
@@ -98,8 +98,8 @@ def _rows(reading: Reading, book: CalamineWorkbook, name: str) -> Iterator[Row]:
             yield Row(number, values)
 
 
-def _require_extent(reading: Reading, name: str, n_rows: int, n_columns: int) -> None:
-    if n_rows * n_columns > (limit := reading.limits.settings.max_sheet_cells):
+def _require_extent(context: ReadContext, name: str, n_rows: int, n_columns: int) -> None:
+    if n_rows * n_columns > (limit := context.limits.settings.max_sheet_cells):
         letters, rest = "", n_columns
         while rest:
             rest, letter = divmod(rest - 1, 26)

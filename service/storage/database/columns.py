@@ -66,7 +66,7 @@ def from_postgres_json(stored: str | bytes) -> Any:
     return json.loads(_ESCAPED_IN_JSON.sub(lambda found: rf"\u{found[1]}" if found[1] else found[0], text))
 
 
-class Table(DeclarativeBase):
+class Base(DeclarativeBase):
     type_annotation_map: ClassVar[dict[Any, Any]] = {str: AnyText}
     # SQLite migrations can only alter a constraint that has a name.
     metadata = MetaData(

@@ -27,8 +27,8 @@ T = TypeVar("T")
 _SECONDS_FOR_A_RESTART = 15
 _SECONDS_BETWEEN_TRIES = 0.2
 # SQLite says "full" for ENOSPC alone. A filesystem's quota is a failed write.
-_SQLITE_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE", "SQLITE_IOERR_WRITE")
-_POSTGRES_NO_ROOM, _POSTGRES_OUT_OF_RANGE = "53100", "22003"
+_SQLITE_DISK_FULL = ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE", "SQLITE_IOERR_WRITE")
+_POSTGRES_DISK_FULL, _POSTGRES_OUT_OF_RANGE = "53100", "22003"
 
 
 class DatabaseLostError(ServiceError):
@@ -64,7 +64,9 @@ class Database:
     def read(
         self, query: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> asyncio.Future[T]:
-        call = self._readers.submit(self._insist, self._read, lambda session: query(session, *args, **kwargs))
+        call = self._readers.submit(
+            self._with_retries, self._read, lambda session: query(session, *args, **kwargs)
+        )
         return asyncio.wrap_future(call)
 
     def write(
@@ -72,7 +74,7 @@ class Database:
     ) -> asyncio.Future[T]:
         """The change is queued at the call, and is on the disk when the future resolves."""
         call = self._writer.submit(
-            self._insist, self._write, lambda session: change(session, *args, **kwargs)
+            self._with_retries, self._write, lambda session: change(session, *args, **kwargs)
         )
         return asyncio.wrap_future(call)
 
@@ -124,7 +126,9 @@ class Database:
             return "aborted"
         return None if outcome == "in progress" else str(outcome)
 
-    def _insist(self, transact: Callable[[Callable[[Session], T]], T], work: Callable[[Session], T]) -> T:
+    def _with_retries(
+        self, transact: Callable[[Callable[[Session], T]], T], work: Callable[[Session], T]
+    ) -> T:
         failed_at = None
         while True:
             try:
@@ -145,15 +149,15 @@ class Database:
         state = getattr(error.orig, "sqlstate", None)
         if state == _POSTGRES_OUT_OF_RANGE:
             raise _too_large() from error
-        lacks_room = getattr(error.orig, "sqlite_errorname", None) in _SQLITE_NO_ROOM
-        if lacks_room and failed_at is None:
+        is_disk_full = getattr(error.orig, "sqlite_errorname", None) in _SQLITE_DISK_FULL
+        if is_disk_full and failed_at is None:
             # After a checkpoint SQLite writes its log from the start again, which takes no new room.
             with suppress(DBAPIError), self._reading_engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
             return
-        if lacks_room and self._reserve.give_some():
+        if is_disk_full and self._reserve.shrink():
             return
-        if lacks_room or state == _POSTGRES_NO_ROOM:
+        if is_disk_full or state == _POSTGRES_DISK_FULL:
             raise OSError(errno.ENOSPC, str(error.orig)) from error
         could_not_connect = isinstance(error, OperationalError) and error.statement is None
         if is_sqlite(self.url) or not (error.connection_invalidated or could_not_connect):

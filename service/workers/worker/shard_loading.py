@@ -46,7 +46,7 @@ class Member(Shard):
         self._take_part()
 
     def answer(self, question: Callable[..., T], *arguments: Any) -> list[T]:
-        return pipeline.answer(self._cells, self.progress, question, *arguments)
+        return pipeline.map_own_chunks(self._cells, self.progress, question, *arguments)
 
     def prepare(self, statistics: Statistics) -> Array:
         """Returns where, among all the job's rows, its own have no direction."""

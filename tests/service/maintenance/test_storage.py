@@ -12,7 +12,7 @@ from sqlalchemy import text
 
 import service.server.app  # noqa: F401 (declares every table)
 from service.core.problems import StartError
-from service.storage.database import Table
+from service.storage.database import Base
 from service.storage.directory import FORMAT
 from tests.postgres import database_for
 from tests.service.maintenance.commands import contents, julei, stored_files, unpack_release, with_database
@@ -25,7 +25,7 @@ def execute(statement):
 def test_the_migrations_build_the_tables_that_the_code_declares(tmp_path, url):
     def compare(session):
         context = MigrationContext.configure(session.connection())
-        return context.get_current_revision(), compare_metadata(context, Table.metadata)
+        return context.get_current_revision(), compare_metadata(context, Base.metadata)
 
     assert with_database(tmp_path, url, lambda database: database.read(compare)) == (FORMAT, [])
 

@@ -24,21 +24,21 @@ T = TypeVar("T")
 _LAST_USE_RESOLUTION = timedelta(minutes=1)
 
 
-class Key(NamedTuple):
+class Credential(NamedTuple):
     sha256: str
     is_session: bool
 
 
 @dataclass
 class Identity:
-    key: Key
+    credential: Credential
     user: User
     token: Token
     expires_at: datetime | None
 
 
 @dataclass(eq=False)
-class Visit:
+class OpenRequest:
     """A request in progress. The gate ends it once it has a `refusal`."""
 
     identity: Identity
@@ -58,7 +58,7 @@ class Visit:
         finally:
             self._deadline = None
 
-    def cut_off(self, refusal: ServiceError) -> None:
+    def interrupt(self, refusal: ServiceError) -> None:
         if self._deadline and not self.refusal:
             self._deadline.reschedule(0)
         self.refusal = refusal
@@ -74,17 +74,17 @@ def unauthorized(*, is_session: bool = False) -> ServiceError:
     return ServiceError(401, "unauthorized", detail)
 
 
-class Keyring:
+class Authenticator:
     def __init__(self, database: Database) -> None:
-        self.visits: set[Visit] = set()
+        self.open_requests: set[OpenRequest] = set()
         self._database = database
-        self._known: dict[Key, Identity] = {}
+        self._known: dict[Credential, Identity] = {}
 
-    async def identify(self, key: Key) -> Identity:
+    async def identify(self, credential: Credential) -> Identity:
         """Raises a 401, unless the key is good at the moment when this returns."""
-        while (identity := self._known.get(key)) is None:
+        while (identity := self._known.get(credential)) is None:
             known = self._known  # A change replaces it, and so discards what was read meanwhile.
-            known[key] = await self._database.read(_look_up, key)
+            known[credential] = await self._database.read(_look_up, credential)
         moment, token = now(), identity.token
         if identity.expires_at and identity.expires_at < moment:
             raise unauthorized(is_session=True)
@@ -103,23 +103,23 @@ class Keyring:
             result = await self._database.write(change, *args, **kwargs)
         finally:  # A commit can fail to answer, and yet hold.
             self._known = {}
-        for visit in list(self.visits):
+        for open_request in list(self.open_requests):
             try:
-                await self.identify(visit.identity.key)
+                await self.identify(open_request.identity.credential)
             except ServiceError as refusal:
-                visit.cut_off(refusal)
+                open_request.interrupt(refusal)
         return result
 
 
-def _look_up(session: Session, key: Key) -> Identity:
-    token_sha256, expires_at = key.sha256, None
-    if key.is_session:
-        if not (browser := session.get(BrowserSession, key.sha256)):
+def _look_up(session: Session, credential: Credential) -> Identity:
+    token_sha256, expires_at = credential.sha256, None
+    if credential.is_session:
+        if not (browser := session.get(BrowserSession, credential.sha256)):
             raise unauthorized(is_session=True)
         token_sha256, expires_at = browser.token_sha256, browser.expires_at
     token = session.get(Token, token_sha256)
     if not token or not (user := session.get(User, token.user_id)):
-        if key.is_session:
+        if credential.is_session:
             raise unauthorized(is_session=True)
         detail = (
             "This server does not know that token. Check that it is whole, or ask an admin for a new one."
@@ -127,7 +127,7 @@ def _look_up(session: Session, key: Key) -> Identity:
         raise ServiceError(401, "unauthorized", detail)
     if user.disabled:
         raise ServiceError(401, "user_disabled", f"The user {user.name} is disabled. An admin can enable it.")
-    return Identity(key, user, token, expires_at)
+    return Identity(credential, user, token, expires_at)
 
 
 def _note_last_use(session: Session, token: Token, moment: datetime) -> None:
