@@ -1,49 +1,24 @@
-"""One file per algorithm. To add one, write its `JobSpec` and list it in `AnySpec`."""
+"""One file per algorithm. To add one, write a `JobSpec` with an `about` in a new file here."""
 
-from typing import Annotated, Any, get_args
+import importlib
+import operator
+import pkgutil
+from functools import reduce
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
-from service.analyses.base import JobSpec
-from service.analyses.clusterdata import ClusterdataSpec
-from service.analyses.cut import CutSpec
-from service.analyses.dbscan import DbscanSpec
-from service.analyses.diana import DianaSpec
-from service.analyses.distances import DistancesSpec
-from service.analyses.evaluate import EvaluateSpec
-from service.analyses.gmm import GmmSpec
-from service.analyses.hdbscan import HdbscanSpec
-from service.analyses.hierarchical import HierarchicalSpec
-from service.analyses.kmeans import KMeansSpec
-from service.analyses.kmedoids import KMedoidsSpec
-from service.analyses.knn import KnnSpec
-from service.analyses.lvq import LvqSpec
-from service.analyses.predict import PredictSpec
-from service.analyses.svm import SvmSpec
+from service.analyses.base import JobSpec, registered_specs
 
-AnySpec = (
-    KMeansSpec
-    | GmmSpec
-    | KMedoidsSpec
-    | DbscanSpec
-    | HdbscanSpec
-    | HierarchicalSpec
-    | DianaSpec
-    | ClusterdataSpec
-    | LvqSpec
-    | KnnSpec
-    | SvmSpec
-    | DistancesSpec
-    | EvaluateSpec
-    | PredictSpec
-    | CutSpec
-)
+for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)
 
-Spec = Annotated[AnySpec, Field(discriminator="algorithm")]
-SPECS: dict[str, type[JobSpec]] = {
-    get_args(spec.model_fields["algorithm"].annotation)[0]: spec for spec in get_args(AnySpec)
-}
-_ADAPTER = TypeAdapter[JobSpec](Spec)
+SPECS = registered_specs()
+if TYPE_CHECKING:
+    AnySpec = JobSpec
+else:
+    AnySpec = reduce(operator.or_, SPECS.values())
+_ADAPTER = TypeAdapter[JobSpec](Annotated[AnySpec, Field(discriminator="algorithm")])
 
 
 def load_spec(stored: dict[str, Any]) -> JobSpec:

@@ -3,21 +3,23 @@
 from abc import abstractmethod
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, get_args
 
 import numpy as np
-from pydantic import Field, ValidationError, model_validator
+from pydantic import ValidationError, model_validator
 
 from gpu_kernels import InputError, Matrix, Metric, Progress
 from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.common import Array
+from service.analyses.about import Input, Output
+from service.analyses.fields import JobFields
 from service.analyses.sources import Parent, References, Sources
 from service.core.problems import Note
 from service.datasets.stored import StoredDataset
 from service.preparation import matching, rules
 from service.preparation.inheritance import SCALING, inherited_fields, inherited_statistics, row_statistics
 from service.preparation.pipeline import Prepared, prepare
-from service.preparation.recipe import ClusterSpec, Id, Recipe, Statistics, StrictSpec
+from service.preparation.recipe import ClusterSpec, Statistics
 from service.preparation.selection import Selection, select, select_centers
 
 _SAME_CELLS = ("dataset", "columns", "types", "missing", *SCALING)
@@ -56,36 +58,27 @@ class Outcome:
     model_arrays: dict[str, Array] = field(default_factory=dict)
 
 
-class _Target(StrictSpec):
-    """A base of its own, so that these two come first wherever the fields are listed."""
+class JobSpec(JobFields):
+    """A subclass that sets `about` is an algorithm. The methods are called in the order of this file."""
 
-    algorithm: str
-    dataset: Id | None = Field(None, description="Required, unless it comes from a job that this one names.")
-
-
-class JobSpec(Recipe, _Target):
-    """The fields of every job. The methods are called in the order in which they stand here."""
-
-    needs_coordinates: ClassVar[bool] = False  # whether distances alone are not enough
     places_new_rows: ClassVar[bool] = False  # whether its columns stand for its parent's, one by one
+    has_metric_centers: ClassVar[bool] = False  # whether `centers` minimise its metric, on transformed rows
     fixed_arithmetic: ClassVar[Arithmetic | None] = None  # where the dtype and the metric play no part
 
-    seed: int = Field(0, ge=0, lt=2**63)
-    device: Literal["auto", "cpu", "gpu"] = Field("auto", description="`auto` estimates which is faster.")
-    scores: bool = Field(True, description="Add the silhouette, and for a tree the cophenetic correlation.")
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        if "about" in vars(cls):
+            (name,) = get_args(cls.model_fields["algorithm"].annotation)
+            if _REGISTRY.setdefault(name, cls) is not cls:
+                raise TypeError(f"Two specs are called {name}.")
 
     @model_validator(mode="after")
     def _names_its_data(self) -> Self:
         if not any(self.references()._replace(against=None)):
             raise ValueError("`dataset` is required, unless the request names a job")
-        if self.centers_of and self.rows is not None and self.algorithm != "cut":
+        if self.centers_of and self.rows is not None and not self.about.keeps_preparation:
             raise ValueError("`centers_of` takes every centre of its job, so leave out `rows`")
         return self
-
-    @property
-    def score_metric(self) -> str | None:
-        """The metric that scores this job's clusters, and that later jobs inherit."""
-        return self.metric
 
     def references(self) -> References:
         split = self.rows.job if isinstance(self.rows, ClusterSpec) else None
@@ -94,13 +87,13 @@ class JobSpec(Recipe, _Target):
     def inherit(self, sources: Sources) -> Self:
         """Fill in what the preparation takes from the dataset, and from a job that this one names."""
         dataset, spec = sources.dataset, self
-        if self.needs_coordinates and dataset.kind == "distances":
+        if "distances" not in self.about.inputs and not dataset.storage.has_coordinates:
             raise InputError(
                 "needs_coordinates",
                 f"{self.algorithm} needs the rows' values, and this dataset holds only their distances. "
-                "Use kmedoids, dbscan, hdbscan, hierarchical or diana.",
+                f"Use {algorithms_with('labels', taking='distances')}.",
             )
-        if (parent := sources.ancestor) and parent.spec.columns and dataset.kind == "table":
+        if (parent := sources.ancestor) and parent.spec.columns and dataset.storage.has_coordinates:
             spec = self._with_steps_of(parent, dataset)
         spec = spec.model_copy(update=rules.defaults_for(dataset, spec) | {"dataset": dataset.id})
         rules.require_sense(spec)
@@ -212,3 +205,20 @@ class ModelSpec(JobSpec):
 def pairs_work(n_rows: int, selection: Selection) -> int:
     """Of measuring the selection's rows against this many others."""
     return n_rows * selection.n_rows * (selection.n_columns + 4)
+
+
+_REGISTRY: dict[str, type[JobSpec]] = {}
+
+
+def registered_specs() -> dict[str, type[JobSpec]]:
+    return dict(sorted(_REGISTRY.items(), key=lambda item: (item[1].about.rank, item[0])))
+
+
+def algorithms_with(output: Output, taking: Input = "table") -> str:
+    """For a message, as "a, b or c": those that make it from a dataset, with no earlier job."""
+    *others, last = (
+        name
+        for name, spec in registered_specs().items()
+        if output in spec.about.outputs and taking in spec.about.inputs and "job" not in spec.about.inputs
+    )
+    return f"{', '.join(others)} or {last}" if others else last

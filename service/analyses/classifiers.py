@@ -1,6 +1,6 @@
 """What the algorithms that learn from `class_column` share."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from pydantic import Field
 
@@ -12,8 +12,6 @@ from service.preparation.selection import LEFT_OUT, Selection
 
 
 class ClassifierSpec(ModelSpec):
-    is_supervised: ClassVar[bool] = True
-
     class_column: Name | None = Field(None, description="Required: the classes to learn. Never a feature.")
 
 

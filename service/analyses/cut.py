@@ -6,7 +6,8 @@ from pydantic import Field
 from gpu_kernels import InputError
 from gpu_kernels.algorithms.driver import Cost
 from service.analyses import trees
-from service.analyses.base import JobSpec, Outcome, Run
+from service.analyses.about import JOB_ID, About
+from service.analyses.base import JobSpec, Outcome, Run, algorithms_with
 from service.analyses.sources import Parent, References, Sources
 from service.analyses.trees import CutRuleSpec
 from service.preparation.recipe import Id, Recipe
@@ -18,9 +19,21 @@ _OF_THE_TREE = ("dataset", *Recipe.model_fields)
 class CutSpec(JobSpec):
     """Cut a stored tree again, without rebuilding it. The rows and their preparation are the tree's."""
 
+    about = About(
+        title="Cut of a tree",
+        purpose="Other clusters from a tree that is already built",
+        inputs=("table", "distances", "job"),
+        outputs=("tree", "labels"),
+        sweep=trees.SWEEP,
+        rank=240,
+        keeps_preparation=True,
+        kernel_families=(),
+        examples={"Cut a stored tree again": {"job": JOB_ID, "cut": {"k": 3}}},
+    )
+
     algorithm: Literal["cut"]
     job: Id = Field(description="A job with a tree.")
-    cut: CutRuleSpec
+    cut: CutRuleSpec = Field(description="Where to cut it.")
 
     def references(self) -> References:
         """The tree's job holds all that it took from other jobs, which may be gone."""
@@ -57,5 +70,5 @@ def _tree_job(sources: Sources) -> Parent:
     assert sources.parent is not None
     if not sources.parent.has("linkage"):
         message = f"A `{sources.parent.spec.algorithm}` job has no tree to cut."
-        raise InputError("not_a_tree", f"{message} Name a hierarchical, diana or clusterdata job.")
+        raise InputError("not_a_tree", f"{message} Name a {algorithms_with('tree')} job.")
     return sources.parent

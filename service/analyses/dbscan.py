@@ -11,6 +11,7 @@ from gpu_kernels.algorithms.silhouette import SAMPLE_ROWS
 from gpu_kernels.algorithms.suggested_eps import Caveat
 from gpu_kernels.common import Array
 from service.analyses import kept_rows, labels
+from service.analyses.about import About
 from service.analyses.base import ModelSpec, Outcome, Run, pairs_work
 from service.analyses.sources import Parent, Sources
 from service.analyses.starts import Count
@@ -36,6 +37,22 @@ _CAVEATS: dict[Caveat, str] = {
 
 class DbscanSpec(ModelSpec):
     """Find dense regions of any shape, and label the sparse rows as noise."""
+
+    about = About(
+        title="DBSCAN",
+        purpose="Any shape, at one density",
+        inputs=("table", "distances"),
+        outputs=("labels", "model", "k_distances"),
+        citations=(
+            "Ester, M., Kriegel, H.-P., Sander, J. and Xu, X. (1996). A density-based algorithm for "
+            "discovering clusters in large spatial databases with noise. Proc. KDD, 226-231.",
+        ),
+        rank=60,
+        featured=True,
+        main_fields=("eps",),
+        kernel_families=("neighbors",),
+        examples={"DBSCAN, with a suggested eps": {"min_samples": 3}},
+    )
 
     algorithm: Literal["dbscan"]
     eps: float | None = Field(

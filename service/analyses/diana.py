@@ -3,19 +3,31 @@ from typing import Literal, Self
 from gpu_kernels.algorithms.diana import diana, diana_bytes
 from gpu_kernels.algorithms.driver import Cost
 from service.analyses import labels, trees
+from service.analyses.about import About
 from service.analyses.base import JobSpec, Outcome, Run, pairs_work
 from service.analyses.sources import Sources
-from service.analyses.trees import CutRuleSpec
 from service.preparation.selection import Selection
 
 
 class DianaSpec(JobSpec):
     """Build a tree from the top, by splitting the widest cluster in two, and cut it if asked."""
 
+    about = About(
+        title="Divisive tree (DIANA)",
+        purpose="A tree whose first splits matter most",
+        inputs=("table", "distances"),
+        outputs=("tree", "labels"),
+        sweep=trees.SWEEP,
+        citations=("Kaufman, L. and Rousseeuw, P. J. (1990). Finding Groups in Data. Wiley.",),
+        rank=70,
+        main_fields=("cut",),
+        kernel_families=trees.KERNEL_FAMILIES,
+        examples={"A divisive tree, cut at a height": {"cut": {"height": 2}}},
+    )
     fixed_arithmetic = "serial"
 
     algorithm: Literal["diana"]
-    cut: CutRuleSpec | None = None
+    cut: trees.OptionalCut = None
 
     def complete(self, selection: Selection, sources: Sources) -> Self:
         trees.check_cut(self.cut, selection)

@@ -8,6 +8,7 @@ from pydantic import Field
 from gpu_kernels import InputError, distances, distances_layout
 from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.common import padding_bytes
+from service.analyses.about import About
 from service.analyses.base import JobSpec, Outcome, Run
 from service.analyses.labels import notes_on_dominance
 from service.analyses.sources import References, Sources
@@ -22,6 +23,16 @@ from service.storage import npy
 
 class DistancesSpec(JobSpec):
     """Measure every pair of rows, or every row against every row of a second dataset."""
+
+    about = About(
+        title="Distances",
+        purpose="A distance matrix to use elsewhere",
+        inputs=("table", "distances"),
+        outputs=("distances",),
+        rank=210,
+        kernel_families=(),
+        examples={"City-block distances": {"metric": "cityblock"}},
+    )
 
     algorithm: Literal["distances"]
     against: Id | None = Field(
@@ -63,7 +74,7 @@ class DistancesSpec(JobSpec):
         return outcome
 
     def _recipe_for(self, second: StoredDataset, first: Selection) -> Recipe:
-        if self.transpose or "distances" in (first.dataset.kind, second.kind):
+        if self.transpose or not (first.dataset.storage.has_coordinates and second.storage.has_coordinates):
             message = (
                 "`against` measures the rows of two tables. It takes no `transpose` and no given matrix."
             )

@@ -15,6 +15,7 @@ from gpu_kernels.algorithms.validity import (
 )
 from gpu_kernels.common import Array
 from service.analyses import labels
+from service.analyses.about import JOB_ID, About
 from service.analyses.base import JobSpec, Outcome, Run, pairs_work
 from service.analyses.sources import References, Sources
 from service.core.problems import Note, counted, listed
@@ -26,6 +27,17 @@ _OVER_ALL_PAIRS = {"silhouette", "davies_bouldin_pairwise", "dunn"}
 
 class EvaluateSpec(JobSpec):
     """Score a partition exactly: alone, and against `class_column` if there is one."""
+
+    about = About(
+        title="Scores of a partition",
+        purpose="How good some clusters are, or how well they match known classes",
+        inputs=("table", "distances", "job"),
+        outputs=("scores",),
+        rank=220,
+        main_fields=("job", "label_column", "class_column"),
+        kernel_families=("validity",),
+        examples={"Score a job against known classes": {"job": JOB_ID, "class_column": "group"}},
+    )
 
     algorithm: Literal["evaluate"]
     centers_of: None = Field(None, description="Not here: the rows themselves are scored.")

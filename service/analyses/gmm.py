@@ -16,6 +16,7 @@ from gpu_kernels.algorithms.starts import StartMethod
 from gpu_kernels.common import Array, row_blocks
 from gpu_kernels.sharded import ShardedMatrix
 from service.analyses import labels
+from service.analyses.about import About, Sweep
 from service.analyses.base import Outcome, Run
 from service.analyses.kmeans import lloyd_cost, refining_cost
 from service.analyses.partitions import ShardableSpec
@@ -32,7 +33,7 @@ _FETCHED_CELLS = 1 << 20
 class GmmStartSpec(StartSpec):
     """A given start: `rows` or `centers`, and optionally the rest of the parameters."""
 
-    weights: list[float] | None = None
+    weights: list[float] | None = Field(None, description="The mixing proportions.")
     covariances: list[list[list[float]]] | list[list[float]] | list[float] | None = Field(
         None, description="full (k, d, d); tied (d, d); diag (k, d); spherical (k)."
     )
@@ -48,13 +49,35 @@ class GmmStartSpec(StartSpec):
 class GmmSpec(ShardableSpec):
     """Fit a mixture of k Gaussians by expectation-maximisation, and label each row by its likeliest."""
 
+    about = About(
+        title="Gaussian mixture",
+        purpose="Stretched or overlapping clusters",
+        inputs=("table",),
+        outputs=("labels", "model"),
+        sweep=Sweep("k", "−Log-likelihood"),
+        citations=(
+            "Dempster, A. P., Laird, N. M. and Rubin, D. B. (1977). Maximum likelihood from incomplete data "
+            "via the EM algorithm. J. R. Stat. Soc. B 39, 1-38.",
+        ),
+        rank=30,
+        featured=True,
+        main_fields=("covariance",),
+        kernel_families=(),
+        examples={
+            "A Gaussian mixture, with probabilities": {"k": 2, "covariance": "diag", "probabilities": True}
+        },
+    )
     has_probabilities = True
     criterion = "bic"
 
     algorithm: Literal["gmm"]
     metric: OnlyEuclidean = "euclidean"
-    covariance: CovarianceType = "full"
-    init: Literal["kmeans", StartMethod] | GmmStartSpec = "kmeans"
+    covariance: CovarianceType = Field(
+        "full", description="The shape of the components; `tied` gives all the same one."
+    )
+    init: Literal["kmeans", StartMethod] | GmmStartSpec = Field(
+        "kmeans", description="How the start is found, or a given start."
+    )
     max_iter: MaxUpdates = 100
     tol: float = Field(1e-3, ge=0, description="On the mean log-likelihood; 0 uses all of max_iter.")
     regularization: float | None = Field(

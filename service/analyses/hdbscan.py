@@ -5,6 +5,7 @@ from pydantic import Field
 from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.hdbscan import check_hdbscan, hdbscan, hdbscan_bytes
 from service.analyses import labels
+from service.analyses.about import About
 from service.analyses.base import JobSpec, Outcome, Run, pairs_work
 from service.analyses.sources import Sources
 from service.analyses.starts import Count
@@ -14,6 +15,22 @@ from service.preparation.selection import Selection
 
 class HdbscanSpec(JobSpec):
     """Find dense regions of differing density, with no radius to choose, and label the rest as noise."""
+
+    about = About(
+        title="HDBSCAN",
+        purpose="Any shape, with noise",
+        inputs=("table", "distances"),
+        outputs=("labels",),
+        citations=(
+            "Campello, R. J. G. B., Moulavi, D. and Sander, J. (2013). Density-based clustering based on "
+            "hierarchical density estimates. Proc. PAKDD, 160-172.",
+        ),
+        rank=50,
+        featured=True,
+        main_fields=("min_cluster_size",),
+        kernel_families=("neighbors",),
+        examples={"HDBSCAN": {"min_cluster_size": 3}},
+    )
 
     algorithm: Literal["hdbscan"]
     min_cluster_size: int = Field(5, ge=2, lt=2**31, description="The fewest rows that make a cluster.")

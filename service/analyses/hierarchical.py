@@ -13,17 +13,22 @@ from gpu_kernels.algorithms.linkage import (
 )
 from gpu_kernels.interface.hierarchy import CENTER_LINKAGES, Linkage
 from service.analyses import trees
+from service.analyses.about import JOB_ID, About
 from service.analyses.base import JobSpec, Outcome, Run, pairs_work
 from service.analyses.sources import Sources
 from service.analyses.trees import CutRuleSpec
 from service.core.problems import Note
 from service.preparation.selection import Selection
 
+CITATION = "Müllner, D. (2011). Modern hierarchical, agglomerative clustering algorithms. arXiv:1109.2378."
+
 
 class AgglomerativeSpec(JobSpec):
     """A tree built by merging. Its subclasses differ in how the cut is asked for."""
 
-    linkage: Linkage | None = Field(None, description="Default: `ward` if Euclidean, otherwise `average`.")
+    linkage: Linkage | None = Field(
+        None, description="The distance between clusters; default: `ward` if Euclidean, otherwise `average`."
+    )
 
     @abstractmethod
     def cut_rule(self) -> CutRuleSpec | None: ...
@@ -70,8 +75,25 @@ class AgglomerativeSpec(JobSpec):
 class HierarchicalSpec(AgglomerativeSpec):
     """Build a tree by joining the two closest clusters until one is left, and cut it if asked."""
 
+    about = About(
+        title="Hierarchical",
+        purpose="A tree that you can cut anywhere",
+        inputs=("table", "distances"),
+        outputs=("tree", "labels"),
+        sweep=trees.SWEEP,
+        citations=(CITATION,),
+        rank=20,
+        featured=True,
+        main_fields=("linkage", "cut"),
+        kernel_families=trees.KERNEL_FAMILIES,
+        examples={
+            "A Ward tree, cut in two": {"cut": {"k": 2}},
+            "A tree on a job's centres": {"centers_of": JOB_ID},
+        },
+    )
+
     algorithm: Literal["hierarchical"]
-    cut: CutRuleSpec | None = None
+    cut: trees.OptionalCut = None
 
     def cut_rule(self) -> CutRuleSpec | None:
         return self.cut

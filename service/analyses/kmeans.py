@@ -10,6 +10,7 @@ from gpu_kernels.algorithms.starts import StartMethod
 from gpu_kernels.common import Array, padding_bytes
 from gpu_kernels.row_transforms import undefined_rows
 from service.analyses import labels, sweep
+from service.analyses.about import JOB_ID, About, Sweep
 from service.analyses.base import Outcome, Run
 from service.analyses.partitions import ShardableSpec
 from service.analyses.sources import Parent, Sources
@@ -26,13 +27,35 @@ _REFINING_PASSES = 150  # About five rounds.
 class KMeansSpec(ShardableSpec):
     """Split the rows into k clusters, each around a centre."""
 
+    about = About(
+        title="k-means",
+        purpose="Round clusters, at any size",
+        inputs=("table",),
+        outputs=("labels", "model"),
+        sweep=Sweep("k", "Total distance to centres"),
+        citations=(
+            "Lloyd, S. P. (1982). Least squares quantization in PCM. IEEE Trans. Inf. Theory 28, 129-137.",
+            "Arthur, D. and Vassilvitskii, S. (2007). k-means++: the advantages of careful seeding. Proc. "
+            "SODA, 1027-1035.",
+            "Fritzke, B. (2020). Breathing k-means. arXiv:2006.15666.",
+        ),
+        rank=10,
+        featured=True,
+        kernel_families=(),
+        examples={
+            "k-means on z-scores": {"k": 2, "standardize": "zscore"},
+            "k-means from two named rows": {"k": 2, "init": {"rows": ["a", "d"]}},
+            "Split one cluster further": {"k": 2, "rows": {"job": JOB_ID, "cluster": 0}},
+        },
+    )
+    has_metric_centers = True
     fixed_arithmetic = "float32"  # Rows of any dtype are screened in it.
 
     algorithm: Literal["kmeans"]
     metric: Annotated[Literal[KMeansMetric, "euclidean", "manhattan"], respelled(euclidean="sqeuclidean")] = (
-        "sqeuclidean"
+        Field("sqeuclidean", description="It also decides what a centre is: a mean, or a median.")
     )
-    init: StartMethod | StartSpec = "kmeans++"
+    init: StartMethod | StartSpec = Field("kmeans++", description="How the start is drawn, or a given start.")
     refine: bool = Field(
         True, description="Repair the misplaced centres of a drawn start. Off, it is plain Lloyd's algorithm."
     )

@@ -15,6 +15,7 @@ from gpu_kernels.algorithms.kmedoids import (
 )
 from gpu_kernels.common import Array
 from service.analyses import kept_rows, labels
+from service.analyses.about import About, Sweep
 from service.analyses.base import Outcome, Run, pairs_work
 from service.analyses.partitions import PartitionSpec
 from service.analyses.sources import Parent
@@ -27,6 +28,23 @@ _TYPICAL_SWEEPS = 5
 
 class KMedoidsSpec(PartitionSpec):
     """Split the rows into k clusters, each around one of its own rows, under any metric."""
+
+    about = About(
+        title="k-medoids",
+        purpose="Outliers, or mixed types",
+        inputs=("table", "distances"),
+        outputs=("labels", "model"),
+        sweep=Sweep("k", "Total distance to medoids"),
+        citations=(
+            "Kaufman, L. and Rousseeuw, P. J. (1990). Finding Groups in Data. Wiley.",
+            "Schubert, E. and Rousseeuw, P. J. (2021). Fast and eager k-medoids clustering: O(k) runtime "
+            "improvement of the PAM, CLARA, and CLARANS algorithms. Information Systems 101, 101804.",
+        ),
+        rank=40,
+        featured=True,
+        kernel_families=("medoids",),
+        examples={"k-medoids under Gower's dissimilarity": {"k": 2, "metric": "gower"}},
+    )
 
     algorithm: Literal["kmedoids"]
     init: Annotated[Literal[MedoidStart, "uniform"] | StartSpec, respelled(uniform="sample")] = Field(

@@ -7,6 +7,7 @@ from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.knn import check_knn, knn, knn_bytes
 from gpu_kernels.common import Array
 from service.analyses import kept_rows, labels
+from service.analyses.about import About
 from service.analyses.base import Outcome, Run, pairs_work
 from service.analyses.classifiers import ClassifierSpec, predicted, predictions_cost
 from service.analyses.sources import Parent, Sources
@@ -16,6 +17,21 @@ from service.preparation.selection import Selection
 
 class KnnSpec(ClassifierSpec):
     """Give each row the commonest class among its k nearest fitted rows. A fitted row votes for itself."""
+
+    about = About(
+        title="Nearest neighbours",
+        purpose="Known classes of any shape, under any metric",
+        inputs=("table", "distances", "class_column"),
+        outputs=("classes", "model"),
+        citations=(
+            "Cover, T. and Hart, P. (1967). Nearest neighbor pattern classification. IEEE Trans. Inf. "
+            "Theory 13, 21-27.",
+        ),
+        rank=120,
+        main_fields=("k",),
+        kernel_families=("neighbors",),
+        examples={"Three nearest neighbours": {"class_column": "group", "k": 3}},
+    )
 
     algorithm: Literal["knn"]
     k: Count = Field(5, description="The number of neighbours that vote.")

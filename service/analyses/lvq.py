@@ -16,6 +16,7 @@ from gpu_kernels.algorithms.lvq import (
 )
 from gpu_kernels.common import Array
 from service.analyses import labels
+from service.analyses.about import About
 from service.analyses.base import Outcome, Run
 from service.analyses.classifiers import ClassifierSpec, predicted, predictions_cost
 from service.analyses.sources import Parent, Sources
@@ -28,7 +29,17 @@ from service.preparation.selection import Selection
 class LvqSpec(ClassifierSpec):
     """Learn prototypes of known classes (LVQ1). Each prototype is also the centre of a cluster."""
 
-    needs_coordinates = True
+    about = About(
+        title="Prototypes (LVQ)",
+        purpose="Known classes, each summed up by a few prototypes",
+        inputs=("table", "class_column"),
+        outputs=("classes", "labels", "model"),
+        citations=("Kohonen, T. (1990). The self-organizing map. Proc. IEEE 78, 1464-1480.",),
+        rank=110,
+        main_fields=("k",),
+        kernel_families=("svm",),
+        examples={"One prototype for each class": {"class_column": "group"}},
+    )
     fixed_arithmetic = "serial"
 
     algorithm: Literal["lvq"]
@@ -42,7 +53,7 @@ class LvqSpec(ClassifierSpec):
         description="Gives plain LVQ1 at this rate, as `init` or rows in `order` do at 0.03. "
         "By default the fit starts from the class means, and keeps its most accurate epoch.",
     )
-    epochs: Annotated[int, Field(ge=0, lt=2**31)] = LvqOptions.epochs
+    epochs: Annotated[int, Field(ge=0, lt=2**31, description="Passes over the rows.")] = LvqOptions.epochs
     order: Literal["shuffle", "file"] | Rows = Field("shuffle", description="Or the rows that make an epoch.")
 
     def complete(self, selection: Selection, sources: Sources) -> Self:

@@ -67,8 +67,6 @@ class PartitionSpec(ModelSpec):
 class ShardableSpec(PartitionSpec):
     """A fit that needs only sums over the rows, which several workers can each take a part of."""
 
-    needs_coordinates = True
-
     shards: int = Field(1, ge=1, le=MAX_SHARDS, description="The number of workers that share the rows.")
 
     @property

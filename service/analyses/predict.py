@@ -9,7 +9,8 @@ from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.common import Array
 from gpu_kernels.metrics import MISSING
 from service.analyses import labels
-from service.analyses.base import JobSpec, ModelSpec, Outcome, Run
+from service.analyses.about import JOB_ID, About
+from service.analyses.base import JobSpec, ModelSpec, Outcome, Run, algorithms_with
 from service.analyses.sources import MODEL_PREFIX, Parent, References, Sources
 from service.core.problems import Note
 from service.preparation import matching
@@ -18,18 +19,24 @@ from service.preparation.pipeline import Prepared, prepare
 from service.preparation.recipe import ArcsinhSpec, Id, Statistics
 from service.preparation.selection import Selection, select
 
-_MODELS = "kmeans, gmm, kmedoids, dbscan, lvq, knn or svm"
-
 
 class PredictSpec(JobSpec):
     """Place rows with a fitted job's model. Fields left out are that job's, except `rows`."""
 
+    about = About(
+        title="Prediction",
+        purpose="Clusters or classes for new rows",
+        inputs=("table", "distances", "job"),
+        outputs=("labels", "classes"),
+        rank=230,
+        examples={"Place rows in a fitted job's clusters": {"job": JOB_ID}},
+    )
     places_new_rows = True
 
     algorithm: Literal["predict"]
     centers_of: None = Field(None, description="Not here: the rows themselves are placed.")
     transpose: bool = Field(False, description="The fit's. If it clustered columns, this places columns.")
-    job: Id = Field(description=f"A {_MODELS} job that succeeded.")
+    job: Id = Field(description="A job that fitted a model.")
     probabilities: bool = Field(False, description="For a `gmm`: store each component's probability.")
 
     def references(self) -> References:
@@ -38,7 +45,7 @@ class PredictSpec(JobSpec):
     def inherit(self, sources: Sources) -> Self:
         parent, fitted = _fitted(sources)
         stated, dataset = self.model_fields_set, sources.dataset
-        if (fitted.metric is None or dataset.kind == "distances") and dataset.id != fitted.dataset:
+        if (fitted.metric is None or not dataset.storage.has_coordinates) and dataset.id != fitted.dataset:
             message = "A matrix of distances says nothing of other rows: it and its models go only together."
             raise InputError("distances_given", f"{message} Fit on some `rows`, and predict the others.")
         if "metric" in stated and self.metric not in (fitted.metric, fitted.score_metric):
@@ -146,7 +153,8 @@ def _fitted(sources: Sources) -> tuple[Parent, ModelSpec]:
     if not isinstance(spec := sources.parent.spec, ModelSpec):
         raise InputError(
             "not_a_model",
-            f"A `{spec.algorithm}` job fits no model that can place a new row. Name a {_MODELS} job. "
+            f"A `{spec.algorithm}` job fits no model that can place a new row. "
+            f"Name a {algorithms_with('model')} job. "
             "To extend other clusters, upload the job's table, and fit knn with `class_column: cluster`.",
         )
     return sources.parent, spec

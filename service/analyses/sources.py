@@ -2,21 +2,19 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
+from service.analyses.fields import JobFields
 from service.core.problems import listed
 from service.datasets.stored import StoredDataset
 from service.preparation.inheritance import SCALING
 from service.preparation.recipe import MIXED_METRICS, Recipe
 from service.preparation.selection import Centers
 from service.storage import npy
-
-if TYPE_CHECKING:
-    from service.analyses.base import JobSpec
 
 # In a job's folder, this sets `Outcome.model_arrays` apart from the arrays that users can fetch.
 MODEL_PREFIX = "model."
@@ -37,7 +35,7 @@ class Parent:
     """A job that succeeded, for another to build on."""
 
     id: str
-    spec: "JobSpec"
+    spec: JobFields
     model: dict[str, Any]
     folder: Path
 
@@ -82,7 +80,7 @@ class Parent:
             raise InputError("unknown_cluster", message)
         return members
 
-    def centers_for(self, child: "JobSpec") -> Centers:
+    def centers_for(self, child: Recipe) -> Centers:
         if not self.has("centers") or child.metric in MIXED_METRICS or child.is_supervised:
             raise InputError(
                 "no_centers",

@@ -38,7 +38,7 @@ class StartRowsSpec(StrictSpec):
 class StartSpec(StrictSpec):
     """A given start: `rows` or `centers`. The clusters are numbered in its order."""
 
-    rows: Rows | None = None
+    rows: Rows | None = Field(None, description="Row numbers or row names.")
     centers: list[list[float]] | None = Field(None, min_length=1, description="In the space being clustered.")
 
     @model_validator(mode="after")

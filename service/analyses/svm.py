@@ -20,6 +20,7 @@ from gpu_kernels.algorithms.svm import (
 from gpu_kernels.common import Array
 from gpu_kernels.interface.svm import KernelName
 from service.analyses import labels
+from service.analyses.about import About
 from service.analyses.base import Outcome, Run, pairs_work
 from service.analyses.classifiers import ClassifierSpec, predicted, predictions_cost
 from service.analyses.sources import Parent, Sources
@@ -35,11 +36,25 @@ _STEPS = 1_000_000
 class SvmSpec(ClassifierSpec):
     """Separate known classes by the widest soft margin, each pair of classes by a machine of its own."""
 
-    needs_coordinates = True
+    about = About(
+        title="Support vector machine",
+        purpose="Known classes, with a smooth boundary",
+        inputs=("table", "class_column"),
+        outputs=("classes", "model"),
+        citations=(
+            "Cortes, C. and Vapnik, V. (1995). Support-vector networks. Machine Learning 20, 273-297.",
+        ),
+        rank=130,
+        main_fields=("kernel",),
+        kernel_families=("svm",),
+        examples={"A linear SVM": {"class_column": "group", "kernel": "linear"}},
+    )
 
     algorithm: Literal["svm"]
     metric: OnlyEuclidean = "euclidean"
-    kernel: KernelName = "rbf"
+    kernel: KernelName = Field(
+        "rbf", description="`linear` gives a flat boundary, and the others a curved one."
+    )
     C: float = Field(1.0, gt=0, description="The price of a row inside the margin.")
     gamma: float | None = Field(
         None,

@@ -1,6 +1,6 @@
 """What the jobs with a tree share: the rule for a cut, and everything that is reported of a tree."""
 
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
@@ -9,12 +9,15 @@ from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.tree import has_inversions
 from gpu_kernels.common import Array
 from service.analyses import labels, sweep
+from service.analyses.about import Sweep
 from service.analyses.base import JobSpec, Outcome, Run
 from service.analyses.starts import Count
 from service.core.problems import Note, problem_from
 from service.preparation.recipe import StrictSpec
 from service.preparation.selection import Selection
 
+SWEEP = Sweep("cut.k", "Height of the highest link kept")
+KERNEL_FAMILIES = "hierarchy", "neighbors"  # Single linkage is a search for neighbours.
 MATRIX_ADVICE = (
     "It holds the distance of every pair. Single linkage needs no such matrix, nor do ward, centroid and "
     "median under a Euclidean metric. Or run kmeans with a few thousand clusters, and build the tree with "
@@ -42,6 +45,9 @@ class CutRuleSpec(StrictSpec):
         if self.inconsistency is not None:
             return cuts.InconsistencyCut(self.inconsistency, self.depth)
         return cuts.HeightCut(self.height or 0.0)
+
+
+OptionalCut = Annotated[CutRuleSpec | None, Field(description="Without a cut, the job gives only the tree.")]
 
 
 def check_cut(cut: CutRuleSpec | None, selection: Selection) -> None:

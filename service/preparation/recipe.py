@@ -1,6 +1,6 @@
 """The fields of a job that say how its rows are prepared, and the statistics that doing so measures."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 from typing_extensions import TypedDict
@@ -33,7 +33,11 @@ def plain(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value
 
 
-OnlyEuclidean = Annotated[Literal["euclidean", "sqeuclidean"], respelled(sqeuclidean="euclidean")]
+OnlyEuclidean = Annotated[
+    Literal["euclidean", "sqeuclidean"],
+    respelled(sqeuclidean="euclidean"),
+    Field(description="This algorithm is always Euclidean."),
+]
 
 
 class StrictSpec(BaseModel):
@@ -56,7 +60,7 @@ class StrictSpec(BaseModel):
 class ClusterSpec(StrictSpec):
     """The rows of one cluster of an earlier job."""
 
-    job: Id
+    job: Id = Field(description="A job with labels.")
     cluster: int = Field(ge=-1, lt=2**31, description="-1 is the noise.")
 
 
@@ -75,8 +79,6 @@ Transform = Literal["none", "log", "log1p"] | ArcsinhSpec | None
 class Recipe(StrictSpec):
     """Applied in the order of its fields."""
 
-    is_supervised: ClassVar[bool] = False  # whether it learns from `class_column`
-
     rows: Annotated[list[RowNumber], Field(min_length=1)] | ClusterSpec | None = Field(
         None, description="Row numbers, or one cluster of a job; default: all."
     )
@@ -90,12 +92,12 @@ class Recipe(StrictSpec):
         "Unless this is stated, leaving out over half the rows is refused. "
         "Under `gower` the default is `pairwise`: each pair uses the columns that both rows have.",
     )
-    transform: Transform = None
-    standardize: Standardize = "none"
-    standardize_axis: Literal["columns", "rows"] = "columns"
+    transform: Transform = Field(None, description="Applied to each number before scaling.")
+    standardize: Standardize = Field("none", description="Put the columns on one scale.")
+    standardize_axis: Literal["columns", "rows"] = Field("columns", description="What `standardize` scales.")
     transpose: bool = Field(False, description="Cluster the columns.")
     metric: Annotated[MetricSpelling | None, respelled()] = Field(
-        "euclidean", description="Null for a dataset of distances."
+        "euclidean", description="The distance between rows. Null for a dataset of distances."
     )
     p: float = Field(2.0, ge=MIN_MINKOWSKI_P, description="The exponent of `minkowski` and `minkovdm`.")
     weights: dict[Name, Weight] | list[Weight] | None = Field(
@@ -130,6 +132,11 @@ class Recipe(StrictSpec):
         if self.metric == "minkovdm":
             return VdmEncoding.metric(self.p)
         return Metric(self.metric or "precomputed", self.p)
+
+    @property
+    def is_supervised(self) -> bool:
+        """Whether it learns from `class_column`."""
+        return False
 
     @property
     def n_workers(self) -> int:
