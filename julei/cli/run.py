@@ -84,9 +84,9 @@ def _schemas(connect: Callable[[], "Client"], *, is_help: bool, is_temporary: bo
     if not is_temporary:
         with suppress(*([JuleiError] if is_help else [])):
             return dict(connect().request("GET", "/v1/algorithms"))
-    from service.analyses import SPECS
+    from service.analyses import request_schemas
 
-    return {name: spec.model_json_schema() for name, spec in SPECS.items()}
+    return request_schemas()
 
 
 def _list_algorithms(schemas: dict[str, Schema], typed: list[str]) -> None:

@@ -3,7 +3,7 @@
 import importlib
 import operator
 import pkgutil
-from functools import reduce
+from functools import cache, reduce
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, TypeAdapter
@@ -19,6 +19,12 @@ if TYPE_CHECKING:
 else:
     AnySpec = reduce(operator.or_, SPECS.values())
 _ADAPTER = TypeAdapter[JobSpec](Annotated[AnySpec, Field(discriminator="algorithm")])
+
+
+@cache
+def request_schemas() -> dict[str, dict[str, Any]]:
+    """Each algorithm's JSON Schema by name, with what its spec declares."""
+    return {name: spec.request_schema() for name, spec in SPECS.items()}
 
 
 def load_spec(stored: dict[str, Any]) -> JobSpec:

@@ -17,12 +17,12 @@ from service.analyses.sources import Parent, References, Sources
 from service.core.problems import Note
 from service.datasets.stored import StoredDataset
 from service.preparation import matching, rules
-from service.preparation.inheritance import SCALING, inherited_fields, inherited_statistics, row_statistics
+from service.preparation.inheritance import inherited_fields, inherited_statistics, row_statistics
 from service.preparation.pipeline import Prepared, prepare
-from service.preparation.recipe import ClusterSpec, Statistics
+from service.preparation.recipe import ClusterSpec, Statistics, step_fields
 from service.preparation.selection import Selection, select, select_centers
 
-_SAME_CELLS = ("dataset", "columns", "types", "missing", *SCALING)
+_SAME_CELLS = ("dataset", *step_fields("columns", "missing", "scaling"))
 # A GPU measures these in the rows' own precision, and all others in float64.
 _FLOAT32_METRICS = ("euclidean", "sqeuclidean", "cityblock", "chebychev")
 

@@ -1,11 +1,11 @@
 """The fields of every job."""
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
 from service.analyses.about import About
-from service.preparation.recipe import Id, Recipe, StrictSpec
+from service.preparation.recipe import STEP_KEY, STEPS, Id, Recipe, StrictSpec
 
 
 class _LeadingFields(StrictSpec):
@@ -23,6 +23,24 @@ class JobFields(Recipe, _LeadingFields):
     seed: int = Field(0, ge=0, lt=2**63, description="The same seed gives the same random draws.")
     device: Literal["auto", "cpu", "gpu"] = Field("auto", description="`auto` estimates which is faster.")
     scores: bool = Field(True, description="Add the silhouette, and for a tree the cophenetic correlation.")
+
+    @classmethod
+    def request_schema(cls) -> dict[str, Any]:
+        schema, about = cls.model_json_schema(), cls.about
+        for name, step in STEPS.items():  # A subclass that narrows a field need not repeat its step.
+            schema["properties"][name][STEP_KEY] = step
+        return schema | {
+            "title": about.title,
+            "purpose": about.purpose,
+            "inputs": about.inputs,
+            "outputs": about.outputs,
+            "sweep_field": about.sweep and about.sweep.field,
+            "citations": about.citations,
+            "featured": about.featured,
+            "own_fields": [name for name in cls.model_fields if name not in JobFields.model_fields],
+            "main_fields": about.main_fields,
+            "keeps_preparation": about.keeps_preparation,
+        }
 
     @property
     def is_supervised(self) -> bool:

@@ -14,9 +14,9 @@ from service.analyses.base import JobSpec, ModelSpec, Outcome, Run, algorithms_w
 from service.analyses.sources import MODEL_PREFIX, Parent, References, Sources
 from service.core.problems import Note
 from service.preparation import matching
-from service.preparation.inheritance import SCALING, row_statistics
+from service.preparation.inheritance import row_statistics
 from service.preparation.pipeline import Prepared, prepare
-from service.preparation.recipe import ArcsinhSpec, Id, Statistics
+from service.preparation.recipe import ArcsinhSpec, Id, Statistics, step_fields
 from service.preparation.selection import Selection, select
 
 
@@ -68,7 +68,7 @@ class PredictSpec(JobSpec):
         if not self.transpose:
             return super().known_statistics(sources)
         parent, fitted = _fitted(sources)
-        changed = set(parent.changed_in(self, SCALING))
+        changed = set(parent.changed_in(self, step_fields("scaling")))
         if isinstance(self.transform, ArcsinhSpec) and isinstance(fitted.transform, ArcsinhSpec):
             changed.discard("transform")  # A cofactor belongs to its column.
         if changed or not self.has_row_statistics:

@@ -11,8 +11,7 @@ from gpu_kernels.common import Array
 from service.analyses.fields import JobFields
 from service.core.problems import listed
 from service.datasets.stored import StoredDataset
-from service.preparation.inheritance import SCALING
-from service.preparation.recipe import MIXED_METRICS, Recipe
+from service.preparation.recipe import MIXED_METRICS, Recipe, step_fields
 from service.preparation.selection import Centers
 from service.storage import npy
 
@@ -87,7 +86,9 @@ class Parent:
                 "`centers_of` clusters the numeric centres of a kmeans, gmm, kmedoids or lvq job. Neither "
                 "job can use gower, minkovdm or a dataset of distances, and centres have no classes.",
             )
-        self.require_same(child, ("dataset", "columns", "types", *SCALING, "transpose"), "found its centres")
+        self.require_same(
+            child, ("dataset", *step_fields("columns", "scaling", "transpose")), "found its centres"
+        )
         return Centers(self.array("centers"), self.array("labels"))
 
     def changed_in(self, child: Recipe, names: tuple[str, ...]) -> list[str]:

@@ -4,8 +4,10 @@ from typing import Any
 
 from fastapi.openapi.models import Example
 
+from service.analyses import SPECS, about
+
 DATASET_ID = "DATASET_ID"
-JOB_ID = "JOB_ID"
+JOB_ID = about.JOB_ID
 
 _TABLE = {
     "name": "six points",
@@ -43,49 +45,8 @@ UPLOAD_BODY: dict[str, Any] = {
     },
 }
 
-
-def _job(summary: str, algorithm: str, **fields: Any) -> Example:
-    return {"summary": summary, "value": {"dataset": DATASET_ID, "algorithm": algorithm, **fields}}
-
-
 JOBS: dict[str, Example] = {
-    "kmeans": {
-        "summary": "k-means on z-scores",
-        "value": {"dataset": DATASET_ID, "algorithm": "kmeans", "k": 2, "standardize": "zscore"},
-    },
-    "kmeans_from_rows": {
-        "summary": "k-means from two named rows",
-        "value": {"dataset": DATASET_ID, "algorithm": "kmeans", "k": 2, "init": {"rows": ["a", "d"]}},
-    },
-    "gmm": {
-        "summary": "A Gaussian mixture, with probabilities",
-        "value": {
-            "dataset": DATASET_ID,
-            "algorithm": "gmm",
-            "k": 2,
-            "covariance": "diag",
-            "probabilities": True,
-        },
-    },
-    "kmedoids": _job("k-medoids under Gower's dissimilarity", "kmedoids", k=2, metric="gower"),
-    "dbscan": _job("DBSCAN, with a suggested eps", "dbscan", min_samples=3),
-    "hdbscan": _job("HDBSCAN", "hdbscan", min_cluster_size=3),
-    "hierarchical": _job("A Ward tree, cut in two", "hierarchical", cut={"k": 2}),
-    "cut": _job("Cut a stored tree again", "cut", job=JOB_ID, cut={"k": 3}),
-    "diana": _job("A divisive tree, cut at a height", "diana", cut={"height": 2}),
-    "clusterdata": _job("MATLAB's clusterdata(X, 2)", "clusterdata", cutoff=2),
-    "lvq": _job("One prototype for each class", "lvq", class_column="group"),
-    "knn": _job("Three nearest neighbours", "knn", class_column="group", k=3),
-    "svm": _job("A linear SVM", "svm", class_column="group", kernel="linear"),
-    "evaluate": _job("Score a job against known classes", "evaluate", job=JOB_ID, class_column="group"),
-    "split": _job("Split one cluster further", "kmeans", k=2, rows={"job": JOB_ID, "cluster": 0}),
-    "merge": _job("A tree on a job's centres", "hierarchical", centers_of=JOB_ID),
-    "distances": {
-        "summary": "City-block distances",
-        "value": {"dataset": DATASET_ID, "algorithm": "distances", "metric": "cityblock"},
-    },
-    "predict": {
-        "summary": "Place rows in a fitted job's clusters",
-        "value": {"dataset": DATASET_ID, "algorithm": "predict", "job": JOB_ID},
-    },
+    f"{name}_{number}": {"summary": summary, "value": {"dataset": DATASET_ID, "algorithm": name, **fields}}
+    for name, spec in SPECS.items()
+    for number, (summary, fields) in enumerate(spec.about.examples.items(), 1)
 }

@@ -7,17 +7,15 @@ import numpy as np
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
 from service.core.problems import listed
-from service.preparation.recipe import ArcsinhSpec, Recipe, Statistics, Transform
-
-SCALING = ("transform", "standardize", "standardize_axis")
+from service.preparation.recipe import ArcsinhSpec, Recipe, Statistics, Transform, step_fields
 
 
 def inherited_fields(
     child: Recipe, parent: Recipe, metric: str | None, names: dict[str, str]
 ) -> dict[str, Any]:
-    """`names` maps the parent's columns to the child's, and `metric` is the one that the parent hands on."""
+    """`names` maps the parent's columns to the child's, and `metric` is the one that the parent passes on."""
     stated = child.model_fields_set
-    fields = {name: getattr(parent, name) for name in ("missing", *SCALING, "transpose")}
+    fields = {name: getattr(parent, name) for name in step_fields("missing", "scaling", "transpose")}
     if "transform" not in stated:
         fields["transform"] = _transform_for(child, parent, names)
     if "metric" in stated:

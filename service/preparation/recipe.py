@@ -76,32 +76,46 @@ ColumnType = Literal["interval", "ratio", "nominal", "binary", "asymmetric"] | O
 Transform = Literal["none", "log", "log1p"] | ArcsinhSpec | None
 
 
+Step = Literal["rows", "centers", "columns", "classes", "missing", "scaling", "transpose", "metric"]
+STEP_KEY = "x-step"
+
+
+def _field(step: Step, default: Any, description: str) -> Any:
+    """Its step decides how later jobs inherit a field, and where the page shows and copies it."""
+    return Field(default, description=description, json_schema_extra={STEP_KEY: step})
+
+
 class Recipe(StrictSpec):
     """Applied in the order of its fields."""
 
-    rows: Annotated[list[RowNumber], Field(min_length=1)] | ClusterSpec | None = Field(
-        None, description="Row numbers, or one cluster of a job; default: all."
+    rows: Annotated[list[RowNumber], Field(min_length=1)] | ClusterSpec | None = _field(
+        "rows", None, "Row numbers, or one cluster of a job; default: all."
     )
-    centers_of: Id | None = Field(None, description="A job whose centres are clustered in place of the rows.")
-    columns: list[Name] | None = Field(None, min_length=1, description="Names; default: the features.")
-    class_column: Name | None = Field(None, description="The known classes. It is never a feature.")
-    types: dict[Name, ColumnType] | None = Field(None, description="By column; default: as read.")
-    missing: Literal["drop", "mean", "median", "error", "pairwise"] = Field(
+    centers_of: Id | None = _field("centers", None, "A job whose centres are clustered in place of the rows.")
+    columns: Annotated[list[Name], Field(min_length=1)] | None = _field(
+        "columns", None, "The columns to use, by name; default: the features."
+    )
+    class_column: Name | None = _field("classes", None, "The known classes. It is never a feature.")
+    types: dict[Name, ColumnType] | None = _field("columns", None, "Each column's type; default: as read.")
+    missing: Literal["drop", "mean", "median", "error", "pairwise"] = _field(
+        "missing",
         "drop",
-        description="Leave out rows with a missing cell, fill the cells in, or refuse. "
+        "Leave out rows with a missing cell, fill the cells in, or refuse. "
         "Unless this is stated, leaving out over half the rows is refused. "
         "Under `gower` the default is `pairwise`: each pair uses the columns that both rows have.",
     )
-    transform: Transform = Field(None, description="Applied to each number before scaling.")
-    standardize: Standardize = Field("none", description="Put the columns on one scale.")
-    standardize_axis: Literal["columns", "rows"] = Field("columns", description="What `standardize` scales.")
-    transpose: bool = Field(False, description="Cluster the columns.")
-    metric: Annotated[MetricSpelling | None, respelled()] = Field(
-        "euclidean", description="The distance between rows. Null for a dataset of distances."
+    transform: Transform = _field("scaling", None, "Applied to the numbers before scaling.")
+    standardize: Standardize = _field("scaling", "none", "Put the columns on one scale.")
+    standardize_axis: Literal["columns", "rows"] = _field("scaling", "columns", "What `standardize` scales.")
+    transpose: bool = _field("transpose", False, "Cluster the columns.")
+    metric: Annotated[MetricSpelling | None, respelled()] = _field(
+        "metric", "euclidean", "The distance between rows. Null for a dataset of distances."
     )
-    p: float = Field(2.0, ge=MIN_MINKOWSKI_P, description="The exponent of `minkowski` and `minkovdm`.")
-    weights: dict[Name, Weight] | list[Weight] | None = Field(
-        None, description="Under `gower`: each column's weight, by name or in order; default: 1."
+    p: Annotated[float, Field(ge=MIN_MINKOWSKI_P)] = _field(
+        "metric", 2.0, "The exponent of `minkowski` and `minkovdm`."
+    )
+    weights: dict[Name, Weight] | list[Weight] | None = _field(
+        "metric", None, "Under `gower`: each column's weight, by name or in order; default: 1."
     )
 
     @field_validator("columns")
@@ -178,6 +192,15 @@ class Recipe(StrictSpec):
         if isinstance(self.weights, list):
             return self.weights
         return [(self.weights or {}).get(name, 1.0) for name in self.columns or ()]
+
+
+STEPS: dict[str, Step] = {
+    name: field[STEP_KEY] for name, field in Recipe.model_json_schema()["properties"].items()
+}
+
+
+def step_fields(*steps: Step) -> tuple[str, ...]:
+    return tuple(name for name, step in STEPS.items() if step in steps)
 
 
 class Statistics(TypedDict, total=False):
