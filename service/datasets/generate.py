@@ -15,6 +15,7 @@ from service.datasets import stored
 from service.datasets.ingest import Fields, numbered_features, record_fields
 from service.datasets.limits import Limits
 from service.datasets.schemas import Column
+from service.datasets.storage import FEATURES
 from service.storage import npy
 from service.storage.directory import sync_folder
 
@@ -50,7 +51,7 @@ def generate(mixture: Mixture, folder: Path, limits: Limits) -> Fields:
     limits.require_shape(n_rows, width)
     factors = [_factor(component, number, width) for number, component in enumerate(components)]
     rng = np.random.default_rng(mixture.seed)
-    with (folder / stored.FEATURES).open("wb") as file:
+    with (folder / FEATURES).open("wb") as file:
         file.write(npy.header((n_rows, width), np.float64))
         for number, height in _blocks(components, width):
             noise, factor = rng.standard_normal((height, width)), factors[number]

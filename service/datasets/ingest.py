@@ -14,8 +14,9 @@ from gpu_kernels import InputError
 from gpu_kernels.common import Array, row_blocks
 from service.core.problems import listed, quoted
 from service.datasets import stored
+from service.datasets.distance_detection import refuse_unstated_distances
 from service.datasets.distances.cells import NamedGrid, find_grid
-from service.datasets.distances.condense import identify, refuse_unstated_distances, write_condensed
+from service.datasets.distances.condense import identify, write_condensed
 from service.datasets.fill_values import (
     extremes_of,
     find_fill_values,
@@ -40,8 +41,9 @@ from service.datasets.readers.parquet import read_parquet
 from service.datasets.readers.table import store_table
 from service.datasets.readers.workbook import read_workbook
 from service.datasets.schemas import Column, ReadOptions
+from service.datasets.storage import DISTANCES, FEATURES, storage_in
 from service.storage import npy
-from service.storage.directory import sync, sync_folder
+from service.storage.directory import folder_size, sync, sync_folder
 
 UPLOAD = "upload"
 Fields = dict[str, Any]  # of a `DatasetRecord`
@@ -57,11 +59,13 @@ class Format:
     read: Callable[[ReadContext], Content]
     options: tuple[str, ...] = ()  # which apply, besides `_FOR_EVERY_FORMAT`
     usual_memory: int = 0  # per byte of the file: what is reserved while it is read
-    size_tells: bool = False  # whether that is sure enough for a refusal; other readers check for themselves
+    is_estimate_firm: bool = (
+        False  # whether that is sure enough for a refusal; other readers check for themselves
+    )
 
     @property
     def memory_per_byte(self) -> int:
-        return self.usual_memory if self.size_tells else 0
+        return self.usual_memory if self.is_estimate_firm else 0
 
 
 _FOR_EVERY_FORMAT = ("filename", "kind", "na_values")
@@ -78,8 +82,10 @@ _FORMATS = {
     "npy": Format(read_npy),
     "npz": Format(read_npz, ("variable",)),
     "mat": Format(read_mat, ("variable",), 3),
-    "json": Format(read_json, (*_CELLS, "encoding"), 12, size_tells=True),
-    **dict.fromkeys(("jsonl", "ndjson"), Format(read_json_lines, (*_CELLS, "encoding"), 12, size_tells=True)),
+    "json": Format(read_json, (*_CELLS, "encoding"), 12, is_estimate_firm=True),
+    **dict.fromkeys(
+        ("jsonl", "ndjson"), Format(read_json_lines, (*_CELLS, "encoding"), 12, is_estimate_firm=True)
+    ),
 }
 
 
@@ -100,7 +106,7 @@ def ingest(upload: Path, options: ReadOptions, limits: Limits) -> Fields:
     finally:
         pa.default_memory_pool().release_unused()
     with ThreadPoolExecutor(2) as disk:
-        synced, removed = disk.submit(sync, folder / stored.FEATURES), disk.submit(upload.unlink, True)
+        synced, removed = disk.submit(sync, folder / FEATURES), disk.submit(upload.unlink, True)
         _scan_features(context, [column for column in columns if column["role"] == "feature"])
         synced.result()
         removed.result()
@@ -128,13 +134,13 @@ def usual_memory(options: ReadOptions, size: int) -> int:
 
 
 def record_fields(folder: Path, columns: list[Column], *, has_header: bool) -> Fields:
-    """What a finished folder says about itself."""
-    is_table = not (folder / stored.DISTANCES).exists()
+    """The record's fields that follow from the files."""
+    storage = storage_in(folder)
     return {
-        "kind": "table" if is_table else "distances",
-        "n_rows": len(npy.mapped(folder / stored.FEATURES)),
-        "dtype": npy.mapped(folder / (stored.FEATURES if is_table else stored.DISTANCES)).dtype.name,
-        "size_bytes": sum(path.stat().st_size for path in folder.iterdir()),
+        "kind": storage.kind,
+        "n_rows": len(storage.feature_rows()),
+        "dtype": storage.values().dtype.name,
+        "size_bytes": folder_size(folder),
         "has_header": has_header,
         "columns": columns,
     }
@@ -178,15 +184,15 @@ def _store(content: Content, context: ReadContext) -> tuple[list[Column], bool]:
     array = npy.mapped(context.path)
     if context.options.kind is None and len(array) == array.shape[1]:
         refuse_unstated_distances(array)
-    context.path.rename(context.path.with_name(stored.FEATURES))
+    context.path.rename(context.path.with_name(FEATURES))
     return numbered_features(array.shape[1]), False
 
 
 def _store_distances(grid: NamedGrid, context: ReadContext) -> tuple[list[Column], bool]:
     folder, matrix = context.path.parent, identify(grid)
     context.limits.require_disk(4 * matrix.n_rows**2)
-    write_condensed(matrix, folder / stored.DISTANCES)
-    npy.save(folder / stored.FEATURES, np.empty((matrix.n_rows, 0)))
+    write_condensed(matrix, folder / DISTANCES)
+    npy.save(folder / FEATURES, np.empty((matrix.n_rows, 0)))
     context.choices["form"] = matrix.form
     if "triangle" in matrix.form:
         context.note("triangle", f"Read as the {matrix.form} of the distances among {matrix.n_rows:,} rows.")
@@ -201,7 +207,7 @@ def _scan_features(context: ReadContext, columns: list[Column]) -> None:
 
     So no job has to search for any of them.
     """
-    path = context.path.with_name(stored.FEATURES)
+    path = context.path.with_name(FEATURES)
     missing, incomplete = np.zeros(len(columns), np.int64), [np.empty(0, np.int64)]
     extremes = np.full((2, len(columns)), np.nan)
     first_infinity, start = None, 0

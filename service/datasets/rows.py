@@ -15,7 +15,7 @@ def rows_as_json(dataset: StoredDataset, query: RowsQuery) -> bytes:
     if (page.stop - page.start) * len(names) > _MAX_PAGE_CELLS:
         message = f"A page holds {_MAX_PAGE_CELLS:,} cells at most. Lower `limit` or `column_limit`."
         raise InputError("page_too_large", message)
-    features = dict(zip(dataset.feature_names, dataset.features()[page].T, strict=True))
+    features = dict(zip(dataset.feature_names, dataset.storage.feature_rows(page).T, strict=True))
     others = dataset.others()
     columns = [
         features[name].tolist() if name in features else others[name][page].to_pylist() for name in names

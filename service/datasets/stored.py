@@ -1,11 +1,10 @@
 """A dataset's folder. Later versions must keep reading this layout.
 
-features.npy    The columns whose role is `feature`, in order, row-major, with NaN for a missing cell.
+features.npy    The columns whose role is `feature`. See `storage.py`.
 incomplete.npy  The ascending numbers of the rows in which a feature is NaN or infinite.
 others.arrow    An Arrow IPC file of the other columns, by name: float64 if `interval`, otherwise text.
                 A feature that holds stray text is here too, as it was typed. Absent if it would be empty.
-distances.npy   Only if the kind is `distances`: the condensed matrix, in SciPy's order, float32 or float64.
-                There are then no features, and the only column is the rows' names, if they have any.
+distances.npy   Only if the kind is `distances`. The only column is then the rows' names, if they have any.
 """
 
 from collections.abc import Iterable, Sequence
@@ -22,12 +21,11 @@ from gpu_kernels import InputError
 from gpu_kernels.common import Array
 from service.core.problems import LISTED, listed, quoted
 from service.datasets.schemas import Column, Kind
+from service.datasets.storage import STORAGE_TYPES, DatasetStorage
 from service.storage import npy
 
-FEATURES = "features.npy"
 INCOMPLETE = "incomplete.npy"
 OTHERS = "others.arrow"
-DISTANCES = "distances.npy"
 
 
 @dataclass(frozen=True)
@@ -54,11 +52,9 @@ class StoredDataset:
     def feature_names(self) -> list[str]:
         return [column["name"] for column in self.columns if column["role"] == "feature"]
 
-    def features(self) -> Array:
-        return npy.mapped(self.folder / FEATURES)
-
-    def distances(self) -> Array:
-        return npy.mapped(self.folder / DISTANCES)
+    @property
+    def storage(self) -> DatasetStorage:
+        return STORAGE_TYPES[self.kind](self.folder)
 
     def incomplete_rows(self) -> Array:
         return npy.mapped(self.folder / INCOMPLETE)
@@ -78,7 +74,7 @@ class StoredDataset:
         return (names.cast(pa.int64()) if pa.types.is_floating(names.type) else names).cast(pa.string())
 
     def listed_rows(self, rows: Array) -> str:
-        """The first few, by number and then by name: a reader knows the one, and a request takes either."""
+        """The first few rows for a message, by number and by name."""
         cells = (self.row_names(slice(row, row + 1)) for row in rows[:LISTED].tolist())
         known = [cell[0].as_py() for cell in cells if cell is not None and cell[0].is_valid]
         return f"{listed(rows)} ({listed(known)})" if known else listed(rows)
@@ -100,7 +96,7 @@ class NumericColumns:
     """Some numeric columns of a dataset, read as one matrix."""
 
     def __init__(self, dataset: StoredDataset, names: list[str]) -> None:
-        self._features = dataset.features()
+        self._features = dataset.storage.feature_rows()
         self._incomplete = dataset.incomplete_rows()
         self.are_the_features = names == dataset.feature_names
         places = {name: place for place, name in enumerate(dataset.feature_names)}
@@ -122,7 +118,7 @@ class NumericColumns:
             mixed[:, index] = column[rows]
         return mixed
 
-    def suspect_rows(self) -> Array:
+    def incomplete_rows(self) -> Array:
         """Ascending rows, outside which every value is finite. Known since the upload, so cheap."""
         rows = self._incomplete
         for column in self._others.values():

@@ -74,7 +74,11 @@ class ClusteredSpace:
     def has_values(self) -> bool:
         """Whether the prepared cells are quantities, and not codes or row numbers."""
         is_nominal = "nominal" in (self.recipe.types or {}).values()
-        return self.dataset.kind == "table" and self.recipe.metric not in MIXED_METRICS and not is_nominal
+        return (
+            self.dataset.storage.has_coordinates
+            and self.recipe.metric not in MIXED_METRICS
+            and not is_nominal
+        )
 
     @property
     def has_geometry(self) -> bool:

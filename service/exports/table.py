@@ -92,7 +92,9 @@ class ResultTable:
     def _block(self, start: int, stop: int, own_others: dict[str, pa.ChunkedArray]) -> Block:
         job, places = self.job, {name: place for place, name in enumerate(self._own_names)}
         names = [] if job.is_transposed else job.dataset.feature_names
-        features = job.dataset.features()[start:stop] if names else np.empty((stop - start, 0))
+        features = (
+            job.dataset.storage.feature_rows(slice(start, stop)) if names else np.empty((stop - start, 0))
+        )
         others = {places[name]: column.combine_chunks() for name, column in own_others.items()}
         answers = [self._answer(name, start, stop) for name in ANSWERS if name in job.array_names]
         return Block(

@@ -33,7 +33,7 @@ def remoteness(job: FinishedJob, grouping: Grouping, page: range) -> Array:
     shown = Grouping(grouping.entries[:end], grouping.groups[:end], len(page) + 1)
     has_medoids = "medoid_rows" in job.array_names and not job.spec["centers_of"]
     medoids = job.array("medoid_rows")[page.start : page.stop] if has_medoids else np.empty(0, np.int64)
-    if job.dataset.kind == "distances":
+    if not job.dataset.storage.has_coordinates:
         found = _by_given_distances(job, shown, medoids)
     else:
         rows = _ClusteredRows(job)
@@ -41,7 +41,7 @@ def remoteness(job: FinishedJob, grouping: Grouping, page: range) -> Array:
         if rows.core.reduction is Reduction.SQUARES:
             found = _squares_to(_means(rows, shown) if centers is None else centers, rows, shown)
         else:
-            has_medians = job.spec["algorithm"] == "kmeans"
+            has_medians = job.spec_class.has_metric_centers
             found = _by_metric(rows, shown, job.array("centers")[page.start :] if has_medians else centers)
     found[np.isnan(found)] = np.inf
     found[np.isin(shown.entries, medoids)] = -np.inf  # It comes before its copies too.
@@ -49,7 +49,7 @@ def remoteness(job: FinishedJob, grouping: Grouping, page: range) -> Array:
 
 
 def remoteness_bytes(job: FinishedJob) -> int:
-    if job.dataset.kind == "distances":
+    if not job.dataset.storage.has_coordinates:
         return 0
     space = ClusteredSpace.of(job)
     return _BYTES_PER_CELL * space.width * min(_block_height(space, job), job.n_entries)
@@ -152,7 +152,7 @@ def _by_metric(rows: _ClusteredRows, grouping: Grouping, centers: Array | None) 
 
 
 def _by_given_distances(job: FinishedJob, grouping: Grouping, medoids: Array) -> Array:
-    condensed, means = job.dataset.distances(), []
+    condensed, means = job.dataset.storage.values(), []
     for group, members in enumerate(np.split(grouping.entries, grouping.bounds[1:-1])):
         references = medoids[group : group + 1] if len(medoids) else _spread(members)
         for part in _parts(members):

@@ -17,8 +17,8 @@ from service.analyses.sources import Parent, Sources
 from service.core.problems import ServiceError, counted, in_bytes
 from service.datasets.stored import StoredDataset
 from service.datasets.tables import DatasetRecord
-from service.jobs.policy.lines import Request
-from service.jobs.policy.placement import SMALL_JOB_BYTES, Host, Slot, could_ever_start
+from service.jobs.policy.fair_share import ResourceRequest
+from service.jobs.policy.placement import SMALL_JOB_BYTES, HostMemory, Slot, could_ever_start
 from service.jobs.row_loss import refuse_losing_most_rows
 from service.jobs.schemas import Estimate
 from service.jobs.tables import JobRecord
@@ -57,13 +57,13 @@ class Capacity:
 
     budgets: dict[DeviceKind, int | None]  # as `Cluster.budget_for`
     slots: list[Slot]
-    hosts: dict[str, Host]
+    hosts: dict[str, HostMemory]
     prefers_gpu: bool  # whatever the job's size
     threads: int  # of the largest CPU worker
     gpus: list[Gpu]
 
     def n_workers(self, kind: DeviceKind) -> int:
-        return sum(slot.kind == kind and not slot.lane_for for slot in self.slots)
+        return sum(slot.kind == kind and not slot.lane for slot in self.slots)
 
 
 @dataclass(frozen=True)
@@ -127,9 +127,9 @@ def admit(spec: JobSpec, sources: Sources, capacity: Capacity) -> Admitted:
     return Admitted(Plan(spec, sources), selection, estimate)
 
 
-def require_disk(room: DiskLimits, estimate: Estimate, advice: str) -> None:
-    """Apart from `admit`, so that the write that records a job can check it, and promise it the room."""
-    room.require(estimate["disk_bytes"], "This job's result", f"{advice} {MAKE_ROOM}")
+def require_disk(limits: DiskLimits, estimate: Estimate, advice: str) -> None:
+    """Apart from `admit`, so that the write that records a job can check it, and reserve the space."""
+    limits.require(estimate["disk_bytes"], "This job's result", f"{advice} {MAKE_ROOM}")
 
 
 def _try_preparing(spec: JobSpec, sources: Sources) -> tuple[Selection, Array | None]:
@@ -140,7 +140,7 @@ def _try_preparing(spec: JobSpec, sources: Sources) -> tuple[Selection, Array | 
         shape = f"{selection.n_rows:,} by {selection.n_columns:,}"
         message = f"mahalanobis needs more rows than columns, not {shape}. Use seuclidean."
         raise InputError("singular_covariance", message)
-    if selection.n_cells > _TRIAL_CELLS or sources.dataset.kind == "distances":
+    if selection.n_cells > _TRIAL_CELLS or not sources.dataset.storage.has_coordinates:
         return selection, None
     prepared = spec.prepare(selection, sources, no_progress)
     if inverts_covariance:
@@ -185,7 +185,7 @@ def _require_workers(spec: JobSpec, cost: Cost, kind: DeviceKind, capacity: Capa
             f"`shards` is {spec.n_workers}, and this server has {workers}. Ask for fewer, or add workers."
         )
         raise InputError("too_many_shards", message)
-    needs = Request(
+    needs = ResourceRequest(
         serial=0, owner_id="", kind=kind, size="large", memory=cost.memory, n_workers=spec.n_workers
     )
     if not could_ever_start(needs, capacity.slots, capacity.hosts):

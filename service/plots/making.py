@@ -21,7 +21,7 @@ def memory_needed(
     dataset: StoredDataset, extension: Format, look: Look, *, is_transposed: bool = False
 ) -> int:
     """A few float64 copies of the cells that are read, some indices for each row, and the pixels."""
-    width = dataset.n_rows if dataset.kind == "distances" else len(dataset.columns)
+    width = dataset.storage.row_length(dataset.n_rows, len(dataset.columns))
     n_cells = width * (dataset.n_rows if is_transposed else min(dataset.n_rows, most_rows(width)))
     n_pixels = min((look.width or 10) * (look.height or 10) * look.dpi**2, MAX_PIXELS)
     return 40 * n_cells + 100 * dataset.n_rows + (0 if extension == "json" else int(12 * n_pixels))

@@ -146,12 +146,12 @@ def _handle_gaps(cells: Cells, recipe: Recipe) -> Cells:
 
 def _find_gaps(cells: Cells, *, is_error: bool) -> tuple[Array, Array, Array]:
     """The rows that lack a value, those that lack every value, and how many values each column lacks."""
-    suspects, columns = cells.source.suspect_rows(), cells.source.names
+    candidates, columns = cells.source.incomplete_rows(), cells.source.names
     if cells.rows is not None:
-        suspects = np.intersect1d(suspects, cells.rows, assume_unique=True)
-    counts, gaps = np.empty(len(suspects), np.int64), np.zeros(len(columns), np.int64)
-    for block in _blocks(len(suspects), cells.dataset):
-        rows = suspects[block]
+        candidates = np.intersect1d(candidates, cells.rows, assume_unique=True)
+    counts, gaps = np.empty(len(candidates), np.int64), np.zeros(len(columns), np.int64)
+    for block in _blocks(len(candidates), cells.dataset):
+        rows = candidates[block]
         values = cells.source.take(rows)
         is_gap = np.isnan(values)
         if len(faults := np.argwhere(np.isinf(values))):
@@ -162,7 +162,7 @@ def _find_gaps(cells: Cells, *, is_error: bool) -> tuple[Array, Array, Array]:
             raise InputError("missing_value", f"{cell} is missing. Set `missing` to drop, mean or median.")
         counts[block] = is_gap.sum(axis=1)
         gaps += is_gap.sum(axis=0)
-    return suspects[counts > 0], suspects[counts == len(columns)], gaps
+    return candidates[counts > 0], candidates[counts == len(columns)], gaps
 
 
 def _blocks(n_rows: int, dataset: StoredDataset) -> list[slice]:

@@ -143,9 +143,9 @@ class TypedColumns:
         values[:, self._ratios] = np.log(ratios)
         return values
 
-    def suspect_rows(self) -> Array:
+    def incomplete_rows(self) -> Array:
         """Ascending rows, outside which every value is finite."""
-        rows = self._numeric.suspect_rows() if self._numeric else np.empty(0, np.int64)
+        rows = self._numeric.incomplete_rows() if self._numeric else np.empty(0, np.int64)
         for codes, _ in self._coded.values():
             rows = np.union1d(rows, np.flatnonzero(codes < 0))
         return rows

@@ -54,7 +54,7 @@ def prepare(
     """
     source, statistics = selection.source, known.copy()
     if source is None:
-        numbers, metric = precomputed(selection.dataset.distances(), progress)
+        numbers, metric = precomputed(selection.dataset.storage.values(), progress)
         return Prepared(selection, selection.gather(numbers), statistics, metric)
     if isinstance(source, Centers):
         return _without_undefined_rows(Prepared(selection, source.values, statistics), recipe)

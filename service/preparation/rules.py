@@ -15,7 +15,7 @@ def defaults_for(dataset: StoredDataset, recipe: Recipe) -> dict[str, Any]:
     """The fields whose defaults depend on the dataset or the metric."""
     stated = recipe.model_fields_set
     require_columns(dataset, recipe.reserved_columns)
-    if dataset.kind == "distances":
+    if not dataset.storage.has_coordinates:
         needless = [name for name in _FOR_TABLES if getattr(recipe, name) not in (None, False, "none")]
         if needless := needless + ["metric"] * ("metric" in stated and recipe.metric is not None):
             message = f"A dataset of distances is used as it is. Leave out {listed(needless)}."

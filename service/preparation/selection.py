@@ -147,8 +147,8 @@ def select(dataset: StoredDataset, recipe: Recipe, rows: Array | None, known: St
     if rows is not None:
         require_in_range(rows, dataset.n_rows, "row")
         rows = None if len(rows) == dataset.n_rows else rows
-    if dataset.kind == "distances":
-        return Selection(dataset, None, "row", dataset.n_rows, rows, [], 1, dataset.distances().dtype)
+    if not dataset.storage.has_coordinates:
+        return Selection(dataset, None, "row", dataset.n_rows, rows, [], 1, dataset.storage.values().dtype)
     columns = recipe.columns or []
     require_columns(dataset, columns)
     cells = choose_cells(dataset, recipe, rows, known)

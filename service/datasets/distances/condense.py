@@ -11,13 +11,10 @@ from gpu_kernels import InputError
 from gpu_kernels.common import Array, row_blocks
 from gpu_kernels.matrix import MAX_MAGNITUDE
 from service.core.problems import counted, quoted
+from service.datasets.distance_detection import LAST_DIGIT, ROUNDING, is_blank_below
 from service.datasets.distances.cells import NamedGrid
 from service.storage import npy
 
-# Of the largest value: how far rounding may have moved the diagonal from 0, or the two triangles apart.
-_ROUNDING = 1e-5
-# Of a distance itself: how far its two cells may also differ, as in float16 or at four printed digits.
-_LAST_DIGIT = 1e-3
 _BAND_CELLS = 1 << 22
 
 
@@ -39,21 +36,6 @@ class DistanceMatrix:
         return f"row {row}, column {column}"
 
 
-def refuse_unstated_distances(square: Array) -> None:
-    """Refuse a table that is symmetric or triangular, is not negative, and has nothing on its diagonal."""
-    corner = square[:200, :200].astype(np.float64)
-    slack = _ROUNDING * corner.max(initial=0, where=np.isfinite(corner))
-    if len(corner) < 3 or not slack or (np.abs(corner.diagonal()) > slack).any() or (corner < -slack).any():
-        return
-    is_triangle = _is_blank_below(corner) or _is_blank_below(corner.T)
-    if is_triangle or np.allclose(corner, corner.T, rtol=_LAST_DIGIT, atol=slack, equal_nan=True):
-        raise InputError(
-            "ambiguous_kind",
-            "This looks like a matrix of distances: symmetric or triangular, with nothing on its diagonal. "
-            "Pass kind=distances to use it as one, or kind=table to cluster its rows as plain data.",
-        )
-
-
 def identify(grid: NamedGrid) -> DistanceMatrix:
     values = grid.values
     if not values.size:
@@ -70,9 +52,9 @@ def identify(grid: NamedGrid) -> DistanceMatrix:
             f"The matrix has {counted(len(values), 'row')} and {counted(values.shape[1], 'column')} of "
             "numbers. It must be square, a triangle, or one list of n(n − 1)/2 values."
         )
-    if _is_blank_below(values):
+    if is_blank_below(values):
         matrix = _triangle(values, "upper")
-    elif _is_blank_below(values.T):
+    elif is_blank_below(values.T):
         matrix = _triangle(values.T, "lower")
     else:
         matrix = DistanceMatrix(values, len(values), "square", has_diagonal=True)
@@ -90,24 +72,24 @@ def write_condensed(matrix: DistanceMatrix, path: Path) -> None:
         file.write(npy.header((n_rows * (n_rows - 1) // 2,), dtype))
         for row, (values, mirrored) in enumerate(_runs(matrix, dtype)):
             largest = max(largest, float(values.max()))
-            if 0 > values.min() >= -_ROUNDING * largest:  # As 1 − r leaves it for r = 1.
+            if 0 > values.min() >= -ROUNDING * largest:  # As 1 − r leaves it for r = 1.
                 np.maximum(values, 0, out=values)
             _require_distances(matrix, values, row)
             if mirrored is not None:
-                gaps = np.abs(values - mirrored) - _LAST_DIGIT * values
+                gaps = np.abs(values - mirrored) - LAST_DIGIT * values
                 gaps = np.nan_to_num(gaps, nan=np.inf, posinf=np.inf)
                 if gaps.max() > worst_gap:
                     worst_gap, worst_pair = float(gaps.max()), (row, row + 1 + int(gaps.argmax()))
             file.write(np.ascontiguousarray(values).data)
     if matrix.has_diagonal and len(
-        rows := np.flatnonzero(np.abs(upper.diagonal() * 1.0) > _ROUNDING * largest)
+        rows := np.flatnonzero(np.abs(upper.diagonal() * 1.0) > ROUNDING * largest)
     ):
         row = rows[0]
         raise _invalid(
             f"The diagonal must be 0, but {matrix.cell(row, row)} is {upper[row, row]:g}. "
             "If these are similarities, turn them into distances first."
         )
-    if worst_gap > _ROUNDING * largest:
+    if worst_gap > ROUNDING * largest:
         row, column = worst_pair
         raise _invalid(
             f"The matrix is not symmetric: {matrix.cell(row, column)} is {_shown(upper[row, column])}, "
@@ -152,14 +134,6 @@ def _right_aligned(values: Array) -> Array:
     if not all(np.isnan(values[row, size - row :]).all() for row in range(size)):
         return values
     return np.array([np.roll(cells, row) for row, cells in enumerate(values)])
-
-
-def _is_blank_below(values: Array) -> bool:
-    """Whether all below the diagonal is empty, or all is 0 as `numpy.triu` leaves it."""
-    rows = range(1, len(values))
-    if all(np.isnan(values[row, :row]).all() for row in rows):
-        return True
-    return not any(values[row, :row].any() for row in rows)
 
 
 def _triangle(upper: Array, side: str) -> DistanceMatrix:

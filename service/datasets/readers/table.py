@@ -11,13 +11,14 @@ import pyarrow.compute as pc
 
 from gpu_kernels.common import Array
 from service.core.problems import Note, listed
-from service.datasets.distances.condense import refuse_unstated_distances
+from service.datasets.distance_detection import refuse_unstated_distances
 from service.datasets.readers.common import ParsedTable, RawColumn, ReadContext, default_name
 from service.datasets.readers.numbers import Parsed, choose_decimal, parse_column, plain_numbers
 from service.datasets.readers.roles import assign_roles, is_whole
 from service.datasets.readers.values import shown
 from service.datasets.schemas import Column
-from service.datasets.stored import FEATURES, write_others
+from service.datasets.storage import FEATURES
+from service.datasets.stored import write_others
 from service.storage import npy
 
 _MAX_NOTES_ON_CELLS = 50

@@ -69,7 +69,7 @@ def dataset_scatter(dataset: StoredDataset, name: str, kind: ScatterKind, option
     chosen = list(dict.fromkeys(options.chosen_columns(_N_AXES[kind])))
     for column in chosen:
         numbers(dataset, column, np.arange(1))
-    if dataset.kind == "table" and not (chosen or dataset.feature_names):
+    if dataset.storage.has_coordinates and not (chosen or dataset.feature_names):
         message = (
             "The dataset has no numeric features to draw. Cluster it with `metric: gower`, and draw that job."
         )
@@ -190,7 +190,7 @@ def _centers(job: FinishedJob, drawn: _Drawn) -> list[Center]:
     if "centers" not in job.array_names or layout.linear is None:
         return []
     centers = job.array("centers")
-    if job.spec["algorithm"] != "kmeans":
+    if not job.spec_class.has_metric_centers:
         centers = transform_rows(centers, layout.row_transform, np.float64, basis=points.values)
     elif layout.row_transform is not points.metric.row_transform:
         return []  # They are means of normalised rows, and the axes show the rows themselves.

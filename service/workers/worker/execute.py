@@ -11,7 +11,6 @@ import numpy as np
 from gpu_kernels import Backend, Progress
 from service.analyses.base import JobSpec, ModelSpec, Outcome, Run
 from service.analyses.sources import MODEL_PREFIX
-from service.datasets.stored import FEATURES
 from service.preparation.cells import Cells
 from service.preparation.matching import headerless_width, packed_names
 from service.preparation.selection import Centers
@@ -20,7 +19,7 @@ from service.storage.directory import sync_folder
 from service.workers.common.messages import ArrayInfo, Attempt, ShardAttempt, Success
 from service.workers.worker.cache import ResidentCache
 from service.workers.worker.job_data import JobData, Loaded
-from service.workers.worker.shard_loading import Member, load_shards
+from service.workers.worker.shard_loading import WorkerShard, load_shards
 from service.workers.worker.shard_transport import ShardLost, follow, leading
 
 
@@ -31,14 +30,14 @@ class Cancelled(BaseException):
 def execute(attempt: Attempt, backend: Backend, cache: ResidentCache, progress: Progress) -> Success:
     progress("load", 0.0)
     if not isinstance(attempt, ShardAttempt):
-        with JobData(attempt.plan, attempt.plan.data_key, backend, cache) as holder:
-            return _compute_and_write(attempt, partial(holder.load, progress), progress)
-    with JobData(attempt.plan, attempt.data_key, backend, cache) as holder, suppress(ShardLost):
-        if attempt.place:
-            follow(attempt, Member(attempt, holder, progress))
+        with JobData(attempt.plan, attempt.plan.data_key, backend, cache) as job_data:
+            return _compute_and_write(attempt, partial(job_data.load, progress), progress)
+    with JobData(attempt.plan, attempt.data_key, backend, cache) as job_data, suppress(ShardLost):
+        if attempt.rank:
+            follow(attempt, WorkerShard(attempt, job_data, progress))
         else:
-            with leading(attempt, member := Member(attempt, holder, progress)) as supervisor:
-                return _compute_and_write(attempt, partial(load_shards, supervisor, member), member.progress)
+            with leading(attempt, shard := WorkerShard(attempt, job_data, progress)) as transport:
+                return _compute_and_write(attempt, partial(load_shards, transport, shard), shard.progress)
     raise Cancelled  # This shard has no result to give, and `run_sharded` knows what that means.
 
 
@@ -100,7 +99,7 @@ def _write_model(outcome: Outcome, run: Run) -> None:
         if run.selection.is_the_stored_file and (array is run.prepared.values or array is run.data.rows):
             # A second name for the dataset's file costs nothing, and outlives the dataset.
             with suppress(OSError):
-                path.hardlink_to(run.sources.dataset.folder / FEATURES)
+                path.hardlink_to(run.sources.dataset.storage.path)
         if not path.exists():
             npy.save(path, array)
 

@@ -20,13 +20,13 @@ from service.workers.worker.job_data import JobData, Loaded
 T = TypeVar("T")
 
 
-class Member(Shard):
+class WorkerShard(Shard):
     """A worker's shard. Its `selection` covers the whole job, and is the same on every worker."""
 
-    def __init__(self, attempt: ShardAttempt, holder: JobData, progress: Progress) -> None:
+    def __init__(self, attempt: ShardAttempt, job_data: JobData, progress: Progress) -> None:
         super().__init__()
-        self.holder, self._progress, self._last_report = holder, progress, ("load", 0.0)
-        self._spec, self._place = attempt.plan.spec, attempt.place
+        self.job_data, self._progress, self._last_report = job_data, progress, ("load", 0.0)
+        self._spec, self._rank = attempt.plan.spec, attempt.rank
 
     def progress(self, stage: str, fraction: float) -> None:
         self._last_report = stage, fraction
@@ -36,13 +36,13 @@ class Member(Shard):
         self._progress(*self._last_report)
 
     def resume(self) -> bool:
-        if self.holder.entry:
-            self.hold(self.holder.entry.data)
-        return self.holder.entry is not None
+        if self.job_data.entry:
+            self.hold(self.job_data.entry.data)
+        return self.job_data.entry is not None
 
     def select(self) -> None:
-        self.selection = self._spec.select(self.holder.plan.sources)
-        self.holder.make_room(self.selection.share(self._spec.n_workers))
+        self.selection = self._spec.select(self.job_data.plan.sources)
+        self.job_data.make_room(self.selection.share(self._spec.n_workers))
         self._take_part()
 
     def answer(self, question: Callable[..., T], *arguments: Any) -> list[T]:
@@ -51,7 +51,7 @@ class Member(Shard):
     def prepare(self, statistics: Statistics) -> Array:
         """Returns where, among all the job's rows, its own have no direction."""
         if self.selection.is_the_stored_file:
-            self._values = self.selection.dataset.features()[self._part]
+            self._values = self.selection.dataset.storage.feature_rows(self._part)
         else:
             self._values = pipeline.prepared_values(self._cells, self.progress, self._spec, statistics)
         return np.asarray(self._part.start + pipeline.undefined_positions(self._values, self._spec))
@@ -65,7 +65,7 @@ class Member(Shard):
         self.selection = replace(self.selection, notes=self.selection.notes + notes)
 
     def keep(self, statistics: Statistics) -> None:
-        self.hold(self.holder.hold(pipeline.Prepared(self.selection, self._values, statistics)))
+        self.hold(self.job_data.hold(pipeline.Prepared(self.selection, self._values, statistics)))
 
     @property
     def all_cells(self) -> Cells:
@@ -73,35 +73,39 @@ class Member(Shard):
         return self.selection.source
 
     def _take_part(self) -> None:
-        start, stop = split_rows(self.selection.n_rows, self._spec.n_workers)[self._place : self._place + 2]
+        start, stop = split_rows(self.selection.n_rows, self._spec.n_workers)[self._rank : self._rank + 2]
         self._part, rows = slice(start, stop), self.selection.rows
         self._cells = replace(
             self.all_cells, rows=np.arange(start, stop) if rows is None else rows[self._part]
         )
 
 
-def load_shards(transport: ShardTransport, leader: Member) -> Loaded:
-    if not (was_resident := all(transport.ask(Member.resume))):
-        transport.ask(Member.select)
+def load_shards(transport: ShardTransport, leader: WorkerShard) -> Loaded:
+    if not (was_resident := all(transport.ask(WorkerShard.resume))):
+        transport.ask(WorkerShard.select)
     selected_at = time.perf_counter()
     if not was_resident:
         _prepare(transport, leader)
-    assert leader.holder.entry is not None
-    data = ShardedMatrix(transport, leader.holder.backend)
-    return Loaded(replace(leader.holder.entry.prepared, values=data.rows), data, was_resident, selected_at)
+    assert leader.job_data.entry is not None
+    data = ShardedMatrix(transport, leader.job_data.backend)
+    return Loaded(replace(leader.job_data.entry.prepared, values=data.rows), data, was_resident, selected_at)
 
 
-def _prepare(transport: ShardTransport, leader: Member) -> None:
+def _prepare(transport: ShardTransport, leader: WorkerShard) -> None:
     def survey(question: Callable[..., T], *arguments: Any) -> list[T]:
         return [
-            answer for answers in transport.ask(Member.answer, question, *arguments) for answer in answers
+            answer
+            for answers in transport.ask(WorkerShard.answer, question, *arguments)
+            for answer in answers
         ]
 
-    spec = leader.holder.plan.spec
-    known = spec.known_statistics(leader.holder.plan.sources)
+    spec = leader.job_data.plan.spec
+    known = spec.known_statistics(leader.job_data.plan.sources)
     statistics, notes = pipeline.measure(leader.all_cells, spec, known, survey)
     leader.add_notes(notes)
-    if len(undefined := np.concatenate(transport.ask(Member.prepare, statistics))):
-        transport.ask(Member.leave_out, undefined)  # The rest are divided afresh, or a shard might have none.
-        transport.ask(Member.prepare, statistics)
-    transport.ask(Member.keep, statistics)
+    if len(undefined := np.concatenate(transport.ask(WorkerShard.prepare, statistics))):
+        transport.ask(
+            WorkerShard.leave_out, undefined
+        )  # The rest are divided afresh, or a shard might have none.
+        transport.ask(WorkerShard.prepare, statistics)
+    transport.ask(WorkerShard.keep, statistics)
