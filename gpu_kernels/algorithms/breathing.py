@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_kernels.algorithms.lloyd import Run, run_lloyd
+from gpu_kernels.algorithms.driver import Cost, Shape
+from gpu_kernels.algorithms.lloyd import LloydRun, lloyd_cost, run_lloyd
 from gpu_kernels.common import Array, InputError, Progress, no_progress
 from gpu_kernels.interface import Backend, Points
 from gpu_kernels.interface.kmeans import CenterRule
@@ -24,6 +25,7 @@ _LEAST_PATIENCE, _MOST_PATIENCE, _PATIENCE_WORK = 2, 6, 10_000_000
 _OUTLYING_COST = 4  # times the cluster's mean cost
 _BISECTING_STEP = 0.01  # of the way from a centre to a row
 _BLOCK_PAIRS = 1 << 18
+_PASSES_PER_ROUND = 16  # typically
 
 
 class Clustering(NamedTuple):
@@ -37,7 +39,7 @@ class Clustering(NamedTuple):
     objective: float
 
     @classmethod
-    def of(cls, run: Run) -> "Clustering":
+    def of(cls, run: LloydRun) -> "Clustering":
         lloyd, number = run.lloyd, run.number
         sizes, costs = lloyd.sizes(number), lloyd.costs(number)
         labels = lloyd.labels(number, np.arange(len(sizes), dtype=np.int32))
@@ -53,6 +55,16 @@ def patience_for(n_rows: int, n_features: int, k: int) -> int:
     """How many rounds may fail. Each splits at random, so more are tried where they cost little."""
     affordable = _PATIENCE_WORK // (n_rows * k * (n_features + 4))
     return min(max(affordable, _LEAST_PATIENCE), _MOST_PATIENCE)
+
+
+def repair_cost(shape: Shape, k: int, patience: int) -> Cost:
+    """Lloyd's steps on twice the centres, beside two `Clustering`s and a block of their distances."""
+    n_rounds = patience + 1
+    held = 20 * shape.n_rows + 24 * k * shape.n_features + 16 * min(4 * k**2, _BLOCK_PAIRS)
+    merging = Cost(
+        held, work=n_rounds * (400 * shape.n_rows + 8 * k**2 * shape.n_features), steps=8 * n_rounds
+    )
+    return lloyd_cost(shape, 2 * k, n_rounds * _PASSES_PER_ROUND) + merging
 
 
 @dataclass(frozen=True)
@@ -98,7 +110,7 @@ class Breathing:
         run = self._step(np.concatenate([fit.centers, added]), SPLIT_STEPS, n_rounds)
         return run.lloyd.means(run.number), run.lloyd.sizes(run.number)
 
-    def _step(self, centers: Array, max_iter: int, n_rounds: int) -> Run:
+    def _step(self, centers: Array, max_iter: int, n_rounds: int) -> LloydRun:
         def report(stage: str, fraction: float) -> None:
             self.progress("refine", n_rounds / MAX_ROUNDS)
 
@@ -134,13 +146,13 @@ def merge_by_ward(backend: Backend, means: Array, sizes: Array, k: int) -> Array
 def cheapest_merges(backend: Backend, means: Array, sizes: Array) -> tuple[Array, Array]:
     """For each cluster, the one that it would merge with at least cost, and that rise in the objective."""
     k, n_features = means.shape
-    means, core = np.ascontiguousarray(means), Metric("sqeuclidean").distance_kernel(n_features)
+    means, kernel = np.ascontiguousarray(means), Metric("sqeuclidean").distance_kernel(n_features)
     every_mean, height = backend.load(means), max(1, _BLOCK_PAIRS // k)
     partners, costs = np.empty(k, np.int64), np.empty(k)
     for start in range(0, k, height):
         block = slice(start, start + height)
         rises = np.empty((len(means[block]), k))
-        backend.load(means[block]).pairwise(core, every_mean, rises, no_progress)
+        backend.load(means[block]).pairwise(kernel, every_mean, rises, no_progress)
         rises /= 1 / sizes[block, None] + 1 / sizes
         np.fill_diagonal(rises[:, start:], np.inf)
         partners[block], costs[block] = rises.argmin(axis=1), rises.min(axis=1)

@@ -1,4 +1,4 @@
-"""Labelled rows, sorted so that each cluster is one run: what the validity indices measure."""
+"""Labelled rows, sorted so that each cluster is contiguous: what the validity indices measure."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -39,7 +39,7 @@ class DistanceSums(NamedTuple):
     nearest_other: Array  # its least mean distance to another cluster
 
 
-class Clusters:
+class SortedClusters:
     """`rows` of `data`, with a label ≥ 0 for each. What is derived is computed once, when first needed."""
 
     def __init__(self, data: Matrix, rows: Array, labels: Array, metric: Metric, progress: Progress) -> None:
@@ -55,7 +55,7 @@ class Clusters:
         if len(self.sizes) < 2:
             message = f"This score needs two clusters; there are {len(self.sizes)}."
             raise UndefinedIndexError(message, "too_few_clusters")
-        self.core = metric.distance_kernel(data.n_features)
+        self.kernel = metric.distance_kernel(data.n_features)
 
     @cached_property
     def labels(self) -> Array:
@@ -89,7 +89,7 @@ class Clusters:
         for first in range(0, len(rows), height):
             self.progress("silhouette", first / len(rows))
             block = rows[first : first + height]
-            load(block).pairwise(self.core, chosen, distances[: len(block)], no_progress)
+            load(block).pairwise(self.kernel, chosen, distances[: len(block)], no_progress)
             add_by_cluster(distances[: len(block)], first, self.starts, places, sums)
         return DistanceSums(sums[0], sums[1])
 
@@ -105,7 +105,7 @@ class Clusters:
             raise
 
     def _sum(self, points: Points) -> DistanceSums:
-        return DistanceSums(*points.cluster_distances(self.core, self.starts, self.progress))
+        return DistanceSums(*points.cluster_distances(self.kernel, self.starts, self.progress))
 
     def _outweighs_rounding(self, sums: DistanceSums, rounded: Array) -> bool:
         """Whether sums over transformed rows that were rounded to float32 have kept float32's accuracy.
@@ -115,7 +115,7 @@ class Clusters:
         """
         n_mates = np.repeat(self.sizes - 1, self.sizes)
         own = np.divide(sums.own, n_mates, np.full(len(n_mates), np.inf), where=n_mates > 0)
-        least = np.minimum(own, sums.nearest_other) * self.core.divisor
+        least = np.minimum(own, sums.nearest_other) * self.kernel.divisor
         # Transformed rows have a scale of 1, far from where squares underflow.
         squared_norms = np.maximum(np.einsum("ij,ij->i", rounded, rounded), 1)
-        return bool(((least**2 if self.core.root else least) >= squared_norms / 16**2).all())
+        return bool(((least**2 if self.kernel.root else least) >= squared_norms / 16**2).all())

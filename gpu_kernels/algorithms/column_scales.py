@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gpu_kernels.algorithms.driver import Cost, Shape
 from gpu_kernels.common import Array, row_blocks
 from gpu_kernels.interface import Points
 from gpu_kernels.matrix import MAX_MAGNITUDE
@@ -84,8 +85,13 @@ class ColumnScales:
         return columns
 
 
+def column_scales_cost(shape: Shape) -> Cost:
+    """The sample, before and after it is transposed, and the search for its modes."""
+    n_cells = _count_sampled(shape.n_rows, shape.n_features) * shape.n_features
+    return Cost(n_cells * (4 + max(4, shape.dtype.itemsize)), work=1000 * n_cells, steps=10)
+
+
 def column_scales_bytes(n_rows: int, n_features: int) -> int:
-    """The sample, before and after it is transposed."""
     return 16 * _count_sampled(n_rows, n_features) * n_features
 
 

@@ -9,21 +9,30 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from gpu_kernels.algorithms import covariances as cov
-from gpu_kernels.algorithms.column_scales import ColumnScales
+from gpu_kernels.algorithms.column_scales import ColumnScales, column_scales_cost
 from gpu_kernels.algorithms.covariances import CovarianceType
-from gpu_kernels.algorithms.kmeans import KMeansOptions, kmeans_centers
-from gpu_kernels.algorithms.mixture_starts import KMeansStarts
+from gpu_kernels.algorithms.driver import Cost, Shape
+from gpu_kernels.algorithms.kmeans import KMeansOptions, kmeans_centers, largest_shard
+from gpu_kernels.algorithms.mixture_starts import KMeansStarts, kmeans_starts_cost
 from gpu_kernels.algorithms.numbering import cluster_order
-from gpu_kernels.algorithms.starts import StartMethod, checked_centers, default_n_init, require_enough_rows
+from gpu_kernels.algorithms.starts import (
+    StartMethod,
+    affordable_restarts,
+    check_restarts,
+    checked_centers,
+    require_enough_rows,
+)
 from gpu_kernels.common import (
     Array,
     InputError,
     Progress,
     no_progress,
+    padding_bytes,
     progress_of_part,
     require_at_least,
     require_one_of,
 )
+from gpu_kernels.interface.center_routes import count_em_blocks, default_threads, em_batch_rows
 from gpu_kernels.interface.mixtures import Gaussians, Moments, Posteriors
 from gpu_kernels.matrix import Matrix
 
@@ -41,6 +50,8 @@ _MAX_CANCELLATION = {2: 1e1, 4: 1e1, 8: 1e3}  # by the rows' item size
 _MAX_PASSES_PER_STEP = 4
 # A larger temporary comes fresh from the system, and touching its pages costs more than the arithmetic.
 _BATCH_BYTES = 96 << 10
+_TYPICAL_STEPS = 12
+_MIN_ROW_WORK = 200  # Reading a row and taking its logarithm, in multiply-adds.
 
 
 @dataclass(frozen=True)
@@ -52,15 +63,98 @@ class GmmStart:
 
 @dataclass(frozen=True)
 class GmmOptions:
+    """The options of `gmm`.
+
+    Parameters
+    ----------
+    k : int
+        The number of components.
+    covariance : {"full", "tied", "diag", "spherical"}
+    init : {"kmeans", "kmeans++", "sample", "uniform"} or GmmStart
+    n_init : int, optional
+        The number of restarts. By default up to 10, fewer as a step of EM takes more work.
+    max_iter : int
+    tol : float
+        On the mean log-likelihood.
+    regularization : float, optional
+        Added to each variance. By default it follows each column's spread.
+    probabilities : bool
+        Whether to return each row's probability of each component.
+    seed : int
+    """
+
     k: int
     covariance: CovarianceType = "full"
     init: Literal["kmeans"] | StartMethod | GmmStart = "kmeans"
     n_init: int | None = None
     max_iter: int = 100
-    tol: float = 1e-3  # on the mean log-likelihood
-    regularization: float | None = None  # added to each variance; default: follows each column's spread
+    tol: float = 1e-3
+    regularization: float | None = None
     probabilities: bool = False
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_one_of("covariance", self.covariance, get_args(CovarianceType))
+        if not isinstance(self.init, GmmStart):
+            require_one_of("init", self.init, ("kmeans", *get_args(StartMethod)))
+        check_restarts(self.k, self.n_init, self.seed)
+        require_at_least("max_iter", self.max_iter, 0)
+        require_at_least("tol", self.tol, 0)
+        require_at_least("regularization", self.regularization or 0, 0)
+        if self.regularization == math.inf:
+            raise InputError("invalid_option", "regularization must be finite.")
+
+    def n_runs(self, n_rows: int, n_features: int) -> int:
+        """`n_init`, or its default for a table of this shape."""
+        if isinstance(self.init, GmmStart):
+            return 1
+        return self.n_init or affordable_restarts(n_rows * self._row_work(n_features))
+
+    def cost(self, shape: Shape, n_shards: int = 1) -> Cost:
+        """With shards, the memory is that of the one that leads."""
+        (n_rows, d, _), k, own = shape, self.k, largest_shard(shape, n_shards)
+        n_runs = self.n_runs(n_rows, d)
+        n_steps = (n_runs + (self.init == "kmeans")) * (
+            2 + min(self.max_iter, _TYPICAL_STEPS if self.tol else 2**31)
+        )
+        model_bytes = 8 * k * d * (1 if cov.is_diagonal(self.covariance) else d)
+        # Each block of rows has sums as large as the model. So have the factors, the moments and each shard.
+        n_copies = count_em_blocks(own.n_rows, model_bytes) + 4 + 3 * (n_shards - 1)
+        n_copies += 8 * cov.is_diagonal(self.covariance)
+        factoring = 0 if cov.is_diagonal(self.covariance) else (1 if self.covariance == "tied" else k) * d**3
+        step_work = 2 * n_rows * self._row_work(d) + factoring + 20 * model_bytes
+        cost = Cost(n_copies * model_bytes + 16 * n_rows, work=n_steps * step_work, steps=3 * n_steps)
+        if self.init == "kmeans":
+            is_scaled = self.covariance != "spherical"
+            cost = cost.then(kmeans_starts_cost(shape, k, n_runs, n_shards, is_scaled=is_scaled))
+        elif isinstance(self.init, str):
+            cost += _seeding(self, self.init, n_runs).cost(shape, n_shards)
+        stored = 8 * (math.prod(cov.covariance_shape(self.covariance, k, d)) + k * d + k)
+        best = Cost(stored + 4 * n_rows, stored)
+        return replace(cost, disk=0) + best + column_scales_cost(shape) + self._e_step_cost(own)
+
+    def predict_cost(self, shape: Shape) -> Cost:
+        d = shape.n_features
+        is_diagonal = cov.is_diagonal(self.covariance)
+        factors = Cost(
+            24 * self.k * d * (1 if is_diagonal else d + 4), work=self.k * d ** (1 if is_diagonal else 3)
+        )
+        return factors + self._e_step_cost(shape)
+
+    def _e_step_cost(self, shape: Shape) -> Cost:
+        """Each thread's batch of rows, and the result."""
+        (n_rows, d, dtype), is_diagonal = shape, cov.is_diagonal(self.covariance)
+        # A batch is rounded up to whole tiles, and a tile is also staged and transposed.
+        n_batched = em_batch_rows(n_rows, d, is_diagonal=is_diagonal) + 32
+        batch = 8 * n_batched * (self.k + (d + 16) * (1 if is_diagonal else 2)) + padding_bytes(d) // 2
+        n_threads = min(default_threads(), count_em_blocks(n_rows, 1))
+        per_row = 4 + self.probabilities * self.k * max(4, dtype.itemsize)
+        return Cost(n_threads * batch + n_rows * per_row, work=n_rows * self._row_work(d), steps=3)
+
+    def _row_work(self, n_features: int) -> int:
+        """The multiply-adds of one row's E step."""
+        n_products = n_features * (2 if cov.is_diagonal(self.covariance) else n_features + 1) // 2
+        return max(_MIN_ROW_WORK, self.k * (n_products + 16))
 
 
 @dataclass(frozen=True)
@@ -91,7 +185,7 @@ class GmmFit:
     inflation: float  # the part of the log-likelihood that is owed to collapse, or to discrete columns
 
 
-class _Run(NamedTuple):
+class _EmRun(NamedTuple):
     model: GmmModel
     posteriors: Posteriors
     n_iter: int
@@ -100,39 +194,50 @@ class _Run(NamedTuple):
     inflation: float
 
     @property
-    def merit(self) -> float:
+    def penalized_likelihood(self) -> float:
         return self.posteriors.log_likelihood - self.inflation
 
 
 def gmm(data: Matrix, options: GmmOptions, progress: Progress = no_progress) -> GmmFit:
-    """Return the best run. Components follow a given start's order, else falling size."""
-    _check_options(options)
+    """Fit a mixture of k Gaussians, and label each row with its likeliest component.
+
+    Parameters
+    ----------
+    data : Matrix
+    options : GmmOptions
+    progress : callable, optional
+
+    Returns
+    -------
+    GmmFit
+        The best restart. Components follow a given start's order, otherwise falling size.
+
+    References
+    ----------
+    Dempster, Laird and Rubin (1977), Maximum likelihood from incomplete data via the EM algorithm.
+
+    Examples
+    --------
+    >>> gmm(Matrix([[0], [1], [2], [50], [51]], open_cpu()), GmmOptions(k=2)).sizes.tolist()
+    [3, 2]
+    """
     require_enough_rows(options.k, data.n_rows)
-    fitter = _Fitter(data, options)
-    for start, variances, report in fitter.starts(progress):
+    solver = _EmSolver(data, options)
+    for start, variances, report in solver.starts(progress):
         with suppress(np.linalg.LinAlgError):  # Another start may stay clear of the singularity.
-            fitter.run(start, variances, report)
-    if fitter.best is None:
+            solver.run(start, variances, report)
+    if solver.best is None:
         raise InputError(
             "singular_covariance",
             "A component's covariance became singular from every start: it holds too few distinct rows, "
             "or columns depend on each other. Raise regularization or leave it unset, or lower k.",
         )
-    return fitter.present(fitter.best)
+    return solver.to_fit(solver.best)
 
 
-def _check_options(options: GmmOptions) -> None:
-    require_one_of("covariance", options.covariance, get_args(CovarianceType))
-    if not isinstance(options.init, GmmStart):
-        require_one_of("init", options.init, ("kmeans", *get_args(StartMethod)))
-    if options.n_init is not None:
-        require_at_least("n_init", options.n_init, 1)
-    for name in ("max_iter", "tol", "seed"):
-        require_at_least(name, getattr(options, name), 0)
-    if options.regularization is not None:
-        require_at_least("regularization", options.regularization, 0)
-        if math.isinf(options.regularization):
-            raise InputError("invalid_option", "regularization must be finite.")
+def _seeding(options: GmmOptions, init: StartMethod, n_runs: int) -> KMeansOptions:
+    """A k-means run of no updates draws a start, and moves any centre that would get no rows."""
+    return KMeansOptions(options.k, init=init, n_init=n_runs, max_iter=0, seed=options.seed)
 
 
 def predict_gmm(data: Matrix, model: GmmModel, *, probabilities: bool = False) -> Posteriors:
@@ -173,7 +278,7 @@ def _is_positive_definite(kind: CovarianceType, covariances: Array) -> bool:
     return bool((asymmetry <= 1e-6 * deviations[..., None] * deviations[..., None, :]).all())
 
 
-class _Fitter:
+class _EmSolver:
     """The steps of EM, for one dataset and one set of options."""
 
     def __init__(self, data: Matrix, options: GmmOptions) -> None:
@@ -182,11 +287,8 @@ class _Fitter:
         self.em, self.summary = points.em(), points.summary
         self.max_cancellation = _MAX_CANCELLATION[points.rows.itemsize]
         self.given_start = isinstance(options.init, GmmStart)
-        self.n_init = (
-            1 if self.given_start else options.n_init or default_n_init(data.n_rows, given_start=False)
-        )
-
-        self.best: _Run | None = None
+        self.n_init = options.n_runs(data.n_rows, data.n_features)
+        self.best: _EmRun | None = None
 
         self.scales = ColumnScales(points, is_shared=self.kind == "spherical")
         if options.regularization is None:
@@ -205,9 +307,8 @@ class _Fitter:
             for centers, variances, report in starts.draw(self._pooled_variances):
                 yield GmmStart(centers), variances, report
             return
-        # A k-means run of no updates draws a start, and moves any centre that would get no rows.
-        pilot = KMeansOptions(k, init=init, n_init=self.n_init, max_iter=0, seed=seed, refine=False)
-        drawn = kmeans_centers(self.data, pilot, lambda _, fraction: progress("start", fraction))
+        seeding = _seeding(self.options, init, self.n_init)
+        drawn = kmeans_centers(self.data, seeding, lambda _, fraction: progress("start", fraction))
         for index, centers in enumerate(drawn):
             yield GmmStart(centers), self.scales.variances, progress_of_part(progress, index, self.n_init)
 
@@ -219,18 +320,26 @@ class _Fitter:
             progress("iterate", n_iter / self.options.max_iter)
             model, log_likelihood = self._step(model.gaussians())
             converged = abs(log_likelihood - previous) < self.options.tol * self.data.n_rows
-            if self.best and log_likelihood + _PATIENCE * abs(log_likelihood - previous) < self.best.merit:
+            if (
+                self.best
+                and log_likelihood + _PATIENCE * abs(log_likelihood - previous)
+                < self.best.penalized_likelihood
+            ):
                 return
             n_iter, previous = n_iter + 1, log_likelihood
         posteriors = self.em.posteriors(model.gaussians())
         if not math.isfinite(posteriors.log_likelihood):
             raise np.linalg.LinAlgError("the likelihood is not finite")
         n_flat = self._count_flat_directions(model)
-        run = _Run(model, posteriors, n_iter, converged, n_flat, self._inflation(model, n_flat))
-        if self.best is None or run.merit > self.best.merit + _LEAST_IMPROVEMENT * self.data.n_rows:
+        run = _EmRun(model, posteriors, n_iter, converged, n_flat, self._inflation(model, n_flat))
+        if (
+            self.best is None
+            or run.penalized_likelihood
+            > self.best.penalized_likelihood + _LEAST_IMPROVEMENT * self.data.n_rows
+        ):
             self.best = run
 
-    def present(self, run: _Run) -> GmmFit:
+    def to_fit(self, run: _EmRun) -> GmmFit:
         """Number the components for the user, and add the scores."""
         k, (n_rows, n_features) = self.options.k, self.data.rows.shape
         sizes = np.bincount(run.posteriors.labels, minlength=k)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gpu_kernels.algorithms.clusters import Clusters, UndefinedIndexError
+from gpu_kernels.algorithms.clusters import SortedClusters, UndefinedIndexError
 from gpu_kernels.common import Array, no_progress, row_blocks
 from gpu_kernels.interface import Points
 from gpu_kernels.row_transforms import RowTransform, transform_rows, undefined_rows
@@ -18,13 +18,13 @@ _MAX_BLOCK_CLUSTERS = 32
 class Separation:
     """Means are taken in the space that the metric measures: of z-scores, or of rows scaled to length 1."""
 
-    def __init__(self, clusters: Clusters) -> None:
+    def __init__(self, clusters: SortedClusters) -> None:
         self._clusters = clusters
 
     def dunn(self) -> float:
         """The least distance between rows of different clusters, over the largest diameter."""
         clusters = self._clusters
-        extents = clusters.points.extents(clusters.core)
+        extents = clusters.points.extents(clusters.kernel)
         gap, diameter = extents.gap_and_diameter(clusters.labels, clusters.progress)
         if diameter == 0:
             raise UndefinedIndexError("Every cluster has a diameter of 0.")
@@ -151,5 +151,5 @@ class Separation:
 
     def _measure(self, rows: Array, others: Points) -> Array:
         found = np.empty((len(rows), len(others.rows)))
-        self._load(rows).pairwise(self._clusters.core, others, found, no_progress)
+        self._load(rows).pairwise(self._clusters.kernel, others, found, no_progress)
         return found

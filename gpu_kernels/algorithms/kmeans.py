@@ -8,11 +8,16 @@ import numpy as np
 
 from gpu_kernels.algorithms import breathing
 from gpu_kernels.algorithms.breathing import Breathing, Clustering
-from gpu_kernels.algorithms.lloyd import Run, run_lloyd
+from gpu_kernels.algorithms.driver import Cost, Shape
+from gpu_kernels.algorithms.lloyd import LloydRun, lloyd_cost, medians_cost, run_lloyd
 from gpu_kernels.algorithms.numbering import cluster_order
 from gpu_kernels.algorithms.starts import (
+    MAX_RESTARTS,
     StartMethod,
+    affordable_restarts,
+    check_restarts,
     checked_centers,
+    count_trials,
     default_n_init,
     draw_starts,
     require_enough_rows,
@@ -31,14 +36,15 @@ from gpu_kernels.interface import Points
 from gpu_kernels.interface.kmeans import CenterRule
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
-from gpu_kernels.row_transforms import transform_rows
+from gpu_kernels.row_transforms import RowTransform, transform_rows
+from gpu_kernels.sharded import split_rows
 
 KMeansMetric: TypeAlias = Literal["sqeuclidean", "cityblock", "cosine", "correlation", "hamming"]
 T = TypeVar("T")
 
 # On a table this small, a pass costs less than the calls or messages around it, so restarts share those.
-_SMALL_CELLS, _SMALL_CENTER_CELLS, _SMALL_COLUMNS, _SMALL_RUNS_PER_PASS = 1 << 17, 1 << 14, 128, 10
-_MOST_RESTARTS, _RESTART_WORK = 10, 4_000_000
+_SMALL_CELLS, _SMALL_CENTER_CELLS, _SMALL_COLUMNS = 1 << 17, 1 << 14, 128
+_TYPICAL_PASSES, _PASSES_TO_NO_CHANGE = 20, 60
 _LEAST_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER = 10_000, 200
 _RARE_ROWS = 10  # A group with fewer rows than this in the sample may count for far too much or too little.
 
@@ -54,24 +60,41 @@ _RULES = {
 
 @dataclass(frozen=True)
 class KMeansOptions:
+    """The options of `kmeans`.
+
+    Parameters
+    ----------
+    k : int
+        The number of clusters.
+    metric : {"sqeuclidean", "cityblock", "cosine", "correlation", "hamming"}
+    init : {"kmeans++", "sample", "uniform"} or array of shape (k, n_features)
+        Given centres are transformed as the rows are.
+    n_init : int, optional
+        The number of restarts. By default up to 10, fewer on large tables.
+    max_iter : int
+    tol : float
+        On the centres' squared shift, as a share of the mean variance within clusters.
+    seed : int
+    refine : bool
+        Whether to repair the misplaced centres of a drawn start, by breathing k-means.
+    """
+
     k: int
     metric: KMeansMetric = "sqeuclidean"
-    init: StartMethod | Array = "kmeans++"  # or (k, d) centres, which are transformed as the rows are
+    init: StartMethod | Array = "kmeans++"
     n_init: int | None = None
     max_iter: int = 300
-    tol: float = 1e-4  # on the centres' squared shift, as a share of the mean variance within clusters
+    tol: float = 1e-4
     seed: int = 0
-    refine: bool = True  # whether to repair the misplaced centres of a drawn start
+    refine: bool = True
 
     def __post_init__(self) -> None:
         require_one_of("metric", self.metric, _RULES)
         if isinstance(self.init, str):
             require_one_of("init", self.init, get_args(StartMethod))
-        if self.n_init is not None:
-            require_at_least("n_init", self.n_init, 1)
+        check_restarts(self.k, self.n_init, self.seed)
         require_at_least("max_iter", self.max_iter, 0)
         require_at_least("tol", self.tol, 0)
-        require_at_least("seed", self.seed, 0)
 
     @property
     def is_refined(self) -> bool:
@@ -84,10 +107,48 @@ class KMeansOptions:
         if not isinstance(self.init, str):
             return 1  # Every run would end alike.
         if self.n_init or not self.is_refined:
-            return self.n_init or default_n_init(n_rows, given_start=False)
+            return self.n_init or default_n_init(n_rows)
         # With few centres, a better clustering may differ in all of them, which only a restart finds.
-        pass_work = refining_rows(n_rows, self.k) * self.k * (n_features + 4)
-        return min(max(1, _RESTART_WORK // pass_work), _MOST_RESTARTS)
+        return affordable_restarts(refining_rows(n_rows, self.k) * self.k * (n_features + 4))
+
+    def cost(self, shape: Shape, n_shards: int = 1) -> Cost:
+        """With shards, the memory is that of the one that leads."""
+        k, n_runs = self.k, self.n_runs(shape.n_rows, shape.n_features)
+        n_passes = 1 + min(self.max_iter, _TYPICAL_PASSES if self.tol else _PASSES_TO_NO_CHANGE)
+        own, stored = largest_shard(shape, n_shards), 8 * k * shape.n_features
+        cost = self._restarts_cost(own, 1 if self.is_refined else n_runs, n_passes)
+        if self.is_refined:
+            sample = shape._replace(n_rows=refining_rows(shape.n_rows, k))
+            is_sampled = sample.n_rows < shape.n_rows
+            searched, patience = sample if is_sampled else own, breathing.patience_for(*sample[:2], k)
+            refining = self._restarts_cost(searched, n_runs, _TYPICAL_PASSES)
+            refining = refining.then(breathing.repair_cost(searched, k, patience))
+            if is_sampled:  # Rare rows may call for a repair on all rows, though seldom.
+                refining += Cost(sample.n_cells * shape.dtype.itemsize + self._transformed_bytes(sample))
+                cost = Cost(breathing.repair_cost(own, k, 1).memory).then(lloyd_cost(own, k, n_passes))
+            cost = cost.then(refining)
+        gathered = (32 * shape.n_rows + 8 * n_shards * stored) * (n_shards > 1)
+        return cost + Cost(self._transformed_bytes(own) + gathered, stored, (n_shards - 1) * cost.work)
+
+    def predict_cost(self, shape: Shape) -> Cost:
+        return lloyd_cost(shape, self.k, 2) + Cost(self._transformed_bytes(shape))
+
+    def _restarts_cost(self, shape: Shape, n_runs: int, n_passes: int) -> Cost:
+        n_batched = min(n_runs, _batched_runs(shape, self.k))
+        cost = lloyd_cost(shape, self.k, n_runs * n_passes, n_batched)
+        if n_runs > n_batched:  # The best so far.
+            cost += Cost(12 * shape.n_rows + 8 * self.k * shape.n_features)
+        if self.metric == "cityblock":
+            cost += medians_cost(shape, n_runs * n_passes)
+        if isinstance(self.init, str) and self.init == "kmeans++":
+            n_trials = count_trials(self.k)
+            seeding = Cost(16 * n_batched * n_trials * shape.n_features, steps=n_runs * self.k // n_batched)
+            cost += seeding + Cost(work=n_runs * self.k * n_trials * (shape.n_cells + 4 * shape.n_rows) // 2)
+        return cost
+
+    def _transformed_bytes(self, shape: Shape) -> int:
+        is_transformed = Metric(self.metric).row_transform is not RowTransform.NONE
+        return is_transformed * shape.n_cells * shape.dtype.itemsize
 
 
 @dataclass(frozen=True)
@@ -110,7 +171,29 @@ class KMeansFit:
 
 
 def kmeans(data: Matrix, options: KMeansOptions, progress: Progress = no_progress) -> KMeansFit:
-    """Fit k centres. Clusters follow a given start's order, otherwise falling size."""
+    """Split the rows into k clusters, each around a centre.
+
+    Parameters
+    ----------
+    data : Matrix
+    options : KMeansOptions
+    progress : callable, optional
+        Called with a stage and the fraction done. It may raise to cancel.
+
+    Returns
+    -------
+    KMeansFit
+        Clusters follow a given start's order, otherwise falling size.
+
+    References
+    ----------
+    Lloyd (1982), Least squares quantization in PCM. Fritzke (2020), The breathing k-means algorithm.
+
+    Examples
+    --------
+    >>> kmeans(Matrix([[0], [1], [9]], open_cpu()), KMeansOptions(k=2)).labels.tolist()
+    [0, 0, 1]
+    """
     require_enough_rows(options.k, data.n_rows)
     rng = np.random.default_rng(options.seed)
     if options.is_refined:
@@ -140,17 +223,23 @@ def kmeans_centers(data: Matrix, options: KMeansOptions, progress: Progress) -> 
             yield from centers
 
 
+def largest_shard(shape: Shape, n_shards: int) -> Shape:
+    return shape._replace(n_rows=int(np.diff(split_rows(shape.n_rows, n_shards)).max()))
+
+
 def refining_rows(n_rows: int, k: int) -> int:
     """The number of rows that the centres are refined on: a sample, if that saves half of the work."""
     n_sampled = max(_LEAST_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER * k)
     return n_sampled if 2 * n_sampled < n_rows else n_rows
 
 
-def _refined_run(data: Matrix, options: KMeansOptions, rng: np.random.Generator, progress: Progress) -> Run:
+def _refined_run(
+    data: Matrix, options: KMeansOptions, rng: np.random.Generator, progress: Progress
+) -> LloydRun:
     """Refine the best of the restarts, on a sample if the table is large, and then converge on all rows."""
     points, rule = _points(data, options.metric), _RULES[options.metric]
 
-    def converge(centers: Array) -> Run:
+    def converge(centers: Array) -> LloydRun:
         return run_lloyd(points, rule, [centers], options.max_iter, options.tol, progress)[0]
 
     n_sampled = refining_rows(data.n_rows, options.k)
@@ -183,7 +272,7 @@ def _refined_centers(
     )
 
 
-def _rare_rows_matter(data: Matrix, run: Run, sample: Array) -> bool:
+def _rare_rows_matter(data: Matrix, run: LloydRun, sample: Array) -> bool:
     """Whether a group too small for the sample to judge has a centre, or might gain more than one costs."""
     sizes, costs = run.lloyd.sizes(run.number), run.lloyd.costs(run.number)
     if sizes.min() * len(sample) < _RARE_ROWS * data.n_rows:
@@ -198,7 +287,7 @@ def _best_run(
     options: KMeansOptions,
     rng: np.random.Generator,
     progress: Progress,
-    read: Callable[[Run], T],
+    read: Callable[[LloydRun], T],
 ) -> T:
     """What `read` takes from the restart with the lowest objective, the first of equals."""
     least = np.inf
@@ -213,17 +302,12 @@ def _best_run(
 
 def _batches_of_runs(
     data: Matrix, options: KMeansOptions, rng: np.random.Generator, progress: Progress
-) -> Iterator[list[Run]]:
+) -> Iterator[list[LloydRun]]:
     """As many restarts at once as the backend serves with one read of the rows."""
     points = _points(data, options.metric)
     rule, row_transform = _RULES[options.metric], Metric(options.metric).row_transform
     n_init = options.n_runs(data.n_rows, data.n_features)
-    is_small = (
-        data.n_rows * data.n_features <= _SMALL_CELLS
-        and options.k * data.n_features <= _SMALL_CENTER_CELLS
-        and data.n_features <= _SMALL_COLUMNS
-    )
-    per_pass = max(data.backend.runs_per_pass, _SMALL_RUNS_PER_PASS * is_small)
+    per_pass = max(data.backend.runs_per_pass, _batched_runs(Shape.of(data), options.k))
 
     for done in range(0, n_init, per_pass):
         n_runs = min(per_pass, n_init - done)
@@ -239,11 +323,16 @@ def _batches_of_runs(
         yield run_lloyd(points, rule, starts, options.max_iter, options.tol, report)
 
 
-def _centers_of(run: Run) -> Array:
+def _batched_runs(shape: Shape, k: int) -> int:
+    is_small = shape.n_cells <= _SMALL_CELLS and shape.n_features <= _SMALL_COLUMNS
+    return MAX_RESTARTS if is_small and k * shape.n_features <= _SMALL_CENTER_CELLS else 1
+
+
+def _centers_of(run: LloydRun) -> Array:
     return run.lloyd.centers(run.number)
 
 
-def _read_fit(run: Run, data: Matrix, options: KMeansOptions) -> KMeansFit:
+def _read_fit(run: LloydRun, data: Matrix, options: KMeansOptions) -> KMeansFit:
     given_start = not isinstance(options.init, str)
     sizes, centers = run.lloyd.sizes(run.number), _centers_of(run)
     order = cluster_order(sizes, given_start=given_start)

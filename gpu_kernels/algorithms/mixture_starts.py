@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from gpu_kernels.algorithms.column_scales import ColumnScales
-from gpu_kernels.algorithms.kmeans import KMeansOptions, kmeans_centers
+from gpu_kernels.algorithms.driver import Cost, Shape
+from gpu_kernels.algorithms.kmeans import KMeansOptions, kmeans_centers, largest_shard
 from gpu_kernels.common import Array, Progress, progress_of_part
 from gpu_kernels.matrix import Matrix
 
@@ -87,6 +88,17 @@ class KMeansStarts:
         with self._data.scaled(origin, deviations, np.float32 if fits_float32 else np.float64) as scaled:
             found = kmeans_centers(scaled, options, progress)
             return [np.clip(origin + centers * deviations, low, high) for centers in found]
+
+
+def kmeans_starts_cost(shape: Shape, k: int, n_init: int, n_shards: int, *, is_scaled: bool) -> Cost:
+    """A refined k-means and the plain restarts on the scaled copy, and the centres of all runs, twice."""
+    if k == 1:
+        return Cost()
+    held = Cost(16 * k * shape.n_features * (n_init + _MAX_SCALINGS))
+    if is_scaled:  # In float64, if a column's range calls for that.
+        held += Cost(8 * largest_shard(shape, n_shards).n_cells, work=100 * shape.n_cells)
+    plain = KMeansOptions(k, n_init=n_init, refine=False).cost(shape, n_shards)
+    return held + KMeansOptions(k, n_init=1).cost(shape, n_shards).then(plain)
 
 
 def kmeans_starts_bytes(n_rows: int, n_features: int, k: int, n_init: int) -> int:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_kernels.algorithms.clusters import BLOCK_PAIRS, Clusters, require_labels
+from gpu_kernels.algorithms.clusters import BLOCK_PAIRS, SortedClusters, require_labels
 from gpu_kernels.algorithms.distances import distances
 from gpu_kernels.common import Array, InputError, Progress, no_progress, require_count
 from gpu_kernels.matrix import Matrix
@@ -37,7 +37,7 @@ def silhouette(data: Matrix, labels: Array, metric: Metric, progress: Progress =
     labels = require_labels("labels", labels, data.n_rows)
     labelled = np.flatnonzero(labels >= 0)
     widths = np.full(data.n_rows, np.nan)
-    widths[labelled] = silhouette_widths(Clusters(data, labelled, labels[labelled], metric, progress))
+    widths[labelled] = silhouette_widths(SortedClusters(data, labelled, labels[labelled], metric, progress))
     return widths
 
 
@@ -55,7 +55,7 @@ class KeptDistances:
 
     def clusters(
         self, data: Matrix, metric: Metric, rows: Array, labels: Array, progress: Progress
-    ) -> Clusters:
+    ) -> SortedClusters:
         if self._kept is None:
             sample = Matrix(data.rows.take(rows, axis=0), data.backend, basis=data.rows)
             try:
@@ -63,12 +63,12 @@ class KeptDistances:
                     distances(sample, metric, progress=progress), len(rows), condensed=True
                 )
             except InputError:  # The direct route copes, or names the row as the caller numbers it.
-                return Clusters(data, rows, labels, metric, progress)
+                return SortedClusters(data, rows, labels, metric, progress)
             self._kept = (
                 Matrix(np.arange(len(rows))[:, None], data.backend),
                 Metric("precomputed", table=table),
             )
-        return Clusters(self._kept[0], np.arange(len(rows)), labels, self._kept[1], progress)
+        return SortedClusters(self._kept[0], np.arange(len(rows)), labels, self._kept[1], progress)
 
 
 def silhouette_score(
@@ -98,7 +98,7 @@ def silhouette_score(
         clusters = kept.clusters(data, metric, measured, labels[measured], progress)
     else:
         measured_rows = measured if rows is None else rows[measured]
-        clusters = Clusters(data, measured_rows, labels[measured], metric, progress)
+        clusters = SortedClusters(data, measured_rows, labels[measured], metric, progress)
 
     n_scored = min(len(sample), max(_MIN_SCORED_ROWS, _USUAL_PAIRS // len(measured)))
     widths = silhouette_widths(clusters, np.arange(n_scored))
@@ -121,7 +121,7 @@ def silhouette_score_pairs(n_rows: int, n_clusters: int) -> int:
     return min(n_rows, SAMPLE_ROWS) * _most_measured_rows(n_rows, n_clusters)
 
 
-def silhouette_widths(clusters: Clusters, places: Array | None = None) -> Array:
+def silhouette_widths(clusters: SortedClusters, places: Array | None = None) -> Array:
     """The silhouette of each row that `clusters` was given, in the order given, or of those at `places`."""
     n_rows = len(clusters.rows)
     sorted_places = np.empty(n_rows, np.intp)

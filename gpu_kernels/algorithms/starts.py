@@ -5,24 +5,37 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from gpu_kernels.common import Array, InputError, Progress, require_finite
+from gpu_kernels.common import Array, InputError, Progress, require_count, require_finite
 from gpu_kernels.interface import Points
 from gpu_kernels.matrix import MAX_MAGNITUDE
 from gpu_kernels.metrics import Reduction
 
 StartMethod: TypeAlias = Literal["kmeans++", "sample", "uniform"]
 
-_SMALL_DATA_ROWS = 10_000
-_SMALL_DATA_RESTARTS = 10
+MAX_RESTARTS = 10
+_RESTART_WORK, _MAX_RESTARTED_ROWS = 4_000_000, 10_000
 
 
-def default_n_init(n_rows: int, *, given_start: bool) -> int:
-    """Restart where it is cheap and can change the answer."""
-    return _SMALL_DATA_RESTARTS if n_rows <= _SMALL_DATA_ROWS and not given_start else 1
+def affordable_restarts(pass_work: int) -> int:
+    """As many as take a few milliseconds in a pass, given the multiply-adds of one run's pass."""
+    return min(max(1, _RESTART_WORK // pass_work), MAX_RESTARTS)
+
+
+def default_n_init(n_rows: int, *, given_start: bool = False) -> int:
+    """For a search that nothing refines."""
+    return MAX_RESTARTS if n_rows <= _MAX_RESTARTED_ROWS else 1
+
+
+def check_restarts(k: int, n_init: int | None, seed: int) -> None:
+    if k < 1:
+        raise InputError("invalid_k", f"k is {k}; it must lie between 1 and the number of rows.")
+    require_count("k", k, 1)
+    require_count("n_init", 1 if n_init is None else n_init, 1)
+    require_count("seed", seed, 0)
 
 
 def require_enough_rows(k: int, n_rows: int) -> None:
-    if not 1 <= k <= n_rows:
+    if k > n_rows:
         raise InputError("invalid_k", f"k is {k}; it must lie between 1 and the number of rows, {n_rows}.")
 
 
@@ -58,12 +71,16 @@ def draw_starts(
     return [points.rows[rows].astype(np.float64) for rows in chosen]
 
 
+def count_trials(k: int) -> int:
+    """The candidates for each centre of greedy k-means++."""
+    return 2 + int(math.log(k))
+
+
 def _kmeans_plus_plus(
     points: Points, k: int, n_runs: int, reduction: Reduction, rng: np.random.Generator, progress: Progress
 ) -> Array:
     """Greedy k-means++ (Arthur and Vassilvitskii, 2007): the best of a few cost-weighted draws."""
-    n_trials = 2 + int(math.log(k))
-    draws = rng.random((n_runs, k, n_trials))
+    draws = rng.random((n_runs, k, count_trials(k)))
     seeder = points.seeder(reduction, (draws[:, 0, 0] * len(points.rows)).astype(np.int64), k)
     for center in range(1, k):
         progress("start", center / k)

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from gpu_kernels.algorithms.clusters import Clusters, UndefinedIndexError, require_labels
+from gpu_kernels.algorithms.clusters import SortedClusters, UndefinedIndexError, require_labels
 from gpu_kernels.algorithms.external_indices import Agreement
 from gpu_kernels.algorithms.internal_indices import Separation
 from gpu_kernels.algorithms.silhouette import silhouette_widths
@@ -109,8 +109,8 @@ class _Partition:
         return widths
 
     @cached_property
-    def _clusters(self) -> Clusters:
-        return Clusters(self._data, self.rows, self._labels[self.rows], self._metric, self._progress)
+    def _clusters(self) -> SortedClusters:
+        return SortedClusters(self._data, self.rows, self._labels[self.rows], self._metric, self._progress)
 
     @cached_property
     def _separation(self) -> Separation:

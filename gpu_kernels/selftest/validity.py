@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpu_kernels.algorithms.clusters import Clusters
+from gpu_kernels.algorithms.clusters import SortedClusters
 from gpu_kernels.algorithms.validity import evaluate
 from gpu_kernels.common import no_progress
 from gpu_kernels.interface import Backend
@@ -23,7 +23,7 @@ def _check_dunn(backend: Backend, dtype: DTypeLike) -> None:
 def _check_sums_of_a_few_rows(backend: Backend, dtype: DTypeLike) -> None:
     rows, numbers = sample_rows(90, 3, dtype), np.arange(90)
     between = np.linalg.norm(gaps_between(rows[:5], rows), axis=2)
-    clusters = Clusters(Matrix(rows, backend), numbers, numbers // 45, Metric(), no_progress)
+    clusters = SortedClusters(Matrix(rows, backend), numbers, numbers // 45, Metric(), no_progress)
     expected = between[:, :45].sum(axis=1), between[:, 45:].mean(axis=1)
     require_close(backend, "sampled silhouette", np.array(clusters.distance_sums_at(numbers[:5])), expected)
 

@@ -1,6 +1,6 @@
 """Rows that are split among several devices, for the unchanged drivers of k-means and mixtures.
 
-Each device holds a `Shard`. A `ShardTransport`, which the caller supplies, carries questions to all of them.
+Each device holds a `Shard`. A `ShardTransport`, which the caller supplies, carries calls to all of them.
 A `ShardedMatrix` then stands where a `Matrix` would, with steppers that merge the shards' statistics.
 """
 

@@ -1,4 +1,4 @@
-"""One device's part of the rows, and its answers to the questions of `steppers.py`."""
+"""One device's part of the rows, and the methods that `steppers.py` calls on it."""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -15,12 +15,12 @@ from gpu_kernels.metrics import Reduction
 from gpu_kernels.row_transforms import RowTransform
 
 # The arguments of `Matrix.points_as`.
-Form: TypeAlias = tuple[RowTransform, np.dtype[Any]]
+PointsKey: TypeAlias = tuple[RowTransform, np.dtype[Any]]
 
 ROWS, PROBABILITIES = "rows", "probabilities"
 
 
-class Pass(NamedTuple):
+class ShardPass(NamedTuple):
     """One k-means run's pass over a shard."""
 
     assignment: Assignment
@@ -35,7 +35,7 @@ class Shard:
 
     def __init__(self) -> None:
         self._arrays: dict[Hashable, Array] = {}
-        self._ems: dict[Form, Em] = {}
+        self._ems: dict[PointsKey, Em] = {}
         self._costs: SeedCosts | None = None
         self._lloyd: Lloyd | None = None
         self._scaled: Shard | None = None
@@ -53,21 +53,21 @@ class Shard:
         self._scaled = Shard()
         self._scaled.hold(Matrix(scaled_rows(self.data.rows, origin, scales, dtype), self.data.backend))
 
-    def ask_scaled(self, question: Callable[..., Any], *arguments: Any) -> Any:
+    def ask_scaled(self, method: Callable[..., Any], *arguments: Any) -> Any:
         assert self._scaled is not None
-        return question(self._scaled, *arguments)
+        return method(self._scaled, *arguments)
 
     def drop_scaled(self) -> None:
         self._scaled = None
 
-    def load(self, form: Form) -> Summary:
-        points = self._points(form)
-        self._arrays[form] = points.rows
+    def load(self, key: PointsKey) -> Summary:
+        points = self._points(key)
+        self._arrays[key] = points.rows
         return points.summary
 
-    def start_seeding(self, form: Form, reduction: Reduction, n_runs: int, k: int, whole: Whole) -> None:
+    def start_seeding(self, key: PointsKey, reduction: Reduction, n_runs: int, k: int, whole: Whole) -> None:
         self._costs = self._lloyd = None  # Frees their memory first.
-        self._costs = self._points(form).seed_costs(reduction, n_runs, k, whole)
+        self._costs = self._points(key).seed_costs(reduction, n_runs, k, whole)
 
     def weigh(self, nominees: Array) -> Array:
         assert self._costs is not None
@@ -78,35 +78,37 @@ class Shard:
         self._costs.keep(trials)
         return self._costs.nominate(draws)
 
-    def start_lloyd(self, form: Form, rule: CenterRule, starts: Sequence[Array]) -> None:
+    def start_lloyd(self, key: PointsKey, rule: CenterRule, starts: Sequence[Array]) -> None:
         self._costs = self._lloyd = None
-        self._lloyd = self._points(form).lloyd(rule, starts)
+        self._lloyd = self._points(key).lloyd(rule, starts)
 
-    def update_and_assign(self, means: dict[int, Array], runs: Sequence[int]) -> list[Pass]:
+    def update_and_assign(self, means: dict[int, Array], runs: Sequence[int]) -> list[ShardPass]:
         lloyd = self._lloyd
         assert lloyd is not None
         if means:
             lloyd.update(list(means), list(means.values()))
         steps = lloyd.assign(runs) if runs else []
-        return [Pass(step, lloyd.sizes(run), lloyd.means(run)) for run, step in zip(runs, steps, strict=True)]
+        return [
+            ShardPass(step, lloyd.sizes(run), lloyd.means(run)) for run, step in zip(runs, steps, strict=True)
+        ]
 
     def call_lloyd(self, method: str, *arguments: Any) -> Any:
         return getattr(self._lloyd, method)(*arguments)
 
-    def moments(self, form: Form, gaussians: Gaussians, origins: Array, hard: bool) -> Moments:
-        return self._em(form).moments(gaussians, origins, hard=hard)
+    def moments(self, key: PointsKey, gaussians: Gaussians, origins: Array, hard: bool) -> Moments:
+        return self._em(key).moments(gaussians, origins, hard=hard)
 
-    def posteriors(self, form: Form, gaussians: Gaussians, probabilities: bool) -> Posteriors:
+    def posteriors(self, key: PointsKey, gaussians: Gaussians, probabilities: bool) -> Posteriors:
         """The probabilities are as large as the rows, so they stay here too."""
-        found = self._em(form).posteriors(gaussians, probabilities=probabilities)
+        found = self._em(key).posteriors(gaussians, probabilities=probabilities)
         if found.probabilities is not None:
             self._arrays[PROBABILITIES] = found.probabilities
         return found._replace(probabilities=None)
 
-    def _points(self, form: Form) -> Points:
-        return self.data.points_as(*form)
+    def _points(self, key: PointsKey) -> Points:
+        return self.data.points_as(*key)
 
-    def _em(self, form: Form) -> Em:
-        if form not in self._ems:
-            self._ems[form] = self._points(form).em()
-        return self._ems[form]
+    def _em(self, key: PointsKey) -> Em:
+        if key not in self._ems:
+            self._ems[key] = self._points(key).em()
+        return self._ems[key]

@@ -1,4 +1,4 @@
-"""The steppers of `backends/interface/`, over shards. A pass costs one exchange of sufficient statistics."""
+"""The steppers of `interface/`, over shards. A pass costs one exchange of sufficient statistics."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from gpu_kernels.common import Array, merged_mean
 from gpu_kernels.interface.kmeans import Assignment
 from gpu_kernels.interface.mixtures import Gaussians, Moments, Posteriors
-from gpu_kernels.sharded.shard import PROBABILITIES, Form, Shard
+from gpu_kernels.sharded.shard import PROBABILITIES, PointsKey, Shard
 from gpu_kernels.sharded.transport import ShardTransport, sharded_array
 
 _BELOW_ONE = np.nextafter(1.0, 0.0)
@@ -23,7 +23,7 @@ class ShardedSeedCosts:
         return np.asarray(self._totals.sum(axis=0))
 
     def keep(self, trials: Array) -> None:
-        """The shards hear of it with the next draws."""
+        """It is sent with the next draws."""
         self._kept = trials
 
     def nominate(self, draws: Array) -> Array:
@@ -39,7 +39,7 @@ class ShardedSeedCosts:
 
 
 class ShardedLloyd:
-    """Every shard keeps the same centres. An update travels with the question that follows it."""
+    """Every shard keeps the same centres. An update travels with the call that follows it."""
 
     def __init__(self, transport: ShardTransport) -> None:
         self._transport = transport
@@ -91,16 +91,16 @@ class ShardedLloyd:
 
 
 class ShardedEm:
-    def __init__(self, transport: ShardTransport, bounds: Array, form: Form) -> None:
-        self._transport, self._bounds, self._form = transport, bounds, form
+    def __init__(self, transport: ShardTransport, bounds: Array, key: PointsKey) -> None:
+        self._transport, self._bounds, self._key = transport, bounds, key
 
     def moments(self, gaussians: Gaussians, origins: Array, *, hard: bool = False) -> Moments:
-        parts = self._transport.ask(Shard.moments, self._form, gaussians, origins, hard)
+        parts = self._transport.ask(Shard.moments, self._key, gaussians, origins, hard)
         return Moments._make(map(sum, zip(*parts, strict=True)))
 
     def posteriors(self, gaussians: Gaussians, *, probabilities: bool = False) -> Posteriors:
-        parts = self._transport.ask(Shard.posteriors, self._form, gaussians, probabilities)
-        dtype = np.promote_types(self._form[1], np.float32)
+        parts = self._transport.ask(Shard.posteriors, self._key, gaussians, probabilities)
+        dtype = np.promote_types(self._key[1], np.float32)
         held = sharded_array(self._transport, self._bounds, PROBABILITIES, len(gaussians.means), dtype)
         labels = np.concatenate([part.labels for part in parts])
         return Posteriors(sum(part.log_likelihood for part in parts), labels, held if probabilities else None)

@@ -1,4 +1,4 @@
-"""Asking the shards, and the arrays that stay with them."""
+"""Calling the shards, and the arrays that stay with them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
@@ -17,7 +17,7 @@ _LEAST_BLOCKS_PER_SHARD = 4
 
 
 class ShardTransport(ABC):
-    """The shards, in the order of their rows. Questions, arguments and answers can all be pickled."""
+    """The shards, in the order of their rows. Methods, arguments and results can all be pickled."""
 
     def __init__(self, size: int) -> None:
         self.size = size

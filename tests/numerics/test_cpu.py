@@ -40,7 +40,7 @@ def awkward_rows(seed):
 @pytest.mark.parametrize("metric", ["sqeuclidean", "cityblock"])
 @pytest.mark.parametrize("seed", range(12))
 def test_margins_change_no_answer(monkeypatch, seed, metric, margin_bytes):
-    monkeypatch.setattr(search, "_MARGIN_BYTES", margin_bytes)
+    monkeypatch.setattr(search, "most_bounds_bytes", lambda row_bytes: max(margin_bytes, row_bytes // 8))
     monkeypatch.setattr(search, "_MARGIN_SHARE", 0.01)
     rows, fits = awkward_rows(seed), []
     for use_margins in (False, True):

@@ -8,7 +8,7 @@ from scipy.spatial.distance import pdist
 from sklearn import metrics
 
 from gpu_kernels import Matrix, Metric, open_cpu, silhouette, silhouette_score
-from gpu_kernels.algorithms.clusters import Clusters
+from gpu_kernels.algorithms.clusters import SortedClusters
 from gpu_kernels.algorithms.silhouette import silhouette_score_bytes, silhouette_widths
 from gpu_kernels.common import no_progress
 from gpu_kernels.precomputed import precomputed
@@ -133,7 +133,7 @@ def test_a_few_rows_against_all_match_scikit_learn(backend, monkeypatch, name, d
     rows, labels = tight_groups([60, 1, 2, 30, 7], width=5)
     rows, places = rows.astype(dtype), np.append(np.flatnonzero(labels == 1), np.arange(8) * 11)
     measured, metric = (rows, Metric(name)) if name != "given" else precomputed(pdist(rows))
-    clusters = Clusters(Matrix(measured, backend), np.arange(100), labels, metric, no_progress)
+    clusters = SortedClusters(Matrix(measured, backend), np.arange(100), labels, metric, no_progress)
     expected = exact_widths(rows, labels, name.replace("given", "euclidean"))[places]
     np.testing.assert_allclose(
         silhouette_widths(clusters, places), expected, rtol=0, atol=2 * tolerance(rows)

@@ -1,7 +1,5 @@
 """The CPU backend: Numba kernels over explicit vectors, on plain threads."""
 
-import os
-
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -9,9 +7,8 @@ from gpu_kernels.backends.cpu.points import CpuPoints
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.backends.cpu.unit_rows import UnitRows
 from gpu_kernels.common import Array
+from gpu_kernels.interface.center_routes import default_threads
 from gpu_kernels.row_transforms import DIRECTIONS, RowTransform, transform_rows
-
-_MAX_DEFAULT_THREADS = 64
 
 
 class CpuBackend:
@@ -19,7 +16,7 @@ class CpuBackend:
     runs_per_pass = 1  # Each run sorts a copy of the rows its own way.
 
     def __init__(self, threads: int | None = None) -> None:
-        self._threads = Threads(threads or min(len(os.sched_getaffinity(0)), _MAX_DEFAULT_THREADS))
+        self._threads = Threads(threads or default_threads())
 
     def load(self, rows: Array) -> CpuPoints:
         return CpuPoints(rows, self._threads)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpu_kernels import InputError
-from gpu_kernels.algorithms.clusters import Clusters
+from gpu_kernels.algorithms.clusters import SortedClusters
 from gpu_kernels.algorithms.numbering import NOISE
 from gpu_kernels.algorithms.silhouette import (
     ROWS_PER_CLUSTER,
@@ -87,5 +87,5 @@ def _measured(job: FinishedJob, space: ClusteredSpace, entries: Array, labels: A
     measured = with_enough_of_each_cluster(sample, labels, sizes, np.random.default_rng(0))
     points = clustered_points(job, space, np.sort(entries[measured]))
     rows = np.searchsorted(points.entries, entries[measured])
-    clusters = Clusters(points.matrix, rows, labels[measured], points.metric, no_progress)
+    clusters = SortedClusters(points.matrix, rows, labels[measured], points.metric, no_progress)
     return sample, silhouette_widths(clusters, np.arange(len(sample)))

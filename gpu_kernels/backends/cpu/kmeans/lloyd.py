@@ -13,17 +13,13 @@ from gpu_kernels.backends.cpu.kmeans.targets import Targets
 from gpu_kernels.backends.cpu.packing import PAIRS
 from gpu_kernels.backends.cpu.screen import TILE, Screen
 from gpu_kernels.common import Array
+from gpu_kernels.interface.center_routes import margins_pay
 from gpu_kernels.interface.kmeans import Assignment, CenterRule
 
 # With few centres and wide rows, making the tiles costs about as much as this many direct passes.
 _DIRECT_PASSES = 4
 _FEW_ROWS, _FEW_CENTERS_OF_FEW_ROWS = 64, 12  # They leave a tile part empty, and settle in a pass or two.
 _LEAST_PACKED_CENTERS = 8  # Fewer lie so close together that packed tiles often leave too many close calls.
-
-
-def margins_pay(n_rows: int, n_features: int, k: int) -> bool:
-    """Whether skipping centres saves more than sorting the rows and keeping margins costs."""
-    return k >= 12 and k * (n_features + 4) >= 800 and n_rows >= 4 * k
 
 
 def passes_before_regrouping(n_features: int) -> int:

@@ -4,8 +4,7 @@ import numpy as np
 
 from gpu_kernels.backends.cpu.screen import Screen
 from gpu_kernels.common import Array
-
-_CELLS_AT_ONCE = 1 << 22
+from gpu_kernels.interface.center_routes import MEDIAN_BATCH_CELLS
 
 
 def write_medians(screen: Screen, labels: Array, sizes: Array, clusters: Array, medians: Array) -> None:
@@ -19,7 +18,7 @@ def write_medians(screen: Screen, labels: Array, sizes: Array, clusters: Array, 
         for cluster in clusters[start:stop].tolist():
             size = int(sizes[cluster])
             members = order[ends[cluster] - size : ends[cluster]]
-            step = max(1, _CELLS_AT_ONCE // size)
+            step = max(1, MEDIAN_BATCH_CELLS // size)
             for first in range(0, n_features, step):
                 part = slice(first, min(first + step, n_features))
                 # Taking whole rows is several times faster than indexing.

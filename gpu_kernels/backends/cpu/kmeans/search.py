@@ -43,9 +43,8 @@ from gpu_kernels.backends.cpu.simd import (
 from gpu_kernels.backends.cpu.strip import STRIP
 from gpu_kernels.backends.cpu.threads import PerThread
 from gpu_kernels.common import Array
+from gpu_kernels.interface.center_routes import most_bounds_bytes
 
-# Margins may take this much memory, or this share of the rows' if that is more.
-_MARGIN_BYTES, _MARGIN_SHARE = 128 << 20, 1 / 8
 # Packing saves about the time of one direct cost for each centre that a tile tries, and this many at least.
 _LEAST_SAVED_COSTS, _SAVED_COSTS_PER_CENTER = TILE / 4, TILE / 64
 
@@ -124,7 +123,7 @@ class Search:
         tiles = old.tiles if old else screen.new_tiles(order)
 
         n_tiles = len(tiles.norms)
-        budget = max(_MARGIN_BYTES, int(screen.array.size * screen.rows.itemsize * _MARGIN_SHARE))
+        budget = most_bounds_bytes(screen.array.size * screen.rows.itemsize)
         tiles_per_block = -(-4 * k * n_tiles // budget)
         margins = open_margins(-(-n_tiles // tiles_per_block), k, self._targets.drifts[run])
         margins.drifts[:] = 0

@@ -11,9 +11,8 @@ from gpu_kernels.backends.cpu.screen import TILE, Screen
 from gpu_kernels.backends.cpu.simd import Vec, bits, first_lane, fma, full, load, store
 from gpu_kernels.common import Array, greatest
 from gpu_kernels.interface import Summary
+from gpu_kernels.interface.center_routes import count_lloyd_blocks
 
-# Each block of rows has its own sums, so that their order does not depend on the threads.
-_MAX_BLOCKS, _MIN_BLOCK_ROWS, _MIN_ROWS_PER_SUM = 64, 4096, 32
 # A sum has 106 bits. While a column's magnitudes span no more than this, a large value that joins and
 # leaves a cluster costs the small ones none of their digits. Otherwise every pass sums afresh.
 _MAX_RANGE_IN_PLACE = 2.0**40
@@ -39,7 +38,7 @@ class Tally:
         """`labels` has a row for each run, padded to whole tiles."""
         self._screen, self._labels = screen, labels
         n_runs, n_rows = len(labels), screen.rows.n_rows
-        n_blocks = min(max(1, n_rows // max(_MIN_BLOCK_ROWS, _MIN_ROWS_PER_SUM * k)), _MAX_BLOCKS)
+        n_blocks = count_lloyd_blocks(n_rows, k)
         self._blocks = _Blocks(
             np.full(labels.shape, -1, np.int32),
             aligned_zeros((n_runs, n_blocks, k, 2, screen.width if with_sums else 0), np.float64),

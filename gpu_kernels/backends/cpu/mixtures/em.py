@@ -20,12 +20,8 @@ from gpu_kernels.backends.cpu.rows import Rows
 from gpu_kernels.backends.cpu.simd import store_lanes
 from gpu_kernels.backends.cpu.threads import PerThread, Threads
 from gpu_kernels.common import Array
+from gpu_kernels.interface.center_routes import count_em_blocks, em_batch_rows
 from gpu_kernels.interface.mixtures import Gaussians, Moments, Posteriors
-
-# Each block of rows has its own sums, so that their order does not depend on the threads.
-_MIN_BLOCK_ROWS, _MAX_BLOCKS = 1024, 64
-_BLOCK_SUMS_BYTES, _MIN_BLOCKS = 4 << 20, 8
-_DIAGONAL_BATCH_CELLS, _MAX_DIAGONAL_BATCH = 1 << 15, 256
 
 
 class CpuEm:
@@ -36,7 +32,7 @@ class CpuEm:
     def moments(self, gaussians: Gaussians, origins: Array, *, hard: bool = False) -> Moments:
         mixture, (k, d) = as_mixture(gaussians, keeps_ties=hard), origins.shape
         height = 1 if mixture.form == DIAGONAL else d
-        n_blocks = self._count_blocks(8 * k * height * round_up(d, 16))
+        n_blocks = count_em_blocks(self._rows.n_rows, 8 * k * height * round_up(d, 16))
         sums, scratch = new_sums(n_blocks, mixture), self._scratch_for(mixture)
         origins = np.array(origins, order="C")
 
@@ -54,7 +50,7 @@ class CpuEm:
 
     def posteriors(self, gaussians: Gaussians, *, probabilities: bool = False) -> Posteriors:
         mixture, n_rows, k = as_mixture(gaussians, keeps_ties=True), self._rows.n_rows, len(gaussians.means)
-        n_blocks = self._count_blocks(8)
+        n_blocks = count_em_blocks(self._rows.n_rows, 8)
         log_likelihoods, labels = np.zeros(n_blocks), np.empty(n_rows, np.int32)
         table = np.empty(
             (n_rows if probabilities else 0, k), np.float64 if self._rows.itemsize == 8 else "f4"
@@ -70,10 +66,6 @@ class CpuEm:
         self._threads.run(task, n_blocks, self._block_ns(mixture, n_blocks))
         return Posteriors(float(log_likelihoods.sum()), labels, table if probabilities else None)
 
-    def _count_blocks(self, bytes_per_block: int) -> int:
-        affordable = max(_MIN_BLOCKS, _BLOCK_SUMS_BYTES // bytes_per_block)
-        return min(_MAX_BLOCKS, affordable, -(-self._rows.n_rows // _MIN_BLOCK_ROWS))
-
     def _block_ns(self, mixture: Mixture, n_blocks: int) -> float:
         row_ns = 2 * len(mixture.means) + self._rows.n_features / 4 + 0.03 * mixture.whiteners.size
         return float(self._rows.n_rows / n_blocks * row_ns)
@@ -87,11 +79,7 @@ class CpuEm:
 
 def _new_scratch(rows: Rows, k: int, is_diagonal: bool) -> tuple[Batch, Members]:
     d = rows.n_features
-    if is_diagonal:
-        batch_rows = min(_DIAGONAL_BATCH_CELLS // d + 1, _MAX_DIAGONAL_BATCH)
-    else:  # Wide rows need long batches to pay for a trip over a component's d × d sums.
-        batch_rows = 128 if d <= 32 else 1024
-    batch_rows = round_up(min(batch_rows, rows.n_rows), TILE)
+    batch_rows = round_up(em_batch_rows(rows.n_rows, d, is_diagonal=is_diagonal), TILE)
     batch = new_batch(batch_rows, d, k, is_diagonal=is_diagonal)
     return batch, new_members(batch_rows, d, is_diagonal=is_diagonal)
 
