@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from gpu_kernels.common import Array
+from service.analyses import SPECS
+from service.analyses.base import JobSpec
 from service.analyses.sources import MODEL_PREFIX
 from service.datasets.stored import StoredDataset
 from service.storage import npy
@@ -24,6 +26,10 @@ class FinishedJob:
     result: dict[str, Any]
     array_names: frozenset[str]
     model: dict[str, Any] = field(default_factory=dict)  # Only `with_model` reads it, as it can be large.
+
+    @property
+    def spec_class(self) -> type[JobSpec]:
+        return SPECS[self.spec["algorithm"]]
 
     @property
     def is_transposed(self) -> bool:

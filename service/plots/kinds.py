@@ -1,6 +1,8 @@
 """Which figures a job has, and why it lacks the others."""
 
 from gpu_kernels import InputError
+from service.analyses import SPECS
+from service.analyses.base import algorithms_with
 from service.jobs.tables import JobRecord
 from service.plots.schemas import Kind
 
@@ -25,11 +27,11 @@ def _obstacle(job: JobRecord, kind: Kind) -> str | None:
     spec, result = job.spec, job.result or {}
     match kind:
         case "dendrogram" if "linkage" not in job.arrays:
-            return "That needs a tree: run hierarchical, diana or clusterdata."
+            return f"That needs a tree: run {algorithms_with('tree')}."
         case "sweep" if not result.get("sweep"):
             return "That needs several values of k: give `k` as a list."
-        case "k_distance" if spec["algorithm"] != "dbscan":
-            return "That curve is for choosing eps: run dbscan."
+        case "k_distance" if "k_distances" not in SPECS[spec["algorithm"]].about.outputs:
+            return f"That curve is for choosing eps: run {algorithms_with('k_distances')}."
         case "silhouette" if "labels" not in job.arrays:
             advice = "cut its tree with a `cut` job" if "linkage" in job.arrays else "run a clustering"
             return f"That needs clusters: {advice}."

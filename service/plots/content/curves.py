@@ -13,11 +13,6 @@ from service.plots.content.groups import unit_of
 from service.plots.content.titles import method_of
 from service.plots.schemas import Curve, KDistance, Sweep
 
-_OBJECTIVES = {
-    "kmeans": "Total distance to centres",
-    "kmedoids": "Total distance to medoids",
-    "gmm": "−Log-likelihood",
-}
 _SCORES = {"silhouette": "Mean silhouette (higher is better)", "bic": "BIC (lower is better)"}
 _CURVE_POINTS = 2000
 
@@ -25,7 +20,8 @@ _CURVE_POINTS = 2000
 def sweep_figure(job: FinishedJob, notes: list[Note]) -> Sweep:
     """`notes` are the job's."""
     trials = sorted(job.result["sweep"], key=lambda trial: trial["k"])
-    objective = _OBJECTIVES.get(job.spec["algorithm"], "Height of the highest link kept")
+    sweep = job.spec_class.about.sweep
+    objective = sweep.objective if sweep else "Objective"
     if job.spec["metric"] == "sqeuclidean":
         objective = objective.replace("Total distance", "Total squared distance")
     axes = {"objective": objective} | _SCORES

@@ -29,7 +29,7 @@ _CLIPPED_SHARE = 0.002  # at each end, so that one wild cell does not wash out t
 def heatmap_figure(job: FinishedJob, column_job: FinishedJob | None, options: JobOptions) -> Heatmap:
     """The job's own entries run down the side, so those of a transposed job are the table's columns."""
     space = ClusteredSpace.of(job)
-    is_matrix = not space.has_values or job.spec["algorithm"] == "distances"
+    is_matrix = not space.has_values or "distances" in job.spec_class.about.outputs
     if is_matrix and (column_job or options.scale not in (None, "none")):
         message = "This job's heat map shows its distances, with its own order on both axes."
         raise InputError("invalid_option", f"{message} Leave out `column_job` and `scale`.")

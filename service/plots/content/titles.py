@@ -3,26 +3,11 @@
 from service.core.problems import counted
 from service.exports.finished import FinishedJob
 
-_METHODS = {
-    "kmeans": "k-means",
-    "gmm": "Gaussian mixture",
-    "kmedoids": "k-medoids",
-    "diana": "DIANA",
-    "dbscan": "DBSCAN",
-    "hdbscan": "HDBSCAN",
-    "lvq": "LVQ",
-    "svm": "SVM",
-    "knn": "Nearest neighbours",
-    "cut": "Cut tree",
-    "evaluate": "Given partition",
-    "predict": "Prediction",
-}
-
 
 def method_of(job: FinishedJob) -> str:
     if linkage := job.spec.get("linkage"):
         return f"{linkage.capitalize()} linkage"
-    return _METHODS.get(job.spec["algorithm"]) or str(job.spec["algorithm"]).capitalize()
+    return job.spec_class.about.title
 
 
 def title_of(job: FinishedJob) -> str:
