@@ -63,17 +63,15 @@ class PredictSpec(JobSpec):
             raise InputError("preparation_mismatch", message)
         return spec
 
-    def known_statistics(self, sources: Sources) -> Statistics:
+    def _row_statistics(self, sources: Sources, order: Array) -> Statistics:
         """A new column is filled and scaled by its own statistics, as each of the fit's was."""
-        if not self.transpose:
-            return super().known_statistics(sources)
         parent, fitted = _fitted(sources)
         changed = set(parent.changed_in(self, step_fields("scaling")))
         if isinstance(self.transform, ArcsinhSpec) and isinstance(fitted.transform, ArcsinhSpec):
             changed.discard("transform")  # A cofactor belongs to its column.
         if changed or not self.has_row_statistics:
             return {}
-        return row_statistics(parent.model["statistics"], np.argsort(_fitted_rows(sources)[0]))
+        return row_statistics(parent.model["statistics"], order)
 
     def select(self, sources: Sources) -> Selection:
         if not self.transpose:
@@ -86,16 +84,16 @@ class PredictSpec(JobSpec):
                 f"The new columns need every row that the fit used. {selection.notes[-1]['message']} "
                 "Set `missing` to mean or median, or leave those columns out.",
             )
-        return replace(selection, notes=notes + selection.notes)
+        return replace(selection, notes=notes + selection.notes, matched_rows=rows)
 
     def prepare(self, selection: Selection, sources: Sources, progress: Progress) -> Prepared:
         parent, fitted = _fitted(sources)
-        known = self.known_statistics(sources)
+        order = None if selection.matched_rows is None else np.argsort(selection.matched_rows)
+        known = self.known_statistics(sources) if order is None else self._row_statistics(sources, order)
         prepared = prepare(selection, self, known, progress, against=fitted.compared_rows(parent))
-        if not self.transpose:
+        if order is None:
             return prepared
-        ranks = np.argsort(np.argsort(_fitted_rows(sources)[0]))
-        return replace(prepared, values=prepared.values.take(ranks, axis=1))
+        return replace(prepared, values=prepared.values.take(np.argsort(order), axis=1))
 
     def cost(self, selection: Selection, sources: Sources) -> Cost:
         parent, fitted = _fitted(sources)

@@ -13,6 +13,7 @@ from gpu_kernels.common import Array, no_progress
 from gpu_kernels.row_transforms import transform_rows
 from service.analyses import load_spec
 from service.analyses.base import JobSpec
+from service.analyses.kept_rows import cost_of_row_records
 from service.analyses.sources import Parent, Sources
 from service.core.problems import ServiceError, counted, in_bytes
 from service.datasets.stored import StoredDataset
@@ -108,10 +109,8 @@ def admit(spec: JobSpec, sources: Sources, capacity: Capacity) -> Admitted:
     selection, values = _try_preparing(spec, sources)
     refuse_losing_most_rows(request, spec, selection, sources)
     spec = spec.complete(selection, sources)
-    row_numbers = 12 * selection.n_entries
-    cost = spec.cost(selection, sources) + Cost(
-        memory=preparation_bytes(selection, spec) + row_numbers, disk=row_numbers
-    )
+    cost = spec.cost(selection, sources) + cost_of_row_records(spec, selection, sources)
+    cost += Cost(memory=preparation_bytes(selection, spec))
 
     device = _choose_device(spec, selection, cost, capacity)
     _require_workers(spec, cost, device, capacity)

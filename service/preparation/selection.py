@@ -44,6 +44,7 @@ class Selection:
     n_columns: int  # as the algorithm sees them
     dtype: np.dtype[np.floating]
     notes: list[Note] = field(default_factory=list)
+    matched_rows: Array | None = None  # for a transposed `predict`: where the fit's rows are in this table
 
     @property
     def n_rows(self) -> int:

@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 
 from gpu_kernels import Backend, Progress
-from service.analyses.base import JobSpec, ModelSpec, Outcome, Run
+from service.analyses.base import JobSpec, Outcome, Run
+from service.analyses.kept_rows import table_row_arrays
 from service.analyses.sources import MODEL_PREFIX
-from service.preparation.cells import Cells
-from service.preparation.matching import headerless_width, packed_names
+from service.preparation.matching import headerless_width
 from service.preparation.selection import Centers
 from service.storage import npy
 from service.storage.directory import sync_folder
@@ -84,13 +84,7 @@ def _add_rows(outcome: Outcome, run: Run, spec: JobSpec) -> None:
             "center_of_row": source.center_of_row,
         }
         outcome.model_arrays["centers"] = source.values
-    if spec.transpose:
-        reader = source if isinstance(source, Cells) else run.sources.ancestor
-        assert reader is not None
-        table_rows = reader.row_numbers() if isinstance(reader, Cells) else reader.table_rows()
-        outcome.model_arrays["table_rows"] = table_rows
-        if isinstance(spec, ModelSpec) and (names := run.sources.dataset.row_names()) is not None:
-            outcome.model_arrays["row_names"] = packed_names(names.take(table_rows))
+    outcome.model_arrays |= table_row_arrays(spec, selection, run.sources)
 
 
 def _write_model(outcome: Outcome, run: Run) -> None:
