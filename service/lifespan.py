@@ -14,7 +14,7 @@ from service.jobs.dispatcher import Dispatcher
 from service.jobs.quota import DiskQuota
 from service.maintenance.periodic import PeriodicMaintenance
 from service.maintenance.startup import opened_database
-from service.plots.making import warm_up as warm_up_drawing
+from service.plots.render import warm_up as warm_up_drawing
 from service.storage.database import Database
 from service.storage.directory import DataDirectory
 from service.workers.common.devices import GpuSearch, start_late_gpus
@@ -61,7 +61,7 @@ async def started(settings: Settings, directory: DataDirectory) -> AsyncIterator
         stack.push_async_callback(dispatcher.close)
         await dispatcher.open()
         hiring = start_late_gpus(
-            settings, search, cluster.supervisor.start_gpu_worker, dispatcher.queue.wants_a_gpu
+            settings, search, cluster.supervisor.start_gpu_worker, dispatcher.queue.needs_gpu
         )
         stack.callback(asyncio.create_task(hiring).cancel)
         maintenance = PeriodicMaintenance(database, directory, dispatcher, cluster, settings.expire_days)

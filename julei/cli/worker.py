@@ -25,7 +25,7 @@ def worker(
     """Lend this machine's cores and GPUs to a server that shares its data directory."""
     settings = load_settings(data_dir=data_dir, workers=workers, device=device)
     from service.core.problems import StartError
-    from service.workers.agent.joining import work
+    from service.workers.agent.main import work
 
     try:
         work(settings)

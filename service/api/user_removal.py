@@ -10,6 +10,7 @@ from service.accounts.authentication import Authenticator
 from service.accounts.tables import GrantRecord, Token, User
 from service.core.problems import Note, ServiceError
 from service.datasets.tables import DatasetRecord
+from service.jobs.disk_usage import recount
 from service.jobs.tables import JobRecord
 from service.lifespan import AppState
 from service.storage.directory import DataDirectory, remove
@@ -33,10 +34,10 @@ async def remove_with_data(user: User, auth: Authenticator, services: AppState) 
 
 
 async def _stop_activity(user: User, auth: Authenticator, services: AppState) -> None:
-    """Cancel their jobs, and see their requests out: one may yet add a dataset or a job."""
+    """Cancel their jobs, and wait for their open requests: one may yet add a dataset or a job."""
     dispatcher = services.dispatcher
     for _ in range(10 * _SECONDS_FOR_OPEN_REQUESTS):
-        own = [ticket.id for ticket in dispatcher.queue.tickets.values() if ticket.owner_id == user.id]
+        own = [job.id for job in dispatcher.queue.jobs.values() if job.owner_id == user.id]
         if not own and all(open_request.identity.user.id != user.id for open_request in auth.open_requests):
             return
         await asyncio.gather(asyncio.sleep(0.1), dispatcher.cancel(own))
@@ -58,4 +59,5 @@ def _delete_records(session: Session, user: User, directory: DataDirectory) -> l
     session.execute(delete(GrantRecord).filter_by(owner_id=user.id))
     session.execute(delete(Token).filter_by(user_id=user.id))
     session.execute(delete(User).filter_by(id=user.id))
+    recount(session)  # Other users' jobs may keep the files of these datasets.
     return folders

@@ -7,11 +7,19 @@ from collections.abc import Awaitable
 
 from service.core.problems import Problem, problem, problem_from
 from service.jobs import metrics
+from service.jobs.active_job import ActiveJob
 from service.jobs.deletions import INPUT_DELETED
 from service.jobs.recorder import Recorder
 from service.jobs.schemas import Why
-from service.jobs.ticket import Ticket
-from service.workers.common.messages import Attempt, Ending, Failure, Lost, Postponed, Stopped, Success
+from service.workers.common.messages import (
+    Attempt,
+    AttemptOutcome,
+    Failure,
+    Lost,
+    Postponed,
+    Stopped,
+    Success,
+)
 
 log = logging.getLogger(__name__)
 
@@ -23,83 +31,83 @@ _SECONDS_AFTER_FAILED_WRITE = 2.0
 _SECONDS_AFTER_MISSING_FILE = 3.0
 
 
-async def run_within(seconds: float, ticket: Ticket, running: Awaitable[Ending]) -> Ending:
+async def run_within(seconds: float, job: ActiveJob, running: Awaitable[AttemptOutcome]) -> AttemptOutcome:
     started = time.monotonic()
-    deadline = asyncio.get_running_loop().call_later(seconds, ticket.stop.set)
-    if ticket.attempts == 1:
-        metrics.QUEUED_SECONDS.labels(ticket.size).observe(ticket.seconds_queued)
+    deadline = asyncio.get_running_loop().call_later(seconds, job.stop.set)
+    if job.attempts == 1:
+        metrics.QUEUED_SECONDS.labels(job.size).observe(job.seconds_queued)
     try:
-        ending = await running
+        outcome = await running
     except Exception as error:
-        ending = Failure(problem_from(error))
+        outcome = Failure(problem_from(error))
     finally:
         deadline.cancel()
-    metrics.RUN_SECONDS.labels(ticket.kind).observe(time.monotonic() - started)
-    metrics.ATTEMPTS.labels(type(ending).__name__.lower()).inc()
-    if ticket.is_over.is_set():
+    metrics.RUN_SECONDS.labels(job.kind).observe(time.monotonic() - started)
+    metrics.ATTEMPTS.labels(type(outcome).__name__.lower()).inc()
+    if job.is_over.is_set():
         return Stopped()
-    if ticket.stop.is_set() and not isinstance(ending, Success):
+    if job.stop.is_set() and not isinstance(outcome, Success):
         detail = (
             f"The job was stopped at this server's limit of {seconds:,g} s (JULEI_JOB_SECONDS). "
             "Use fewer rows, restarts or iterations, or ask an admin for more time."
         )
         return Failure(problem(422, "time_limit", detail))
-    return Lost("it was interrupted") if isinstance(ending, Stopped) else ending
+    return Lost("it was interrupted") if isinstance(outcome, Stopped) else outcome
 
 
-async def settle(ticket: Ticket, attempt: Attempt, ending: Ending, recorder: Recorder) -> float | None:
-    """Record the ending. If the job is to run again, returns the seconds that it should rest first."""
-    if isinstance(ending, Success):
+async def settle(
+    job: ActiveJob, attempt: Attempt, outcome: AttemptOutcome, recorder: Recorder
+) -> float | None:
+    """Record the outcome. If the job is to run again, returns the seconds that it should rest first."""
+    if isinstance(outcome, Success):
         try:
-            if await recorder.succeeded(ticket, attempt.folder, ending):
+            if await recorder.succeeded(job, attempt.folder, outcome):
                 return None
         except Exception as error:
-            ending = Failure(problem_from(error))
-    await recorder.discard_files(ticket, attempt.folder)
-    match ending:
-        case Failure({"code": "disk_full"}) if ticket.failed_writes < _MAX_FAILED_WRITES:
-            ticket.failed_writes += 1
+            outcome = Failure(problem_from(error))
+    await recorder.discard_files(job, attempt.folder)
+    match outcome:
+        case Failure({"code": "disk_full"}) if job.failed_writes < _MAX_FAILED_WRITES:
+            job.failed_writes += 1
             why: Why = "disk", "Its result could not be stored. It runs again when the disk has room."
-            return await _postpone(ticket, why, _SECONDS_AFTER_FAILED_WRITE * ticket.failed_writes, recorder)
+            return await _postpone(job, why, _SECONDS_AFTER_FAILED_WRITE * job.failed_writes, recorder)
         case Failure({"code": "file_unavailable"}):
-            return await _retry_unless_deleted(ticket, ending.problem, recorder)
+            return await _retry_unless_deleted(job, outcome.problem, recorder)
         case Failure(cause):
-            await recorder.failed(ticket, cause)
+            await recorder.failed(job, cause)
         case Postponed(reason, seconds):
-            ticket.avoids = ticket.places[0]
-            return await _postpone(ticket, ("device", reason), seconds, recorder)
+            job.avoids = job.worker_names[0]
+            return await _postpone(job, ("device", reason), seconds, recorder)
         case Lost(reason):
-            ticket.crashes += 1
+            job.crashes += 1
             message = "Attempt %d of job %s ended because %s."
-            log.warning(message, ticket.attempts, ticket.id, reason, extra=ticket.log_fields)
-            if ticket.crashes < MAX_CRASHES:
-                await recorder.requeued(ticket)
+            log.warning(message, job.attempts, job.id, reason, extra=job.log_fields)
+            if job.crashes < MAX_CRASHES:
+                await recorder.requeued(job)
                 return 0.0
-            detail = (
-                f"The job was given up after {ticket.attempts} attempts. The last ended because {reason}."
-            )
-            await recorder.failed(ticket, problem(500, "worker_died", detail))
+            detail = f"The job was given up after {job.attempts} attempts. The last ended because {reason}."
+            await recorder.failed(job, problem(500, "worker_died", detail))
     return None
 
 
-async def _retry_unless_deleted(ticket: Ticket, cause: Problem, recorder: Recorder) -> float | None:
-    if await recorder.has_deleted_input(ticket):
-        await recorder.failed(ticket, INPUT_DELETED)
+async def _retry_unless_deleted(job: ActiveJob, cause: Problem, recorder: Recorder) -> float | None:
+    if await recorder.has_deleted_input(job):
+        await recorder.failed(job, INPUT_DELETED)
         return None
-    ticket.crashes += 1
+    job.crashes += 1
     message = "Attempt %d of job %s could not reach a file on %s. Check the data directory's mount there."
-    log.warning(message, ticket.attempts, ticket.id, ", ".join(ticket.places), extra=ticket.log_fields)
-    if ticket.crashes >= MAX_CRASHES:
-        await recorder.failed(ticket, cause)
+    log.warning(message, job.attempts, job.id, ", ".join(job.worker_names), extra=job.log_fields)
+    if job.crashes >= MAX_CRASHES:
+        await recorder.failed(job, cause)
         return None
-    ticket.avoids = ticket.places[0]
-    ticket.resting = "disk", "Its worker could not reach a file. It runs again shortly."
-    await recorder.requeued(ticket)
-    return _SECONDS_AFTER_MISSING_FILE * ticket.crashes
+    job.avoids = job.worker_names[0]
+    job.backoff = "disk", "Its worker could not reach a file. It runs again shortly."
+    await recorder.requeued(job)
+    return _SECONDS_AFTER_MISSING_FILE * job.crashes
 
 
-async def _postpone(ticket: Ticket, why: Why, seconds: float, recorder: Recorder) -> float:
-    log.info("Job %s is postponed. %s", ticket.id, why[1], extra=ticket.log_fields)
-    ticket.attempts, ticket.resting = ticket.attempts - 1, why if seconds else None
-    await recorder.requeued(ticket)
+async def _postpone(job: ActiveJob, why: Why, seconds: float, recorder: Recorder) -> float:
+    log.info("Job %s is postponed. %s", job.id, why[1], extra=job.log_fields)
+    job.attempts, job.backoff = job.attempts - 1, why if seconds else None
+    await recorder.requeued(job)
     return seconds

@@ -7,18 +7,18 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 
 from service.core.problems import ServiceError, in_bytes
-from service.jobs.policy.placement import SMALL_JOB_BYTES, Host
+from service.jobs.policy.placement import SMALL_JOB_BYTES, HostMemory
 from service.workers.server.cluster import Cluster
-from service.workers.server.worker_handle import Worker
+from service.workers.server.worker_handle import WorkerHandle
 
-_PATIENCE_SECONDS = 300
+_TIMEOUT_SECONDS = 300
 
 
-class Memory:
+class MemoryManager:
     def __init__(self, budget: int, cluster: Cluster, on_release: Callable[[], None]) -> None:
         self._whole_budget = budget
         self._cluster, self._on_release = cluster, on_release
-        self._lasting, self._brief = Counter[str](), Counter[str]()  # bytes, by host
+        self._long_term, self._short_term = Counter[str](), Counter[str]()  # bytes, by host
         self._awaited = 0  # by callers of `reserved`
         self._released = asyncio.Event()
 
@@ -37,44 +37,48 @@ class Memory:
         is_small = n_bytes <= SMALL_JOB_BYTES
         try:
             await self._until_free(n_bytes, is_small=is_small)
-            with self.held(host, n_bytes, is_brief=is_small):
+            with self.held(host, n_bytes, is_short_term=is_small):
                 await self.evict_for(host)
                 yield
         finally:
             self._on_release()
 
     @contextmanager
-    def held(self, host: str, n_bytes: int, *, is_brief: bool) -> Iterator[None]:
-        ledger = self._brief if is_brief else self._lasting
-        ledger[host] += n_bytes
+    def held(self, host: str, n_bytes: int, *, is_short_term: bool) -> Iterator[None]:
+        reserved = self._short_term if is_short_term else self._long_term
+        reserved[host] += n_bytes
         try:
             yield
         finally:
-            ledger[host] -= n_bytes
+            reserved[host] -= n_bytes
             self.wake_waiters()
 
     def wake_waiters(self) -> None:
         self._released.set()
         self._released = asyncio.Event()
 
-    def hosts(self) -> dict[str, Host]:
+    def hosts(self) -> dict[str, HostMemory]:
         """An idle worker's cache does not count, as `evict_for` can take it back."""
         return {
-            name: Host(budget, self._lasting[name] + self._cached(name, idle=False), self._brief[name])
+            name: HostMemory(
+                budget, self._long_term[name] + self._cached(name, idle=False), self._short_term[name]
+            )
             for name, budget in self._budgets().items()
         }
 
-    def hosts_for_jobs(self) -> dict[str, Host]:
-        """Less what `reserved` is waiting for, which still leaves the margin for small jobs."""
+    def hosts_for_jobs(self) -> dict[str, HostMemory]:
+        """Less what `reserved` is waiting for, which still leaves the headroom for small jobs."""
         hosts = self.hosts()
         own = hosts[self._cluster.host]
-        claimed = max(0, min(self._awaited, own.room(is_small=True) - own.margin))
-        return hosts | {self._cluster.host: replace(own, lasting=own.lasting + claimed)}
+        claimed = max(0, min(self._awaited, own.room(is_small=True) - own.headroom))
+        return hosts | {self._cluster.host: replace(own, long_term=own.long_term + claimed)}
 
-    async def evict_for(self, name: str, starting: Collection[Worker] = (), keep: str | None = None) -> None:
+    async def evict_for(
+        self, name: str, starting: Collection[WorkerHandle] = (), keep: str | None = None
+    ) -> None:
         """Empty the caches that no running job uses, if they no longer fit beside what is held."""
         host = self.hosts().get(name)
-        if host is None or self._cached(name, idle=True) <= host.room(is_small=True) - host.margin:
+        if host is None or self._cached(name, idle=True) <= host.room(is_small=True) - host.headroom:
             return
         holders = [
             worker
@@ -95,7 +99,7 @@ class Memory:
     async def _until_free(self, n_bytes: int, *, is_small: bool) -> None:
         self._awaited += n_bytes
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
                 while n_bytes > self.hosts()[self._cluster.host].room(is_small=is_small):
                     await self._released.wait()
         except TimeoutError:

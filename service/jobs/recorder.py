@@ -18,11 +18,13 @@ from service.analyses import load_spec
 from service.analyses.base import JobSpec
 from service.core.problems import Note, Problem, ServiceError, counted
 from service.jobs import metrics
+from service.jobs.active_job import ActiveJob
 from service.jobs.admission import recheck_sources, require_disk
 from service.jobs.deletions import is_any_deleted
+from service.jobs.disk_usage import charge
 from service.jobs.quota import DiskQuota
-from service.jobs.tables import JobRecord
-from service.jobs.ticket import Ticket
+from service.jobs.schemas import abridged
+from service.jobs.tables import JobRecord, fields_from_spec
 from service.storage.database import Database, DatabaseLostError
 from service.storage.directory import DataDirectory, publish, remove
 from service.workers.common.messages import Success
@@ -46,37 +48,37 @@ class Recorder:
             log.info("Job %s (%s) was accepted.", job.id, job.spec["algorithm"], extra=fields)
         return stored
 
-    def started(self, ticket: Ticket) -> asyncio.Future[bool]:
-        """The attempt need not wait for this write, and the last one stands without it."""
-        log.info("Job %s started on %s.", ticket.id, ", ".join(ticket.places), extra=ticket.log_fields)
-        return self._change(ticket, state="running", device=ticket.device)
+    def started(self, job: ActiveJob) -> asyncio.Future[bool]:
+        """The attempt need not wait for this write, as its last write sets the same fields."""
+        log.info("Job %s started on %s.", job.id, ", ".join(job.worker_names), extra=job.log_fields)
+        return self._change(job, state="running", device=job.device)
 
-    async def succeeded(self, ticket: Ticket, folder: Path, success: Success) -> bool:
+    async def succeeded(self, job: ActiveJob, folder: Path, success: Success) -> bool:
         """False if the job ended first. A result waits for a lost database, but not on a full disk."""
-        write = partial(self._database.write, self._publish, ticket, folder, success)
-        if is_recorded := await _with_retries(ticket, write, DatabaseLostError):
-            _log_end(ticket, "succeeded")
+        write = partial(self._database.write, self._publish, job, folder, success)
+        if is_recorded := await _with_retries(job, write, DatabaseLostError):
+            _log_end(job, "succeeded")
         return is_recorded
 
-    async def discard_files(self, ticket: Ticket, folder: Path) -> None:
-        await asyncio.to_thread(remove, folder, self._directory.jobs / ticket.id)
+    async def discard_files(self, job: ActiveJob, folder: Path) -> None:
+        await asyncio.to_thread(remove, folder, self._directory.jobs / job.id)
 
-    async def has_deleted_input(self, ticket: Ticket) -> bool:
-        ids = list(filter(None, ticket.references))
-        return await _with_retries(ticket, partial(self._database.read, is_any_deleted, ids))
+    async def has_deleted_input(self, job: ActiveJob) -> bool:
+        ids = list(filter(None, job.references))
+        return await _with_retries(job, partial(self._database.read, is_any_deleted, ids))
 
-    async def requeued(self, ticket: Ticket) -> None:
-        await _with_retries(ticket, partial(self._change, ticket, state="queued", device=None))
+    async def requeued(self, job: ActiveJob) -> None:
+        await _with_retries(job, partial(self._change, job, state="queued", device=None))
 
-    async def failed(self, ticket: Ticket, error: Problem) -> None:
-        write = partial(self._change, ticket, state="failed", error=error, timings={"total": ticket.age})
-        if await _with_retries(ticket, write):
-            _log_end(ticket, "failed", f" with {error['code']}")
+    async def failed(self, job: ActiveJob, error: Problem) -> None:
+        write = partial(self._change, job, state="failed", error=error, timings={"total": job.age})
+        if await _with_retries(job, write):
+            _log_end(job, "failed", f" with {error['code']}")
 
-    async def cancelled(self, tickets: Mapping[str, Ticket | None], notes: list[Note]) -> None:
+    async def cancelled(self, jobs: Mapping[str, ActiveJob | None], notes: list[Note]) -> None:
         """By the ids of the jobs, some of which may have ended."""
-        for ticket in await self._database.write(_cancel, tickets, notes):
-            _log_end(ticket, "cancelled")
+        for job in await self._database.write(_cancel, jobs, notes):
+            _log_end(job, "cancelled")
 
     def _add(self, session: Session, job: JobRecord, spec: JobSpec, max_unfinished: int) -> JobRecord:
         """Checked within the write, so that the limits hold however many requests run together."""
@@ -96,59 +98,60 @@ class Recorder:
             raise ServiceError(429, "too_many_jobs", detail)
         require_disk(self._quota.limits(session, job.owner_id), job.estimate, spec.advice_if_too_large())
         # Not `session.add`, which would mark `job` as stored: a write that finds the disk full is run again.
-        session.connection().execute(_INSERT, {name: getattr(job, name) for name in _SUBMITTED})
+        fields = {name: getattr(job, name) for name in _SUBMITTED} | fields_from_spec(job.spec)
+        session.connection().execute(_INSERT, fields)
+        charge(session.connection(), job.owner_id, fields["size_bytes"])
         return JobRecord.require(session, job.owner_id, job.id)
 
-    def _publish(self, session: Session, ticket: Ticket, folder: Path, success: Success) -> bool:
+    def _publish(self, session: Session, job: ActiveJob, folder: Path, success: Success) -> bool:
         """Runs on the database's thread. The files are in place before the record commits."""
         fields = vars(success) | {
             "state": "succeeded",
-            "attempts": ticket.attempts,
-            "device": ticket.device,
-            "timings": {"queued": ticket.seconds_queued, **success.timings, "total": ticket.age},
-            "notes": success.notes + ticket.notes,
+            "brief_result": abridged(success.result),
+            "attempts": job.attempts,
+            "device": job.device,
+            "timings": {"queued": job.seconds_queued, **success.timings, "total": job.age},
+            "notes": success.notes + job.notes,
         }
-        if not JobRecord.change_unfinished(session, ticket.id, **fields):
+        if not JobRecord.change_unfinished(session, job.id, **fields):
             return False
-        self._quota.record_result(session, ticket.id, folder)
-        publish(folder, self._directory.jobs / ticket.id)
+        self._quota.record_result(session, job.id, folder)
+        publish(folder, self._directory.jobs / job.id)
         return True
 
-    def _change(self, ticket: Ticket, **fields: Any) -> asyncio.Future[bool]:
-        fields |= {"attempts": ticket.attempts, "crashes": ticket.crashes}
-        return self._database.write(JobRecord.change_unfinished, ticket.id, **fields)
+    def _change(self, job: ActiveJob, **fields: Any) -> asyncio.Future[bool]:
+        fields |= {"attempts": job.attempts, "crashes": job.crashes}
+        return self._database.write(JobRecord.change_unfinished, job.id, **fields)
 
 
-def _cancel(session: Session, tickets: Mapping[str, Ticket | None], notes: list[Note]) -> list[Ticket]:
+def _cancel(session: Session, jobs: Mapping[str, ActiveJob | None], notes: list[Note]) -> list[ActiveJob]:
     ended = []
-    for job_id, ticket in tickets.items():
-        timings = {"total": ticket.age} if ticket else {}
+    for job_id, job in jobs.items():
+        timings = {"total": job.age} if job else {}
         fields = {"state": "cancelled", "timings": timings, "notes": notes}
-        if JobRecord.change_unfinished(session, job_id, **fields) and ticket:
-            ended.append(ticket)
+        if JobRecord.change_unfinished(session, job_id, **fields) and job:
+            ended.append(job)
     return ended
 
 
 async def _with_retries(
-    ticket: Ticket, write: Callable[[], Awaitable[bool]], transient: type[Exception] = Exception
+    job: ActiveJob, write: Callable[[], Awaitable[bool]], transient: type[Exception] = Exception
 ) -> bool:
-    """Keep trying while the fault is a `passing` one: the disk may be full, or the database away."""
+    """Keep trying while the fault is `transient`: the disk may be full, or the database unreachable."""
     is_logged = False
-    while not ticket.is_over.is_set():
+    while not job.is_over.is_set():
         try:
             return await write()
         except transient as error:
             if not is_logged:
-                log.error(
-                    "Cannot yet record the state of job %s: %r", ticket.id, error, extra=ticket.log_fields
-                )
+                log.error("Cannot yet record the state of job %s: %r", job.id, error, extra=job.log_fields)
             is_logged = True
             await asyncio.sleep(_SECONDS_BETWEEN_WRITES)
     return False
 
 
-def _log_end(ticket: Ticket, state: str, cause: str = "") -> None:
-    metrics.JOBS_ENDED.labels(ticket.plan.spec.algorithm, state).inc()
+def _log_end(job: ActiveJob, state: str, cause: str = "") -> None:
+    metrics.JOBS_ENDED.labels(job.plan.spec.algorithm, state).inc()
     verb = "was cancelled" if state == "cancelled" else state
-    fields = ticket.log_fields | {"state": state}
-    log.info("Job %s %s%s after %.3f s.", ticket.id, verb, cause, ticket.age, extra=fields)
+    fields = job.log_fields | {"state": state}
+    log.info("Job %s %s%s after %.3f s.", job.id, verb, cause, job.age, extra=fields)

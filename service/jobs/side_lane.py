@@ -11,7 +11,7 @@ from gpu_kernels import open_cpu
 from gpu_kernels.selftest import STAGES, self_test
 from service.core.pool import HelperDiedError, Pool
 from service.core.problems import problem_from
-from service.workers.common.messages import Attempt, Ending, Failure, Lost, Stopped
+from service.workers.common.messages import Attempt, AttemptOutcome, Failure, Lost, Stopped
 from service.workers.worker.execute import Cancelled
 from service.workers.worker.runtime import run_in_helper
 
@@ -21,7 +21,7 @@ _SECONDS_TO_STOP = 0.5
 
 
 class _Slate(ctypes.Structure):
-    """Memory that the server shares with a lane's process."""
+    """MemoryManager that the server shares with a lane's process."""
 
     _fields_ = (("stage", ctypes.c_char * 64), ("fraction", ctypes.c_double), ("must_stop", ctypes.c_bool))
 
@@ -40,7 +40,7 @@ class SideLane:
 
     async def run(
         self, attempt: Attempt, stop: asyncio.Event, report: Callable[[str, float], None]
-    ) -> Ending:
+    ) -> AttemptOutcome:
         self.is_warm, slate = True, self._slate
         slate.stage, slate.fraction, slate.must_stop = b"load", 0.0, False
         call = asyncio.create_task(self._pool.run(_run, attempt))
@@ -80,7 +80,7 @@ def _load_kernels() -> None:
     self_test(open_cpu(1), stages=STAGES[:2])
 
 
-def _run(attempt: Attempt) -> Ending:
+def _run(attempt: Attempt) -> AttemptOutcome:
     return run_in_helper(attempt, _note_progress)
 
 

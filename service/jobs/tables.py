@@ -1,22 +1,40 @@
 """The record of every job, and the changes of state that it allows."""
 
+import json
 from typing import Any, Self
 
-from sqlalchemy import JSON, Index, UniqueConstraint, bindparam, delete, func, or_, select, update
+from sqlalchemy import JSON, BigInteger, Index, UniqueConstraint, bindparam, delete, func, or_, select, update
 from sqlalchemy.orm import Mapped, Session, column_property, mapped_column
 
 from service.core.problems import Note, Problem, ServiceError
 from service.datasets.tables import DatasetRecord
-from service.jobs.policy.usage import Reading, Usage
-from service.jobs.schemas import UNFINISHED, Estimate, Progress
+from service.jobs.policy.usage import Usage, UsageSample
+from service.jobs.schemas import UNFINISHED, Estimate, Progress, abridged
 from service.storage.database import Base
 from service.storage.idempotency import Keyed
 from service.workers.common.messages import ArrayInfo
 
+# A smaller spec is not charged, like the rest of a job's record.
+_LARGE_SPEC_BYTES = 10_000
+
+
+def spec_bytes(spec: dict[str, Any]) -> int:
+    """What a spec counts toward its owner's quota."""
+    size = len(json.dumps(spec))
+    return size if size >= _LARGE_SPEC_BYTES else 0
+
+
+def fields_from_spec(spec: dict[str, Any]) -> dict[str, Any]:
+    return {"dataset_id": spec["dataset"], "brief_spec": abridged(spec), "size_bytes": spec_bytes(spec)}
+
 
 class JobRecord(Keyed):
     __tablename__ = "jobs"
-    __table_args__ = (UniqueConstraint("owner_id", "idempotency_key"), Index(None, "owner_id", "state"))
+    __table_args__ = (
+        UniqueConstraint("owner_id", "idempotency_key"),
+        Index(None, "owner_id", "state"),
+        Index(None, "dataset_id", "owner_id", "linked_bytes"),
+    )
     noun = "job"
 
     state: Mapped[str] = mapped_column(default="queued", index=True)
@@ -33,8 +51,15 @@ class JobRecord(Keyed):
     arrays: Mapped[dict[str, ArrayInfo]] = mapped_column(JSON, default=dict)
     # The fitted preparation, and whatever else `predict` needs beyond the arrays.
     model: Mapped[dict[str, Any] | None] = mapped_column(JSON, deferred=True)
+    # Copied from `spec` and `result`, which can take megabytes, so that lists need not read those.
+    dataset_id: Mapped[str | None] = mapped_column()
+    brief_spec: Mapped[dict[str, Any] | None] = mapped_column(JSON)
+    brief_result: Mapped[dict[str, Any] | None] = mapped_column(JSON)
+    # Its own files and a large spec; and the dataset's file, if its folder has a hard link to that.
+    size_bytes: Mapped[int] = mapped_column(BigInteger, server_default="0")
+    linked_bytes: Mapped[int] = mapped_column(BigInteger, server_default="0")
     dataset_name: Mapped[str | None] = column_property(
-        select(DatasetRecord.name).where(DatasetRecord.id == spec["dataset"].as_string()).scalar_subquery()
+        select(DatasetRecord.name).where(DatasetRecord.id == dataset_id).scalar_subquery()
     )
 
     @property
@@ -75,17 +100,17 @@ _CHANGE_UNFINISHED = update(JobRecord).where(JobRecord.id == bindparam("job"), _
 
 
 class DeviceTime(Base):
-    """A copy of the dispatcher's `Usage`. Apart from the jobs, so that deleting those forgives nothing."""
+    """A copy of the dispatcher's `Usage`. A table of its own, so that deleting jobs does not reset it."""
 
     __tablename__ = "device_time"
 
-    user_id: Mapped[str] = mapped_column(primary_key=True)  # A removed user's row fades away like any other.
+    user_id: Mapped[str] = mapped_column(primary_key=True)  # No foreign key: a removed user's row decays.
     seconds: Mapped[float]
     at: Mapped[float]  # Unix time
 
     @classmethod
     def load(cls, session: Session) -> Usage:
-        return Usage({row.user_id: Reading(row.seconds, row.at) for row in session.scalars(select(cls))})
+        return Usage({row.user_id: UsageSample(row.seconds, row.at) for row in session.scalars(select(cls))})
 
     @classmethod
     def replace_all(cls, session: Session, totals: dict[str, float], at: float) -> None:

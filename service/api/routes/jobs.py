@@ -13,8 +13,9 @@ from service.accounts.tables import User
 from service.analyses import AnySpec
 from service.api import examples
 from service.api.dependencies import Caller, IdempotencyKey, Services, record_in_path
-from service.api.paging import Page, PageQuery, fetch_page, page_response
+from service.api.paging import Page, PageQuery, described, fetch_page, page_response
 from service.jobs.admission import admit, find_sources, require_disk
+from service.jobs.quota import with_overhead
 from service.jobs.schemas import BRIEF_LENGTH, UNFINISHED, DryRun, Job, State, SubmitQuery
 from service.jobs.tables import JobRecord
 from service.storage.directory import new_id, remove
@@ -59,19 +60,20 @@ def max_jobs(user: User, services: Services) -> int:
     return services.settings.user_jobs if user.max_jobs is None else user.max_jobs
 
 
-def _describe(record: JobRecord, services: Services) -> Job:
-    job, queue = Job.model_validate(record), services.dispatcher.queue
-    # The record is written behind the ticket, which says what is happening now.
-    if job.state in UNFINISHED and (ticket := queue.tickets.get(job.id)) and ticket.state in UNFINISHED:
-        job.state, job.progress, job.attempts = ticket.state, ticket.progress, ticket.attempts
-        job.device, job.queue = ticket.device if ticket.state == "running" else None, queue.waiting(ticket)
+def _describe(record: JobRecord, services: Services, *, brief: bool = False) -> Job:
+    spec, result = (record.brief_spec, record.brief_result) if brief else (record.spec, record.result)
+    job, queue = described(Job, record, spec=spec, result=result, queue=None), services.dispatcher.queue
+    # The record is written behind the active job, which says what is happening now.
+    if job.state in UNFINISHED and (active := queue.jobs.get(job.id)) and active.state in UNFINISHED:
+        job.state, job.progress, job.attempts = active.state, active.progress, active.attempts
+        job.device, job.queue = active.device if active.state == "running" else None, queue.waiting(active)
     return job
 
 
 async def _current(record: JobRecord, caller: User, services: Services, wait: float = 0) -> Job:
-    if wait and (ticket := services.dispatcher.queue.tickets.get(record.id)):
+    if wait and (active := services.dispatcher.queue.jobs.get(record.id)):
         with suppress(TimeoutError):
-            await asyncio.wait_for(ticket.is_over.wait(), wait)
+            await asyncio.wait_for(active.is_over.wait(), wait)
     return _describe(await services.database.read(JobRecord.require_readable, caller.id, record.id), services)
 
 
@@ -95,13 +97,11 @@ async def submit_job(
     if job is None or job.request_sha256 != digest:
         sources = await database.read(find_sources, caller.id, spec, services.directory)
         admitted = await asyncio.to_thread(admit, spec, sources, services.dispatcher.capacity())
-        fields: dict[str, Any] = {
-            "spec": admitted.plan.spec.model_dump(mode="json"),
-            "estimate": admitted.estimate,
-        }
+        completed = admitted.plan.spec.model_dump(mode="json")
+        fields: dict[str, Any] = {"spec": completed, "estimate": with_overhead(admitted.estimate, completed)}
         if query.dry_run:
             limits = await database.read(services.quota.limits, caller.id)
-            require_disk(limits, admitted.estimate, admitted.plan.spec.advice_if_too_large())
+            require_disk(limits, fields["estimate"], admitted.plan.spec.advice_if_too_large())
             used = admitted.selection
             answer = DryRun(n_rows=used.n_rows, n_columns=used.n_columns, notes=used.notes, **fields)
             return Response(answer.model_dump_json(), media_type="application/json")
@@ -118,10 +118,12 @@ async def list_jobs(query: Annotated[JobsQuery, Query()], caller: Caller, servic
     """Your jobs, newest first."""
     conditions = [JobRecord.state.in_(query.state)] if query.state else []
     if query.dataset:
-        conditions.append(JobRecord.spec["dataset"].as_string().in_([query.dataset]))
-    records, cursor = await fetch_page(services.database, JobRecord, caller, query, *conditions)
-    jobs = [_describe(record, services) for record in records]
-    return await page_response(map(Job.abridged, jobs) if query.brief else jobs, cursor)
+        conditions.append(JobRecord.dataset_id.in_([query.dataset]))
+    unread = [JobRecord.spec, JobRecord.result] if query.brief else []
+    records, cursor = await fetch_page(
+        services.database, JobRecord, caller, query, *conditions, unread=unread
+    )
+    return await page_response([_describe(record, services, brief=query.brief) for record in records], cursor)
 
 
 @router.get("/{job_id}")
@@ -134,11 +136,11 @@ async def read_job(job: ReadableJob, wait: Wait, caller: Caller, services: Servi
 async def follow_job(job: ReadableJob, caller: Caller, services: Services) -> AsyncIterator[ServerSentEvent]:
     """Server-sent events: `progress` as the state, progress or queue changes, then `end` with the job."""
     queue, sent = services.dispatcher.queue, None
-    ticket = queue.tickets.get(job.id)
-    while ticket and not ticket.is_over.is_set():
-        changed = ticket.changed
-        data = {"state": ticket.state, "progress": ticket.progress, "queue": queue.waiting(ticket)}
-        if data != sent and ticket.state in UNFINISHED:
+    active = queue.jobs.get(job.id)
+    while active and not active.is_over.is_set():
+        changed = active.changed
+        data = {"state": active.state, "progress": active.progress, "queue": queue.waiting(active)}
+        if data != sent and active.state in UNFINISHED:
             yield ServerSentEvent(event="progress", data=(sent := data))
         with suppress(TimeoutError):
             await asyncio.wait_for(changed.wait(), _SECONDS_BETWEEN_POSITIONS)

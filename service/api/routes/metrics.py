@@ -68,9 +68,9 @@ class _Gauges(Collector):
         )
         budgets = {name: host.budget for name, host in hosts.items()}
         yield _gauge("memory_budget_bytes", "What may be reserved.", "host", budgets)
-        reserved = {name: host.lasting + host.brief for name, host in hosts.items()}
+        reserved = {name: host.reserved for name, host in hosts.items()}
         yield _gauge("memory_reserved_bytes", "What is reserved.", "host", reserved)
-        longest = next((ticket.age for ticket in queue.tickets.values() if ticket.state == "queued"), 0)
+        longest = next((job.age for job in queue.jobs.values() if job.state == "queued"), 0)
         yield GaugeMetricFamily("julei_oldest_queued_seconds", "The age of the oldest queued job.", longest)
         free = self._parts.directory.free_bytes()
         yield GaugeMetricFamily("julei_disk_free_bytes", "On the data directory's disk.", free)

@@ -59,28 +59,28 @@ class QueueView(BaseModel):
 async def read_queue(query: Annotated[QueueQuery, Query()], admin: Admin, services: Services) -> QueueView:
     """Everyone's unfinished jobs and recent device time. For admins."""
     names, queue = await services.database.read(_user_names), services.dispatcher.queue
-    seconds = Counter(queue.usage.worth_keeping(time.time()))
+    seconds = Counter(queue.usage.totals(time.time()))
     counts, ranked = Counter[tuple[str, str]](), []
-    for ticket in queue.tickets.values():
-        counts[ticket.owner_id, ticket.state] += 1
-        if ticket.owner_id in names and query.user in (None, names[ticket.owner_id]):
-            turn = counts[ticket.owner_id, ticket.state]
-            ranked.append(((ticket.state != "running", turn, seconds[ticket.owner_id]), ticket))
+    for job in queue.jobs.values():
+        counts[job.owner_id, job.state] += 1
+        if job.owner_id in names and query.user in (None, names[job.owner_id]):
+            turn = counts[job.owner_id, job.state]
+            ranked.append(((job.state != "running", turn, seconds[job.owner_id]), job))
     ranked.sort(key=lambda pair: pair[0])
     items = [
         QueuedJob(
-            id=ticket.id,
-            user=names[ticket.owner_id],
-            algorithm=ticket.plan.spec.algorithm,
-            state=ticket.state,
-            created_at=ticket.created_at,
-            attempts=ticket.attempts,
-            memory_bytes=ticket.memory * ticket.n_workers,
-            workers=ticket.places if ticket.state == "running" else [],
-            progress=ticket.progress,
-            queue=queue.waiting(ticket),
+            id=job.id,
+            user=names[job.owner_id],
+            algorithm=job.plan.spec.algorithm,
+            state=job.state,
+            created_at=job.created_at,
+            attempts=job.attempts,
+            memory_bytes=job.memory * job.n_workers,
+            workers=job.worker_names if job.state == "running" else [],
+            progress=job.progress,
+            queue=queue.waiting(job),
         )
-        for _, ticket in ranked[: query.limit]
+        for _, job in ranked[: query.limit]
     ]
     users = [
         UserShare(
@@ -100,7 +100,7 @@ async def cancel_any_job(
     job_id: Annotated[str, Path(examples=[examples.JOB_ID])], admin: Admin, services: Services
 ) -> None:
     """Stop anyone's job, and note on it who did. One that has ended stays as it is. For admins."""
-    if job_id in services.dispatcher.queue.tickets:
+    if job_id in services.dispatcher.queue.jobs:
         why = Note(code="cancelled_by_admin", message=f"The admin {quoted(admin.name)} cancelled this job.")
         await services.dispatcher.cancel([job_id], why)
         log_act(admin, f"cancelled the job {job_id}")

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from service.analyses import SPECS
+from service.analyses import request_schemas
 from service.api.dependencies import Caller, Services
 from service.api.routes import metrics, queue
 from service.api.routes.jobs import MAX_WAIT_SECONDS, max_jobs
@@ -124,7 +124,7 @@ async def read_system(caller: Caller, services: Services) -> System:
             disk_bytes=disk_bytes,
         ),
         hosts=[
-            HostInfo(name=name, budget_bytes=host.budget, reserved_bytes=host.lasting + host.brief)
+            HostInfo(name=name, budget_bytes=host.budget, reserved_bytes=host.reserved)
             for name, host in memory.hosts().items()
         ],
         workers=[
@@ -140,8 +140,8 @@ async def read_system(caller: Caller, services: Services) -> System:
                     host_bytes=cluster.host_memory(worker),
                     cached_bytes=sum(worker.cached.values()),
                     device_total_bytes=worker.gpu.total_memory if worker.gpu else None,
-                    device_used_bytes=worker.card_memory.used if worker.card_memory else None,
-                    device_free_bytes=worker.card_memory.free if worker.card_memory else None,
+                    device_used_bytes=worker.gpu_memory.used if worker.gpu_memory else None,
+                    device_free_bytes=worker.gpu_memory.free if worker.gpu_memory else None,
                 ),
                 pid=worker.process.pid if worker.process and caller.is_admin else None,
             )
@@ -154,5 +154,5 @@ async def read_system(caller: Caller, services: Services) -> System:
 
 @router.get("/v1/algorithms")
 async def list_algorithms(caller: Caller) -> dict[str, dict[str, Any]]:
-    """The JSON Schema of each algorithm's request, by name."""
-    return {name: spec.model_json_schema() for name, spec in SPECS.items()}
+    """The JSON Schema of each algorithm's request, by name, with its title, inputs, outputs and citations."""
+    return request_schemas()

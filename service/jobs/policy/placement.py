@@ -1,6 +1,6 @@
 """Which of the competing jobs starts, and on which workers.
 
-A job that cannot start holds what it has gathered, workers and memory, against the large jobs behind it, so
+A job that cannot start holds what it has allocated, workers and memory, against the large jobs behind it, so
 that neither a big nor a sharded job waits for ever. Shorter jobs still use what is held, until they are all
 that stands in its way.
 """
@@ -9,9 +9,9 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Literal
 
-from service.jobs.policy.lines import R, Request, Size
+from service.jobs.policy.fair_share import R, ResourceRequest, Size
 
-Obstacle = Literal["workers", "memory"]
+Bottleneck = Literal["workers", "memory"]
 
 SMALL_JOB_BYTES = 256 << 20
 
@@ -23,91 +23,95 @@ class Slot:
     name: str
     kind: str
     host: str
-    state: Literal["idle", "brief", "lasting"]  # A small or medium job is brief.
-    lane_for: Size | None = None
+    state: Literal["idle", "short_term", "long_term"]  # A small or medium job is short_term.
+    lane: Size | None = None
     cached: Container[str] = ()
 
 
 @dataclass(frozen=True)
-class Host:
+class HostMemory:
     """Bytes of one machine's memory."""
 
     budget: int
-    lasting: int = 0  # held by large jobs and their workers' caches
-    brief: int = 0
+    long_term: int = 0  # held by large jobs and their workers' caches
+    short_term: int = 0
 
     @property
-    def margin(self) -> int:
+    def reserved(self) -> int:
+        return self.long_term + self.short_term
+
+    @property
+    def headroom(self) -> int:
         """What is kept for small work."""
         return min(SMALL_JOB_BYTES, self.budget // 16)
 
-    def room(self, *, is_small: bool) -> int:
-        """Only a job that has the host to itself may reach into the margin."""
-        free = self.budget - self.lasting - self.brief
-        return free if is_small or free == self.budget else free - self.margin
+    def available(self, *, is_small: bool) -> int:
+        """Only a job that has the host to itself may reach into the headroom."""
+        free = self.budget - self.reserved
+        return free if is_small or free == self.budget else free - self.headroom
 
 
 @dataclass
 class Decision(Generic[R]):
     start: R | None = None
     slots: list[Slot] = field(default_factory=list)
-    obstacles: dict[R, Obstacle] = field(default_factory=dict)  # of the jobs that were passed over
+    bottlenecks: dict[R, Bottleneck] = field(default_factory=dict)  # of the jobs that were passed over
 
 
-def decide(fronts: Iterable[R], slots: Sequence[Slot], hosts: Mapping[str, Host]) -> Decision[R]:
+def decide(heads: Iterable[R], slots: Sequence[Slot], hosts: Mapping[str, HostMemory]) -> Decision[R]:
     decision: Decision[R] = Decision()
     # Slots, and the names of hosts.
-    held_from_large: set[Slot | str] = set()
-    held_from_all: set[Slot | str] = set()
-    without_brief = {name: Host(host.budget, host.lasting) for name, host in hosts.items()}
-    empty = _emptied(hosts)
-    for job in fronts:
-        held = held_from_large if job.size == "large" else held_from_all
+    reserved_from_large: set[Slot | str] = set()
+    reserved_from_all: set[Slot | str] = set()
+    long_term_only = {name: HostMemory(host.budget, host.long_term) for name, host in hosts.items()}
+    empty = _unused(hosts)
+    for job in heads:
+        held = reserved_from_large if job.size == "large" else reserved_from_all
         usable = [slot for slot in slots if slot not in held and _suits(slot, job)]
         idle = [slot for slot in usable if slot.state == "idle"]
-        if chosen := _gather(job, [slot for slot in idle if slot.host not in held], hosts):
+        if chosen := _allocate(job, [slot for slot in idle if slot.host not in held], hosts):
             decision.start, decision.slots = job, chosen
             break
 
-        decision.obstacles[job] = "memory" if _gather(job, idle, empty) else "workers"
-        soon_free = [slot for slot in usable if slot.state != "lasting"]
-        if not (gathered := _gather(job, soon_free, empty)):
-            held_from_large.update(slot for slot in soon_free if job.memory <= hosts[slot.host].budget)
+        decision.bottlenecks[job] = "memory" if _allocate(job, idle, empty) else "workers"
+        soon_free = [slot for slot in usable if slot.state != "long_term"]
+        if not (allocated := _allocate(job, soon_free, empty)):
+            reserved_from_large.update(slot for slot in soon_free if job.memory <= hosts[slot.host].budget)
             continue
-        short_hosts = [] if _gather(job, gathered, hosts) else [slot.host for slot in gathered]
-        held_from_large.update(gathered, short_hosts)
-        if job.size != "small" and _gather(job, gathered, without_brief):
-            held_from_all.update(gathered, short_hosts)
+        short_hosts = [] if _allocate(job, allocated, hosts) else [slot.host for slot in allocated]
+        reserved_from_large.update(allocated, short_hosts)
+        if job.size != "small" and _allocate(job, allocated, long_term_only):
+            reserved_from_all.update(allocated, short_hosts)
     return decision
 
 
-def could_ever_start(job: Request, slots: Sequence[Slot], hosts: Mapping[str, Host]) -> bool:
-    workers = [slot for slot in slots if slot.kind == job.kind and not slot.lane_for]
-    return bool(_gather(job, workers, _emptied(hosts)))
+def could_ever_start(job: ResourceRequest, slots: Sequence[Slot], hosts: Mapping[str, HostMemory]) -> bool:
+    workers = [slot for slot in slots if slot.kind == job.kind and not slot.lane]
+    return bool(_allocate(job, workers, _unused(hosts)))
 
 
-def _emptied(hosts: Mapping[str, Host]) -> dict[str, Host]:
-    return {name: Host(host.budget) for name, host in hosts.items()}
+def _unused(hosts: Mapping[str, HostMemory]) -> dict[str, HostMemory]:
+    return {name: HostMemory(host.budget) for name, host in hosts.items()}
 
 
-def _suits(slot: Slot, job: Request) -> bool:
-    fits_lane = slot.lane_for == job.size and job.n_workers == 1
-    return slot.kind == job.kind and (slot.lane_for is None or fits_lane)
+def _suits(slot: Slot, job: ResourceRequest) -> bool:
+    fits_lane = slot.lane == job.size and job.n_workers == 1
+    return slot.kind == job.kind and (slot.lane is None or fits_lane)
 
 
-def _gather(job: Request, slots: Sequence[Slot], hosts: Mapping[str, Host]) -> list[Slot]:
+def _allocate(job: ResourceRequest, slots: Sequence[Slot], hosts: Mapping[str, HostMemory]) -> list[Slot]:
     """All the slots that a job needs, or none."""
-    rooms: dict[str, int] = {}
+    free: dict[str, int] = {}
     chosen = []
     for slot in sorted(slots, key=_preference_of(job)):
-        room = rooms.setdefault(slot.host, hosts[slot.host].room(is_small=job.size == "small"))
+        room = free.setdefault(slot.host, hosts[slot.host].room(is_small=job.size == "small"))
         if job.memory <= room:
-            rooms[slot.host] -= job.memory
+            free[slot.host] -= job.memory
             chosen.append(slot)
             if len(chosen) == job.n_workers:
                 return chosen
     return []
 
 
-def _preference_of(job: Request) -> Callable[[Slot], tuple[bool, ...]]:
-    return lambda slot: (bool(slot.lane_for), slot.name == job.avoids, job.data_key not in slot.cached)
+def _preference_of(job: ResourceRequest) -> Callable[[Slot], tuple[bool, ...]]:
+    return lambda slot: (bool(slot.lane), slot.name == job.avoids, job.data_key not in slot.cached)

@@ -19,15 +19,15 @@ from service.storage.directory import DataDirectory
 from service.workers.common.dask_config import DASHBOARD_ADDRESS
 from service.workers.common.devices import Gpu, GpuCap
 from service.workers.common.host_protocol import (
+    DisableWorker,
     Event,
-    Failed,
+    GpuSampled,
     HostResources,
-    Kill,
-    Measured,
-    Retire,
+    KillProcess,
+    WorkerFailed,
     WorkerStarted,
 )
-from service.workers.common.nvml import watch_card
+from service.workers.common.nvml import monitor_gpu
 
 log = logging.getLogger(__name__)
 
@@ -38,12 +38,14 @@ _GPU_CACHE_SHARE = 0.5
 _INTEGRATED_GPU_SHARE = 0.5
 _MAX_FAILED_STARTS = 3
 _SECONDS_TO_CLOSE = 3.0
-_SECONDS_BETWEEN_TRIES = 2.0
-# Between tries at a CPU worker that was given up. The pause doubles from the first to the second.
-_FIRST_PAUSE, _LONGEST_PAUSE = 4.0, 300.0
+_RETRY_SECONDS = 2.0
+# Between tries at a CPU worker that was given up. The backoff doubles from the first to the second.
+_FIRST_BACKOFF, _MAX_BACKOFF = 4.0, 300.0
 
 
-def make_offer(settings: Settings, directory: DataDirectory, gpu_problem: str | None = None) -> HostResources:
+def host_resources(
+    settings: Settings, directory: DataDirectory, gpu_problem: str | None = None
+) -> HostResources:
     return HostResources(
         hostname=socket.gethostname().partition(".")[0],
         root=directory.root,
@@ -65,7 +67,7 @@ def _gpu_cap(gpu: Gpu, resources: HostResources) -> GpuCap | None:
 
 
 class Supervisor:
-    """Its workers listen on `ip` and connect to `scheduler`. `tell` reaches the server's `Host`."""
+    """Its workers listen on `ip` and connect to `scheduler`. `send_event` reaches the server's `HostHandle`."""
 
     def __init__(
         self,
@@ -73,59 +75,61 @@ class Supervisor:
         scheduler: str,
         ip: str,
         security: Security,
-        tell: Callable[[Event], None],
+        send_event: Callable[[Event], None],
     ) -> None:
-        self._offer, self._scheduler, self._ip = resources, scheduler, ip
-        self._security, self._tell = security, tell
+        self._resources, self._scheduler, self._ip = resources, scheduler, ip
+        self._security, self._send_event = security, send_event
         self._nannies: dict[str, Nanny] = {}  # by device
-        self._keepers: dict[str, asyncio.Task[None]] = {}
-        self._cpu_workers: dict[str, tuple[WorkerStarted, float]] = {}  # with the pause before the next try
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._cpu_workers: dict[str, tuple[WorkerStarted, float]] = {}  # with the backoff before the next try
         self._is_closed = threading.Event()
 
-    def hire_cpu_workers(self, count: int) -> None:
+    def start_cpu_workers(self, count: int) -> None:
         for number in range(count):
-            hired = WorkerStarted(f"cpu:{number}", None, int(_CPU_CACHE_SHARE * self._offer.budget / count))
-            self._cpu_workers[hired.device] = hired, _FIRST_PAUSE
-            self._hire(hired)
+            started = WorkerStarted(
+                f"cpu:{number}", None, int(_CPU_CACHE_SHARE * self._resources.budget / count)
+            )
+            self._cpu_workers[started.device] = started, _FIRST_BACKOFF
+            self._start_worker(started)
 
     def start_gpu_worker(self, gpu: Gpu) -> None:
         device, loop = f"cuda:{gpu.number}", asyncio.get_running_loop()
-        cap = _gpu_cap(gpu, self._offer)
+        cap = _gpu_cap(gpu, self._resources)
         memory = min(gpu.total_memory, cap.n_bytes) if cap else gpu.total_memory
-        self._hire(WorkerStarted(device, gpu, int(_GPU_CACHE_SHARE * memory), cap))
-        watch_card(
+        self._start_worker(WorkerStarted(device, gpu, int(_GPU_CACHE_SHARE * memory), cap))
+        monitor_gpu(
             gpu.bus_id,
-            lambda reading: loop.call_soon_threadsafe(self._tell, Measured(device, reading)),
+            lambda status: loop.call_soon_threadsafe(self._send_event, GpuSampled(device, status)),
             self._is_closed,
         )
 
-    def handle_command(self, order: Kill | Retire) -> None:
-        if isinstance(order, Retire):
-            self._keepers[order.device].cancel()
-            self._try_again_later(order.device)
-        elif (nanny := self._nannies[order.device]).pid == order.pid:
+    def handle_command(self, command: KillProcess | DisableWorker) -> None:
+        if isinstance(command, DisableWorker):
+            self._tasks[command.device].cancel()
+            self._schedule_restart(command.device)
+        elif (nanny := self._nannies[command.device]).pid == command.pid:
             _kill(nanny)
 
     async def close(self) -> None:
         self._is_closed.set()
-        for keeper in self._keepers.values():
-            if not keeper.cancelling():
-                keeper.cancel()
-        await asyncio.gather(*self._keepers.values(), return_exceptions=True)
+        for task in self._tasks.values():
+            if not task.cancelling():
+                task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
-    def _hire(self, hired: WorkerStarted) -> None:
+    def _start_worker(self, started: WorkerStarted) -> None:
         if not self._is_closed.is_set():
-            self._tell(hired)
-            self._keepers[hired.device] = asyncio.create_task(self._keep(hired.device))
+            self._send_event(started)
+            self._tasks[started.device] = asyncio.create_task(self._run_nanny(started.device))
 
-    def _try_again_later(self, device: str) -> None:
-        """A bad card needs an admin. What stops a CPU worker may pass, as a lack of memory does."""
+    def _schedule_restart(self, device: str) -> None:
+        """A bad GPU needs an admin. What stops a CPU worker may pass, as a lack of memory does."""
         if device in self._cpu_workers:
-            hired, pause = self._cpu_workers[device]
-            self._cpu_workers[device] = hired, min(2 * pause, _LONGEST_PAUSE)
-            asyncio.get_running_loop().call_later(pause, self._hire, hired)
+            started, backoff = self._cpu_workers[device]
+            self._cpu_workers[device] = started, min(2 * backoff, _MAX_BACKOFF)
+            asyncio.get_running_loop().call_later(backoff, self._start_worker, started)
 
-    async def _keep(self, device: str) -> None:
+    async def _run_nanny(self, device: str) -> None:
         """A nanny replaces a process that dies, but closes with one that the scheduler has turned away."""
         failed_starts = 0
         while failed_starts < _MAX_FAILED_STARTS:
@@ -138,8 +142,8 @@ class Supervisor:
             except Exception as error:
                 failed_starts, problem = failed_starts + 1, repr(error.__cause__ or error)
             finally:
-                await _end(nanny, start)
-        self._tell(Failed(device, f"Its process failed to start: {problem}"))
+                await _close_nanny(nanny, start)
+        self._send_event(WorkerFailed(device, f"Its process failed to start: {problem}"))
 
     async def _nanny_when_possible(self, device: str) -> Nanny:
         """It makes folders. A full disk says nothing against the device, so the worker stays "starting"."""
@@ -151,19 +155,19 @@ class Supervisor:
                 if not is_logged:
                     log.error("Worker %s cannot make its folder, and waits until it can: %s", device, error)
                 is_logged = True
-                await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
+                await asyncio.sleep(_RETRY_SECONDS)
 
     def _new_nanny(self, device: str) -> Nanny:
         return Nanny(
             self._scheduler,
-            name=f"{self._offer.scratch}/{device}/{uuid4().hex}",
+            name=f"{self._resources.scratch}/{device}/{uuid4().hex}",
             host=self._ip,
             protocol="tls",
             security=self._security,
             nthreads=1,
             memory_limit=0,
             extensions={},
-            local_directory=str(DataDirectory(self._offer.root).staging / self._offer.scratch),
+            local_directory=str(DataDirectory(self._resources.root).staging / self._resources.scratch),
             dashboard_address=DASHBOARD_ADDRESS,
             preload=["service.workers.common.preload"],
         )
@@ -175,7 +179,7 @@ def _kill(nanny: Nanny) -> None:
             os.kill(pid, signal.SIGKILL)
 
 
-async def _end(nanny: Nanny, start: asyncio.Task[Nanny]) -> None:
+async def _close_nanny(nanny: Nanny, start: asyncio.Task[Nanny]) -> None:
     """A worker holds nothing that needs saving, and may be deep in native code."""
     if not start.done() and nanny.process is None:  # It may be waiting for a server that has gone.
         start.cancel()

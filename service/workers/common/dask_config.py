@@ -43,10 +43,10 @@ _DASK_CONFIG = {
 }
 
 
-def configure_engine(threads: int) -> None:
+def configure_dask(threads: int) -> None:
     """Call this once, before any worker starts."""
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))  # Children inherit these.
-    _shield_new_processes()
+    _block_sigint_in_children()
     dask.config.set(_DASK_CONFIG)
     skip_optional_versions()
     # Dask trips over its own log message when a port closes during a handshake.
@@ -55,7 +55,7 @@ def configure_engine(threads: int) -> None:
     )
 
 
-def _shield_new_processes() -> None:
+def _block_sigint_in_children() -> None:
     """Ctrl-C reaches the whole group, and a process that is still importing has yet to ignore it.
 
     It inherits the signal mask of the thread that starts it. So this thread blocks the signal, and an idle

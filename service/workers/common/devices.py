@@ -22,8 +22,8 @@ _GPU_MIN_WORK = 2_000_000_000
 _GPU_OVERHEAD_SECONDS = 0.05
 # float64 multiply-adds a second, near the peak of a core with AVX2. float32 doubles it.
 _CORE_RATE = 2e10
-# Each search starts a process, so the pause doubles from the first to the second.
-_FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 300.0
+# Each search starts a process, so the backoff doubles from the first to the second.
+_FIRST_BACKOFF, _MAX_BACKOFF = 2.0, 300.0
 
 NO_DEVICE_YET = "NVIDIA's driver is installed and sees no GPU. Its kernel module may not have loaded yet."
 
@@ -88,14 +88,14 @@ async def start_late_gpus(
     is_wanted: Callable[[], bool] = lambda: False,
 ) -> None:
     """After a reboot, the driver may come up later than this process. Keeps `search` current."""
-    pause = _FIRST_PAUSE
+    backoff = _FIRST_BACKOFF
     if search.may_appear:
         log.info("%s Julei keeps looking.", NO_DEVICE_YET)
     while (
         settings.device != "cpu" and not search.gpus and (search.problem or search.may_appear or is_wanted())
     ):
-        await asyncio.sleep(pause)
-        pause = min(2 * pause, _LONGEST_PAUSE)
+        await asyncio.sleep(backoff)
+        backoff = min(2 * backoff, _MAX_BACKOFF)
         found = await find_gpus(settings)
         if found.problem and found.problem != search.problem:
             log.error("The GPU set-up is broken: %s", found.problem)

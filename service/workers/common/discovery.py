@@ -25,7 +25,7 @@ _SECONDS_TO_RETURN = 15 * 60
 Budgets = dict[DeviceKind, int]  # a host's memory for jobs, under each kind of worker that it has
 
 
-class Notice(BaseModel):
+class ClusterFile(BaseModel):
     """`cluster.json`, which only the server writes."""
 
     address: str | None = None  # the scheduler's, while it runs
@@ -33,7 +33,7 @@ class Notice(BaseModel):
     budgets: Budgets = {}  # the largest among joined hosts, for the next server to expect
 
     @classmethod
-    def read(cls, directory: DataDirectory) -> "Notice":
+    def read(cls, directory: DataDirectory) -> "ClusterFile":
         try:
             return cls.model_validate_json(_path(directory).read_bytes())
         except (OSError, ValidationError):
@@ -46,21 +46,21 @@ class Notice(BaseModel):
             log.error("Workers may not find this server: cannot write %s: %s.", _path(directory), error)
 
 
-class NoticeBoard:
-    """Keeps the notice current, and knows which hosts may yet return."""
+class ClusterFileWriter:
+    """Keeps the cluster_file current, and knows which hosts may yet return."""
 
     def __init__(self, directory: DataDirectory, hostname: str, on_change: Callable[[], None]) -> None:
         self.absent: list[Budgets] = []
         self._directory, self._on_change = directory, on_change
-        self._notice = Notice(hostname=hostname, budgets=Notice.read(directory).budgets)
+        self._contents = ClusterFile(hostname=hostname, budgets=ClusterFile.read(directory).budgets)
         self._writer = ThreadPoolExecutor(1)  # One thread keeps the writes in order.
 
     async def open(self, address: str) -> None:
-        self.expect(self._notice.budgets)
-        await self._post(address=address)
+        self.expect(self._contents.budgets)
+        await self._write(address=address)
 
     async def close(self) -> None:
-        await self._post(address=None)
+        await self._write(address=None)
 
     def expect(self, budgets: Budgets) -> None:
         def forget() -> None:
@@ -73,12 +73,12 @@ class NoticeBoard:
     def update(self, joined: list[Budgets]) -> None:
         # Of equal keys, the last stands.
         largest = dict(sorted(item for budgets in joined + self.absent for item in budgets.items()))
-        if self._notice.address and largest != self._notice.budgets:
-            self._post(budgets=largest)
+        if self._contents.address and largest != self._contents.budgets:
+            self._write(budgets=largest)
 
-    def _post(self, **changes: object) -> asyncio.Future[None]:
-        self._notice = self._notice.model_copy(update=changes)
-        return asyncio.wrap_future(self._writer.submit(self._notice.write, self._directory))
+    def _write(self, **changes: object) -> asyncio.Future[None]:
+        self._contents = self._contents.model_copy(update=changes)
+        return asyncio.wrap_future(self._writer.submit(self._contents.write, self._directory))
 
 
 def _path(directory: DataDirectory) -> Path:

@@ -1,4 +1,4 @@
-"""What a host's `Supervisor` and the server's `Host` tell each other, and the connection that carries it."""
+"""What a host's `Supervisor` and the server's `HostHandle` tell each other, and the connection that carries it."""
 
 import asyncio
 import pickle
@@ -10,9 +10,9 @@ from typing import Any
 from distributed.comm.core import Comm
 
 from service.workers.common.devices import Gpu, GpuCap
-from service.workers.common.nvml import Reading
+from service.workers.common.nvml import GpuStatus
 
-_BEATS_PER_TIMEOUT = 5
+_HEARTBEATS_PER_TIMEOUT = 5
 
 
 @dataclass(frozen=True)
@@ -39,34 +39,34 @@ class WorkerStarted:
 
 
 @dataclass(frozen=True)
-class Failed:
+class WorkerFailed:
     device: str
     problem: str
 
 
 @dataclass(frozen=True)
-class Measured:
+class GpuSampled:
     device: str
-    reading: Reading
+    status: GpuStatus
 
 
 @dataclass(frozen=True)
-class Searched:
+class GpuSearchEnded:
     """The search for GPUs has ended, and this replaces `HostResources.gpu_problem`."""
 
     problem: str | None
 
 
 @dataclass(frozen=True)
-class Leaving:
+class Draining:
     drain_seconds: float
 
 
-Event = WorkerStarted | Failed | Measured | Searched | Leaving
+Event = WorkerStarted | WorkerFailed | GpuSampled | GpuSearchEnded | Draining
 
 
 @dataclass(frozen=True)
-class Kill:
+class KillProcess:
     """End this process, and start another."""
 
     device: str
@@ -74,20 +74,20 @@ class Kill:
 
 
 @dataclass(frozen=True)
-class Retire:
+class DisableWorker:
     device: str
     problem: str
 
 
 @dataclass(frozen=True)
-class Dismiss:
-    """The answer to `Leaving`: the host's processes may now end without counting as crashes."""
+class Shutdown:
+    """The answer to `Draining`: the host's processes may now end without counting as crashes."""
 
 
-Command = Kill | Retire | Dismiss
+Command = KillProcess | DisableWorker | Shutdown
 
 
-class Link:
+class Connection:
     """Either end of a joined host's connection. Neither end computes, so silence means that it is gone."""
 
     def __init__(self, comm: Comm, timeout: float) -> None:
@@ -99,7 +99,7 @@ class Link:
 
     async def listen(self, receive: Callable[[Any], None]) -> str:
         """Pass on the other end's messages, and return what became of it."""
-        speaker = asyncio.create_task(self._speak())
+        sender = asyncio.create_task(self._send_loop())
         try:
             while True:
                 async with asyncio.timeout(self._timeout):
@@ -111,13 +111,13 @@ class Link:
         except OSError:
             return "closed its connection"
         finally:
-            speaker.cancel()
+            sender.cancel()
             self._comm.abort()
 
-    async def _speak(self) -> None:
+    async def _send_loop(self) -> None:
         while not self._comm.closed():
             try:
-                async with asyncio.timeout(self._timeout / _BEATS_PER_TIMEOUT):
+                async with asyncio.timeout(self._timeout / _HEARTBEATS_PER_TIMEOUT):
                     packet = pickle.dumps(await self._outbox.get())
             except TimeoutError:
                 packet = b""

@@ -51,13 +51,13 @@ class Attempt:
 
 @dataclass(frozen=True)
 class ShardAttempt(Attempt):
-    place: int  # 0 leads
-    addresses: tuple[str, ...]  # by place
+    rank: int  # 0 leads
+    addresses: tuple[str, ...]  # by rank
     leader_key: str
 
     @property
     def data_key(self) -> str:
-        return f"{self.plan.data_key}/{self.place}/{len(self.addresses)}"
+        return f"{self.plan.data_key}/{self.rank}/{len(self.addresses)}"
 
 
 @dataclass(frozen=True)
@@ -97,11 +97,11 @@ class Failure:
     problem: Problem
 
 
-Ending = Success | Failure | Stopped | Lost | Postponed
+AttemptOutcome = Success | Failure | Stopped | Lost | Postponed
 
 
 @dataclass(frozen=True)
-class Report:
-    ending: Ending
+class WorkerReply:
+    outcome: AttemptOutcome
     cached: dict[str, int] = field(default_factory=dict)  # bytes, by `Plan.data_key`
     has_room: bool = True  # False if other programs leave too little of its GPU for any job

@@ -9,12 +9,12 @@ import pynvml
 
 from service.core.problems import in_bytes
 
-_SECONDS_BETWEEN_READINGS = 1.0
+_POLL_SECONDS = 1.0
 _start_nvml = cache(pynvml.nvmlInit)
 
 
 @dataclass(frozen=True)
-class CardMemory:
+class GpuMemory:
     used: int  # by all programs
     free: int
 
@@ -23,32 +23,32 @@ class CardMemory:
 
 
 @dataclass(frozen=True)
-class CardLost:
+class GpuLost:
     reason: str
 
 
-Reading = CardMemory | CardLost
+GpuStatus = GpuMemory | GpuLost
 
 
-def watch_card(bus_id: str, report: Callable[[Reading], object], stop: threading.Event) -> None:
-    """Report each change from a thread of its own, because a failing card can hold up any call to NVML."""
+def monitor_gpu(bus_id: str, report: Callable[[GpuStatus], object], stop: threading.Event) -> None:
+    """Report each change from a thread of its own, because a failing GPU can hold up any call to NVML."""
 
     def watch() -> None:
         last = None
         while not stop.is_set():
-            if (reading := _read(bus_id)) and reading != last and not stop.is_set():
-                report(last := reading)
-            stop.wait(_SECONDS_BETWEEN_READINGS)
+            if (status := _read(bus_id)) and status != last and not stop.is_set():
+                report(last := status)
+            stop.wait(_POLL_SECONDS)
 
-    threading.Thread(target=watch, name="julei-card", daemon=True).start()
+    threading.Thread(target=watch, name="julei-nvml", daemon=True).start()
 
 
-def _read(bus_id: str) -> Reading | None:
-    """None where NVML is missing or will not say, as for a MIG slice. The card may work all the same."""
+def _read(bus_id: str) -> GpuStatus | None:
+    """None where NVML is missing or will not say, as for a MIG slice. The GPU may work all the same."""
     try:
         _start_nvml()
         memory = pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByPciBusId(bus_id))
     except pynvml.NVMLError as error:
         is_lost = error.value in (pynvml.NVML_ERROR_GPU_IS_LOST, pynvml.NVML_ERROR_RESET_REQUIRED)
-        return CardLost(str(error)) if is_lost else None
-    return CardMemory(memory.used, memory.free)
+        return GpuLost(str(error)) if is_lost else None
+    return GpuMemory(memory.used, memory.free)

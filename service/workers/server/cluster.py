@@ -14,17 +14,17 @@ from distributed.comm.core import Comm
 from service.core.problems import StartError, in_bytes
 from service.core.settings import Settings
 from service.storage.directory import DataDirectory, remove
-from service.workers.agent.supervisor import Supervisor, make_offer
-from service.workers.common.dask_config import DASHBOARD_ADDRESS, configure_engine
+from service.workers.agent.supervisor import Supervisor, host_resources
+from service.workers.common.dask_config import DASHBOARD_ADDRESS, configure_dask
 from service.workers.common.devices import DeviceKind
-from service.workers.common.discovery import JOIN, NoticeBoard, describe_build
-from service.workers.common.host_protocol import HostResources, Link
+from service.workers.common.discovery import JOIN, ClusterFileWriter, describe_build
+from service.workers.common.host_protocol import Connection, HostResources
 from service.workers.common.messages import PROGRESS_TOPIC
 from service.workers.common.preload import send_at_once
 from service.workers.common.security import cluster_security
 from service.workers.server.host_context import HostContext
-from service.workers.server.hosts import Host
-from service.workers.server.worker_handle import Process, Worker
+from service.workers.server.host_handle import HostHandle
+from service.workers.server.worker_handle import WorkerHandle, WorkerProcess
 
 log = logging.getLogger(__name__)
 
@@ -36,16 +36,16 @@ class Cluster:
         self.on_change: Callable[[], None] = lambda: None
         self.on_progress: Callable[[str, str, float], None] = lambda key, stage, fraction: None
         self._settings, self._directory = settings, directory
-        self._offer, self._build = make_offer(settings, directory), describe_build()
-        self.host = self._offer.hostname  # the server's own
+        self._resources, self._build = host_resources(settings, directory), describe_build()
+        self.host = self._resources.hostname  # the server's own
         self._security = cluster_security(directory.cluster_key)
-        self._hosts: dict[str, Host] = {}  # by `HostResources.scratch`
-        self._processes: dict[str, Process] = {}  # by address
-        self._board = NoticeBoard(directory, self.host, self._changed)
+        self._hosts: dict[str, HostHandle] = {}  # by `HostResources.scratch`
+        self._processes: dict[str, WorkerProcess] = {}  # by address
+        self._cluster_file = ClusterFileWriter(directory, self.host, self._changed)
 
     async def __aenter__(self) -> "Cluster":
-        configure_engine(self._offer.threads)
-        dask.config.set({"temporary-directory": str(self._directory.staging / self._offer.scratch)})
+        configure_dask(self._resources.threads)
+        dask.config.set({"temporary-directory": str(self._directory.staging / self._resources.scratch)})
         self._scheduler = await self._start_scheduler()
         address = self._scheduler.address
         self._client = await Client(address, security=self._security, asynchronous=True, set_as_default=False)
@@ -53,17 +53,17 @@ class Cluster:
             send_at_once(stream)
         self._client.subscribe_topic(PROGRESS_TOPIC, lambda event: self.on_progress(*event[1]))
 
-        own = self._add_host(self._offer, None, lambda order: self.supervisor.handle_command(order))
+        own = self._add_host(self._resources, None, lambda command: self.supervisor.handle_command(command))
         self.supervisor: Supervisor = Supervisor(
-            self._offer, address, self._scheduler.ip, self._security, own.hear
+            self._resources, address, self._scheduler.ip, self._security, own.handle_event
         )
         self._scheduler.handlers[JOIN] = self._receive_host
-        await self._board.open(address)
+        await self._cluster_file.open(address)
         return self
 
     async def __aexit__(self, *error: object) -> None:
         del self._scheduler.handlers[JOIN]
-        await self._board.close()
+        await self._cluster_file.close()
         hosts, self._hosts = self._hosts, {}
         for host in hosts.values():
             host.close("outlived the server")
@@ -72,30 +72,30 @@ class Cluster:
         await self._scheduler.close()
 
     @property
-    def workers(self) -> list[Worker]:
+    def workers(self) -> list[WorkerHandle]:
         """The server's own come first."""
-        staying = (host for host in self._hosts.values() if not host.is_leaving)
+        staying = (host for host in self._hosts.values() if not host.is_draining)
         return [worker for host in staying for worker in host.workers.values()]
 
-    def of_kind(self, kind: DeviceKind) -> list[Worker]:
+    def of_kind(self, kind: DeviceKind) -> list[WorkerHandle]:
         """The workers that are not broken."""
         return [worker for worker in self.workers if worker.kind == kind and worker.state != "broken"]
 
     def budget_for(self, kind: DeviceKind) -> int | None:
         """The most memory that a job on this kind of device can have. None if no worker is to be expected."""
-        known = [*self._board.absent, *(host.budgets() for host in self._hosts.values())]
+        known = [*self._cluster_file.absent, *(host.budgets() for host in self._hosts.values())]
         budgets = [budgets[kind] for budgets in known if kind in budgets]
         if not budgets and kind == "cpu" and not self._settings.workers:
-            return self._offer.budget
+            return self._resources.budget
         return max(budgets, default=None)
 
     def gpu_problems(self) -> list[str]:
-        """What is wrong with any card, and with the GPU set-up of joined hosts."""
+        """What is wrong with any GPU, and with the GPU set-up of joined hosts."""
         hosts = [(host.name, host.gpu_problem) for host in self._hosts.values()]
-        cards = [(worker.name, worker.problem) for worker in self.workers if worker.gpu]
-        return [f"{name}: {problem}" for name, problem in hosts + cards if problem]
+        gpus = [(worker.name, worker.problem) for worker in self.workers if worker.gpu]
+        return [f"{name}: {problem}" for name, problem in hosts + gpus if problem]
 
-    def host_memory(self, worker: Worker) -> int | None:
+    def host_memory(self, worker: WorkerHandle) -> int | None:
         """The process's resident bytes at its last heartbeat."""
         state = self._scheduler.workers.get(worker.process.address) if worker.process else None
         return state.metrics.get("memory") if state else None
@@ -108,8 +108,8 @@ class Cluster:
         state = self._scheduler.workers[address]
         scratch, device, _ = str(state.name).split("/")
         if (host := self._hosts.get(scratch)) and device in host.workers:
-            process = self._processes[address] = Process(address, state.pid)
-            host.workers[device].arrivals.put_nowait(process)
+            process = self._processes[address] = WorkerProcess(address, state.pid)
+            host.workers[device].new_processes.put_nowait(process)
         else:  # Its host was given up for lost.
             self._scheduler.close_worker(address)
 
@@ -144,20 +144,20 @@ class Cluster:
             log.warning("A worker at %s was refused. %s", comm.peer_address, refusal)
             await comm.write({"refusal": refusal})
             return
-        brought: HostResources = pickle.loads(resources)
+        joined: HostResources = pickle.loads(resources)
         taken = {name for host in self._hosts.values() for name in (host.name, host.context.memory_name)}
-        names = chain([brought.hostname], (f"{brought.hostname}-{number}" for number in count(2)))
-        link, fate = Link(comm, self._settings.cluster_timeout), "closed its connection"
-        host = self._add_host(brought, next(name for name in names if name not in taken), link.send)
-        log.info("Host %s joined, with %s of memory for jobs.", host.name, in_bytes(brought.budget))
-        if brought.gpu_problem:
-            log.error("The GPU set-up of host %s is broken: %s", host.name, brought.gpu_problem)
+        names = chain([joined.hostname], (f"{joined.hostname}-{number}" for number in count(2)))
+        connection, cause = Connection(comm, self._settings.cluster_timeout), "closed its connection"
+        host = self._add_host(joined, next(name for name in names if name not in taken), connection.send)
+        log.info("Host %s joined, with %s of memory for jobs.", host.name, in_bytes(joined.budget))
+        if joined.gpu_problem:
+            log.error("The GPU set-up of host %s is broken: %s", host.name, joined.gpu_problem)
         try:
             await comm.write({"name": host.name, "timeout": self._settings.cluster_timeout})
-            fate = await link.listen(host.hear)
+            cause = await connection.listen(host.handle_event)
         finally:
-            if self._hosts.pop(brought.scratch, None):
-                await self._let_go(host, fate)
+            if self._hosts.pop(joined.scratch, None):
+                await self._remove_host(host, cause)
 
     async def _refusal(self, build: str, resources: bytes) -> str | None:
         if build != self._build:
@@ -170,21 +170,25 @@ class Cluster:
             )
         return None
 
-    def _add_host(self, resources: HostResources, name: str | None, order: Callable[[Any], None]) -> Host:
-        postings = (host.context for host in self._hosts.values())
-        shared = (other.memory_name for other in postings if other.resources.memory_id == resources.memory_id)
+    def _add_host(
+        self, resources: HostResources, name: str | None, send_command: Callable[[Any], None]
+    ) -> HostHandle:
+        contexts = (host.context for host in self._hosts.values())
+        shared = (other.memory_name for other in contexts if other.resources.memory_id == resources.memory_id)
         memory_name, root = next(shared, name or self.host), self._directory.root
-        host = Host(HostContext(resources, name, memory_name, root, self._client, order, self._changed))
+        host = HostHandle(
+            HostContext(resources, name, memory_name, root, self._client, send_command, self._changed)
+        )
         self._hosts[resources.scratch] = host
         return host
 
-    async def _let_go(self, host: Host, fate: str) -> None:
-        if host.is_leaving:
+    async def _remove_host(self, host: HostHandle, cause: str) -> None:
+        if host.is_draining:
             log.info("Host %s has left.", host.name)
         else:
-            log.warning("Host %s is lost: it %s.", host.name, fate)
-        self._board.expect(host.budgets())
-        host.close(fate)
+            log.warning("Host %s is lost: it %s.", host.name, cause)
+        self._cluster_file.expect(host.budgets())
+        host.close(cause)
         self._changed()
         scratch = host.context.resources.scratch
         for state in list(self._scheduler.workers.values()):
@@ -193,7 +197,7 @@ class Cluster:
         await asyncio.to_thread(remove, self._directory.staging / scratch)
 
     def _changed(self) -> None:
-        self._board.update([host.budgets() for host in self._hosts.values() if host.name])
+        self._cluster_file.update([host.budgets() for host in self._hosts.values() if host.name])
         self.on_change()
 
 

@@ -21,7 +21,7 @@ class HostContext:
     memory_name: str  # that of the first host to draw on the same memory
     server_root: Path
     client: Client
-    order: Callable[[Command], None]
+    send_command: Callable[[Command], None]
     on_change: Callable[[], None]
 
     def relocated(self, message: T) -> T:

@@ -3,35 +3,35 @@
 import asyncio
 from dataclasses import replace
 
-from service.workers.common.messages import Attempt, Ending, Lost, ShardAttempt, Stopped
-from service.workers.server.worker_handle import Process, Worker
+from service.workers.common.messages import Attempt, AttemptOutcome, Lost, ShardAttempt, Stopped
+from service.workers.server.worker_handle import WorkerHandle, WorkerProcess
 
 
 async def run_sharded(
-    places: list[tuple[Worker, Process]], attempt: Attempt, is_over: asyncio.Event
-) -> Ending:
+    workers: list[tuple[WorkerHandle, WorkerProcess]], attempt: Attempt, is_over: asyncio.Event
+) -> AttemptOutcome:
     """Run an attempt on these claimed workers. It returns once all of them are free, or gone."""
-    if len(places) == 1:
-        return await places[0][0].run(places[0][1], attempt, is_over)
+    if len(workers) == 1:
+        return await workers[0][0].run(workers[0][1], attempt, is_over)
     # The leader calls the others, and nobody on another host could call one that listens on loopback.
-    places = sorted(places, key=lambda place: ("://127." not in place[1].address, place[0].name))
-    addresses, stop = tuple(process.address for _, process in places), asyncio.Event()
+    workers = sorted(workers, key=lambda rank: ("://127." not in rank[1].address, rank[0].name))
+    addresses, stop = tuple(process.address for _, process in workers), asyncio.Event()
 
-    async def run_shard(place: int) -> Ending:
-        shard = ShardAttempt(**vars(attempt), place=place, addresses=addresses, leader_key=attempt.key)
-        if place:  # Under keys of their own, the followers' progress is not taken for the job's.
-            shard = replace(shard, key=f"{attempt.key}/{place}")
-        ending = await places[place][0].run(places[place][1], shard, stop)
-        if place == 0 or not isinstance(ending, Stopped):
+    async def run_shard(rank: int) -> AttemptOutcome:
+        shard = ShardAttempt(**vars(attempt), rank=rank, addresses=addresses, leader_key=attempt.key)
+        if rank:  # Under keys of their own, the followers' progress is not taken for the job's.
+            shard = replace(shard, key=f"{attempt.key}/{rank}")
+        outcome = await workers[rank][0].run(workers[rank][1], shard, stop)
+        if rank == 0 or not isinstance(outcome, Stopped):
             stop.set()
-        return ending
+        return outcome
 
     passing_on = asyncio.create_task(is_over.wait())
     passing_on.add_done_callback(lambda _: stop.set())
     try:
-        endings = await asyncio.gather(*map(run_shard, range(len(places))))
+        outcomes = await asyncio.gather(*map(run_shard, range(len(workers))))
     finally:
         passing_on.cancel()
     # The leader's result, or else the cause for which the other shards were stopped.
     unexplained = Stopped() if is_over.is_set() else Lost("one of its workers died, or could not be reached")
-    return next((ending for ending in endings if not isinstance(ending, Stopped)), unexplained)
+    return next((outcome for outcome in outcomes if not isinstance(outcome, Stopped)), unexplained)

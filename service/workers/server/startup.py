@@ -14,7 +14,7 @@ async def started_cluster(
     settings: Settings, directory: DataDirectory
 ) -> AsyncIterator[tuple[Cluster, GpuSearch]]:
     async with Cluster(settings, directory) as cluster:
-        cluster.supervisor.hire_cpu_workers(settings.workers)  # They start up during the search.
+        cluster.supervisor.start_cpu_workers(settings.workers)  # They start up during the search.
         search = await gpus_to_use(settings)
         for gpu in search.gpus:
             cluster.supervisor.start_gpu_worker(gpu)

@@ -12,7 +12,7 @@ _MAX_ENTRIES = 32
 
 
 @dataclass
-class Resident:
+class CacheEntry:
     prepared: Prepared
     data: Matrix
     nbytes: int = 0  # as of the last job that used it
@@ -29,15 +29,15 @@ class ResidentCache:
     def __init__(self, capacity: int, on_eviction: Callable[[], None]) -> None:
         self._capacity = capacity
         self._on_eviction = on_eviction
-        self._entries: dict[str, Resident] = {}
+        self._entries: dict[str, CacheEntry] = {}
         self._lock = threading.RLock()
 
-    def take(self, key: str) -> Resident | None:
+    def take(self, key: str) -> CacheEntry | None:
         """Remove an entry while a job uses it. A job that breaks may leave it in any state."""
         with self._lock:
             return self._entries.pop(key, None)
 
-    def put(self, key: str, entry: Resident) -> None:
+    def put(self, key: str, entry: CacheEntry) -> None:
         """The newest entry stays whatever its size, as the next job most likely wants it."""
         entry.measure()
         with self._lock:

@@ -15,19 +15,19 @@ _OWN_SHARE = 0.05
 # With less, the chunks would be too small to be worth the GPU.
 _LEAST_BYTES = 64 << 20
 # Free memory must change by this factor for a job that ran out to be tried again.
-_CHANGE_WORTH_A_TRY = 1.1
+_RETRY_FACTOR = 1.1
 # The longer a job has waited, the less often it asks.
-_SHARE_OF_THE_WAIT = 0.25
-_MAX_SECONDS_BETWEEN_TRIES = 60.0
+_BACKOFF_SHARE = 0.25
+_MAX_BACKOFF = 60.0
 _MAX_REMEMBERED = 10_000
 
 
 class _Shortage(NamedTuple):
-    reachable: int  # the bytes with which a job ran out
+    available: int  # the bytes with which a job ran out
     since: float
 
 
-class SharedCard:
+class SharedGpu:
     """Lives in a GPU worker's process. CUDA is imported late, as CPU workers have no use for it."""
 
     def __init__(self, index: int, cap: GpuCap | None, cache_capacity: int) -> None:
@@ -37,7 +37,7 @@ class SharedCard:
         self.cache = ResidentCache(cache_capacity, self.backend.release_cached_memory)
         self._cap = cap.n_bytes if cap else None
         self._cap_setting = cap.setting if cap else None
-        self._reachable = self._total = 0  # as last measured
+        self._available = self._total = 0  # as last measured
         self._shortages: dict[int, _Shortage] = {}  # by `_identity`
 
     @staticmethod
@@ -54,30 +54,30 @@ class SharedCard:
 
     def has_room(self) -> bool:
         """Whether any job could run. This also sizes the chunks for the memory that is free now."""
-        self._reachable, self._total = self.backend.fit_to_free_memory(self._cap)
-        return self._reachable >= _LEAST_BYTES or not self._is_crowded()
+        self._available, self._total = self.backend.fit_to_free_memory(self._cap)
+        return self._available >= _LEAST_BYTES or not self._is_contended()
 
     def reason_to_wait(self, plan: Plan) -> Postponed | None:
         """None if the job should try with the memory that is free now."""
         if not self.has_room():
             return self._postponed(0)  # The worker waits instead.
-        shortage = self._shortages.get(_identity(plan)) if self._is_crowded() else None
-        if shortage and self._reachable < _CHANGE_WORTH_A_TRY * shortage.reachable:
-            return self._postponed((time.monotonic() - shortage.since) * _SHARE_OF_THE_WAIT + 1)
+        shortage = self._shortages.get(_identity(plan)) if self._is_contended() else None
+        if shortage and self._available < _RETRY_FACTOR * shortage.available:
+            return self._postponed((time.monotonic() - shortage.since) * _BACKOFF_SHARE + 1)
         return None
 
-    def after_running_out(self, plan: Plan) -> Postponed | Failure:
-        planned_with = self._reachable
-        self.give_memory_back()
+    def after_out_of_memory(self, plan: Plan) -> Postponed | Failure:
+        planned_with = self._available
+        self.release_memory()
         self.has_room()
-        if self._is_crowded():
+        if self._is_contended():
             # Unless others came while it ran, in which case smaller chunks may do.
-            if self._reachable * _CHANGE_WORTH_A_TRY > planned_with:
+            if self._available * _RETRY_FACTOR > planned_with:
                 if len(self._shortages) >= _MAX_REMEMBERED:
                     self._shortages.clear()
                 self._shortages[_identity(plan)] = _Shortage(planned_with, time.monotonic())
             return self._postponed(1)
-        if self._reachable > planned_with * _CHANGE_WORTH_A_TRY:  # They have gone since it began.
+        if self._available > planned_with * _RETRY_FACTOR:  # They have gone since it began.
             return Postponed("It starts again, now that other programs have freed the GPU's memory.")
         is_capped = self._cap and self._cap < self._total
         source = f"{self._cap_setting} allows" if is_capped else "it has"
@@ -87,15 +87,15 @@ class SharedCard:
 
     def notes(self) -> list[Note]:
         """For the job that has just run."""
-        if not self._is_crowded() or self._reachable > self._limit() / 2:
+        if not self._is_contended() or self._available > self._limit() / 2:
             return []
         message = (
-            f"Other programs left {in_bytes(self._reachable)} of the GPU's {in_bytes(self._total)}, so this "
+            f"Other programs left {in_bytes(self._available)} of the GPU's {in_bytes(self._total)}, so this "
             "job kept to that, in smaller chunks where it had to. The answer is the same."
         )
         return [Note(code="gpu_shared", message=message)]
 
-    def give_memory_back(self) -> None:
+    def release_memory(self) -> None:
         self.cache.evict_all_but(None)
         gc.collect()  # Device arrays may be caught in cycles.
         self.backend.release_cached_memory()
@@ -103,17 +103,17 @@ class SharedCard:
     def _limit(self) -> int:
         return min(self._total, self._cap or self._total)
 
-    def _is_crowded(self) -> bool:
+    def _is_contended(self) -> bool:
         """Whether a job would have more room if other programs left."""
-        elsewhere = self._total - self._reachable
-        return self._reachable < self._limit() and elsewhere > max(_OWN_BYTES, _OWN_SHARE * self._total)
+        elsewhere = self._total - self._available
+        return self._available < self._limit() and elsewhere > max(_OWN_BYTES, _OWN_SHARE * self._total)
 
     def _postponed(self, seconds: float) -> Postponed:
         reason = (
-            f"Other programs hold the GPU's memory, and leave {in_bytes(self._reachable)} of "
+            f"Other programs hold the GPU's memory, and leave {in_bytes(self._available)} of "
             f'{in_bytes(self._total)}. It starts when there is room; with "device": "cpu" it would not wait.'
         )
-        return Postponed(reason, min(seconds, _MAX_SECONDS_BETWEEN_TRIES))
+        return Postponed(reason, min(seconds, _MAX_BACKOFF))
 
 
 def _identity(plan: Plan) -> int:

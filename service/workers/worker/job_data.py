@@ -7,7 +7,7 @@ from gpu_kernels import Backend, InputError, Matrix, Progress
 from service.preparation.pipeline import Prepared
 from service.preparation.selection import Selection
 from service.workers.common.messages import Plan
-from service.workers.worker.cache import Resident, ResidentCache
+from service.workers.worker.cache import CacheEntry, ResidentCache
 
 
 class Loaded(NamedTuple):
@@ -44,5 +44,5 @@ class JobData:
         self._cache.make_room(selection.n_cells * selection.dtype.itemsize)
 
     def hold(self, prepared: Prepared) -> Matrix:
-        self.entry = Resident(prepared, Matrix(prepared.values, self.backend))
+        self.entry = CacheEntry(prepared, Matrix(prepared.values, self.backend))
         return self.entry.data

@@ -15,17 +15,17 @@ from service.workers.common.devices import GpuCap
 from service.workers.common.messages import (
     PROGRESS_TOPIC,
     Attempt,
-    Ending,
+    AttemptOutcome,
     Failure,
     Lost,
     Postponed,
-    Report,
     Stopped,
+    WorkerReply,
 )
 from service.workers.worker.cache import ResidentCache
-from service.workers.worker.compiling import compile_elsewhere
 from service.workers.worker.execute import Cancelled, execute
-from service.workers.worker.gpu_sharing import SharedCard
+from service.workers.worker.gpu_sharing import SharedGpu
+from service.workers.worker.precompile import start_precompiling
 from service.workers.worker.stages import stages_for
 from service.workers.worker.warmup import Warmup
 
@@ -43,8 +43,8 @@ class WorkerError(Exception):
 class _Runtime:
     backend: Backend
     cache: ResidentCache
-    card: SharedCard | None = None
-    warming: Warmup = field(default_factory=Warmup)
+    gpu: SharedGpu | None = None
+    warmup: Warmup = field(default_factory=Warmup)
     cancelled_key: str | None = None
 
 
@@ -58,19 +58,19 @@ def start(gpu_index: int | None, threads: int, cache_capacity: int, gpu_cap: Gpu
     """
     global _runtime
     use_threads(threads)
-    wait_for_kernels = compile_elsewhere(threads) if gpu_index is None else None
+    wait_for_kernels = start_precompiling(threads) if gpu_index is None else None
     try:
         if gpu_index is None:
             _runtime = _on_cpu(threads, cache_capacity)
         else:
-            card = SharedCard(gpu_index, gpu_cap, cache_capacity)
-            _runtime = _Runtime(card.backend, card.cache, card, Warmup(is_exclusive=True))
+            gpu = SharedGpu(gpu_index, gpu_cap, cache_capacity)
+            _runtime = _Runtime(gpu.backend, gpu.cache, gpu, Warmup(is_exclusive=True))
         self_test(_runtime.backend, stages=STAGES[:_FIRST_STAGES])
     except Exception as error:
-        if gpu_index is not None and SharedCard.is_full(error):
+        if gpu_index is not None and SharedGpu.is_full(error):
             return False
         raise
-    _runtime.warming.start(STAGES[_FIRST_STAGES:], _run_later_stage, wait_for_kernels)
+    _runtime.warmup.start(STAGES[_FIRST_STAGES:], _run_later_stage, wait_for_kernels)
     return True
 
 
@@ -92,14 +92,14 @@ def call_pickled(task: bytes) -> object:
     return call(pickle.loads(task))
 
 
-def later_failure() -> str | None:
+def self_test_failure() -> str | None:
     """What the rest of the self-test found wrong: None while it runs, and empty if it passed."""
-    if not (outcome := _started().warming.outcome).done():
+    if not (outcome := _started().warmup.outcome).done():
         return None
     return as_text(error) if (error := outcome.exception()) else ""
 
 
-def run_on_worker(attempt: Attempt) -> Report:
+def run_on_worker(attempt: Attempt) -> WorkerReply:
     from distributed import get_worker
 
     runtime, worker, last_sent = _started(), get_worker(), time.monotonic()
@@ -112,12 +112,12 @@ def run_on_worker(attempt: Attempt) -> Report:
             last_sent = time.monotonic()
             worker.log_event(PROGRESS_TOPIC, (attempt.key, stage, float(fraction)))
 
-    with runtime.warming.paused(stages_for(attempt.plan) if runtime.card else ()):
-        ending = _run(runtime, attempt, progress)
-        return Report(ending, runtime.cache.sizes(), not isinstance(ending, Postponed) or has_room())
+    with runtime.warmup.paused(stages_for(attempt.plan) if runtime.gpu else ()):
+        outcome = _run(runtime, attempt, progress)
+        return WorkerReply(outcome, runtime.cache.sizes(), not isinstance(outcome, Postponed) or has_room())
 
 
-def run_in_helper(attempt: Attempt, progress: Progress) -> Ending:
+def run_in_helper(attempt: Attempt, progress: Progress) -> AttemptOutcome:
     """Run a small job on one thread, keeping nothing but the compiled kernels."""
     global _runtime
     _runtime = _runtime or _on_cpu(threads=1, cache_capacity=0)
@@ -127,7 +127,7 @@ def run_in_helper(attempt: Attempt, progress: Progress) -> Ending:
         _runtime.cache.evict_all_but(None)
 
 
-def ask_to_stop(key: str) -> None:
+def request_cancel(key: str) -> None:
     _started().cancelled_key = key
 
 
@@ -136,18 +136,18 @@ def evict_all_but(keep: str | None) -> None:
 
 
 def has_room() -> bool:
-    card = _started().card
+    gpu = _started().gpu
     try:
-        return card is None or card.has_room()
+        return gpu is None or gpu.has_room()
     except Exception as error:
-        if SharedCard.is_lost(error):
+        if SharedGpu.is_lost(error):
             return True  # Waiting would never end. The next job meets the error, and replaces the process.
         raise
 
 
-def give_memory_back() -> None:
-    if card := _started().card:
-        card.give_memory_back()
+def release_memory() -> None:
+    if gpu := _started().gpu:
+        gpu.release_memory()
 
 
 def evict_deleted() -> dict[str, int]:
@@ -165,31 +165,31 @@ def _on_cpu(threads: int, cache_capacity: int) -> _Runtime:
 
 
 def _run_later_stage(stage: str) -> None:
-    backend, card = _started().backend, _started().card
+    backend, gpu = _started().backend, _started().gpu
     try:
         self_test(backend, stages=[stage])
     except Exception as error:
         # Resident rows or other programs may fill the device, which says nothing against its kernels.
-        if not (isinstance(error, MemoryError) or (card and card.is_full(error))):
+        if not (isinstance(error, MemoryError) or (gpu and gpu.is_full(error))):
             log.exception("%s failed the self-test's stage %r", backend.name, stage)
             raise
         log.warning("%s had no memory for the self-test's stage %r.", backend.name, stage)
 
 
-def _run(runtime: _Runtime, attempt: Attempt, progress: Progress) -> Ending:
-    card = runtime.card
+def _run(runtime: _Runtime, attempt: Attempt, progress: Progress) -> AttemptOutcome:
+    gpu = runtime.gpu
     try:
-        if card and (postponed := card.reason_to_wait(attempt.plan)):
+        if gpu and (postponed := gpu.reason_to_wait(attempt.plan)):
             return postponed
         success = execute(attempt, runtime.backend, runtime.cache, progress)
-        return replace(success, notes=success.notes + card.notes()) if card else success
+        return replace(success, notes=success.notes + gpu.notes()) if gpu else success
     except Cancelled:
         return Stopped()
     except Exception as error:
-        if card and card.is_lost(error):
+        if gpu and gpu.is_lost(error):
             log.exception("The device failed")
             return Lost(f"the GPU failed ({error})")
-        if not (card and card.is_full(error)):
+        if not (gpu and gpu.is_full(error)):
             return Failure(problem_from(error))
     # Only out here has the traceback let go of the job's arrays.
-    return card.after_running_out(attempt.plan)
+    return gpu.after_out_of_memory(attempt.plan)

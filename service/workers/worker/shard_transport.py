@@ -14,13 +14,13 @@ from typing import Any, TypeVar, cast
 from gpu_kernels import InputError
 from gpu_kernels.sharded import ShardTransport
 from service.workers.common.messages import ShardAttempt
-from service.workers.worker.shard_loading import Member
+from service.workers.worker.shard_loading import WorkerShard
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _NOTHING = b""  # As a question it ends the job, and as an answer it says that the shard has left.
-_SECONDS_BETWEEN_CHECKS = 0.05
+_POLL_SECONDS = 0.05
 # The server learns why a worker went, and stops the others. This long a silence means that it cannot see.
 _SECONDS_TO_BE_STOPPED = 3.0
 
@@ -33,26 +33,26 @@ class ShardLost(BaseException):
 
 
 @contextmanager
-def leading(attempt: ShardAttempt, own: Member) -> Iterator[ShardTransport]:
+def leading(attempt: ShardAttempt, own: WorkerShard) -> Iterator[ShardTransport]:
     """On a failure it is the server that stops the followers."""
     transport = _DaskTransport(attempt, own)
     yield transport
-    transport.dismiss()
+    transport.finish()
 
 
-def follow(attempt: ShardAttempt, own: Member) -> None:
+def follow(attempt: ShardAttempt, own: WorkerShard) -> None:
     """Answer the leader until it has finished."""
     for key in set(_inboxes) - {attempt.leader_key}:  # Questions that came too late for earlier attempts.
         _close_inbox(key)
-    inbox, is_dismissed = _inboxes[attempt.leader_key], False
+    inbox, is_finished = _inboxes[attempt.leader_key], False
     try:
-        while not is_dismissed:
+        while not is_finished:
             own.heed_cancel()
             with suppress(Empty):
-                message, reply = inbox.get(timeout=_SECONDS_BETWEEN_CHECKS)
-                answer, is_dismissed = _NOTHING, message == _NOTHING
+                message, reply = inbox.get(timeout=_POLL_SECONDS)
+                answer, is_finished = _NOTHING, message == _NOTHING
                 try:
-                    answer = answer if is_dismissed else _answer(message, own)
+                    answer = answer if is_finished else _answer(message, own)
                 finally:
                     reply.set_result(answer)
     finally:
@@ -60,7 +60,7 @@ def follow(attempt: ShardAttempt, own: Member) -> None:
 
 
 class _DaskTransport(ShardTransport):
-    def __init__(self, attempt: ShardAttempt, own: Member) -> None:
+    def __init__(self, attempt: ShardAttempt, own: WorkerShard) -> None:
         from distributed import get_worker
 
         super().__init__(len(attempt.addresses))
@@ -78,8 +78,8 @@ class _DaskTransport(ShardTransport):
             answers.append(answer)
         return answers
 
-    def dismiss(self) -> None:
-        wait(self._send([_NOTHING] * (self.size - 1)), _SECONDS_BETWEEN_CHECKS)
+    def finish(self) -> None:
+        wait(self._send([_NOTHING] * (self.size - 1)), _POLL_SECONDS)
 
     def _send(self, messages: list[bytes]) -> list[Future[Any]]:
         async def call(address: str, message: bytes) -> Any:
@@ -90,13 +90,13 @@ class _DaskTransport(ShardTransport):
         return [asyncio.run_coroutine_threadsafe(one, self._loop) for one in calls]
 
     def _receive(self, reply: Future[Any]) -> Any:
-        while not wait([reply], _SECONDS_BETWEEN_CHECKS).done:
+        while not wait([reply], _POLL_SECONDS).done:
             self._own.heed_cancel()
         if not reply.exception() and (answer := reply.result().get("result")):
             return pickle.loads(answer)
-        for _ in range(round(_SECONDS_TO_BE_STOPPED / _SECONDS_BETWEEN_CHECKS)):
+        for _ in range(round(_SECONDS_TO_BE_STOPPED / _POLL_SECONDS)):
             self._own.heed_cancel()
-            time.sleep(_SECONDS_BETWEEN_CHECKS)
+            time.sleep(_POLL_SECONDS)
         log.warning(
             "A shard of %s gave no answer: %r", self._attempt.key, reply.exception() or reply.result()
         )
@@ -109,7 +109,7 @@ async def _deliver(key: str, message: bytes) -> bytes:
     return await asyncio.wrap_future(reply)
 
 
-def _answer(message: bytes, own: Member) -> bytes:
+def _answer(message: bytes, own: WorkerShard) -> bytes:
     question, arguments = pickle.loads(message)
     try:
         answer = question(own, *arguments)

@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 
 # Jobs come in bursts, and a stage that slipped into every gap would delay every one of them.
-_QUIET_SECONDS = 0.5
+_IDLE_SECONDS = 0.5
 
 
 class Warmup:
@@ -20,48 +20,50 @@ class Warmup:
     def __init__(self, *, is_exclusive: bool = False) -> None:
         self.outcome: Future[None] = Future()  # settled once every stage has run, or one has failed
         self._is_exclusive = is_exclusive
-        self._turn = threading.Condition()
+        self._condition = threading.Condition()
         self._has_job = self._has_stage = False
-        self._unproven: list[str] = []
+        self._pending: list[str] = []
         self._needed: Collection[str] = ()  # by the job
-        self._quiet_from = time.monotonic() + _QUIET_SECONDS
+        self._idle_from = time.monotonic() + _IDLE_SECONDS
 
     def start(
         self, stages: Sequence[str], run_stage: Callable[[str], None], wait: Callable[[], None] | None = None
     ) -> None:
         """The first stage begins once `wait` has returned."""
         self.outcome.set_running_or_notify_cancel()
-        self._unproven = list(stages)
+        self._pending = list(stages)
         threading.Thread(target=self._run, args=[run_stage, wait], name="julei-warming", daemon=True).start()
 
     @contextmanager
     def paused(self, needed: Collection[str] = ()) -> Iterator[None]:
         """Wrap each job in this. Once a stage has failed, no exclusive job starts: its process is ended."""
-        with self._turn:
+        with self._condition:
             self._has_job, self._needed = True, needed
-            self._turn.notify_all()
-            self._turn.wait_for(lambda: not (self._awaited() or (self._is_exclusive and self._has_stage)))
+            self._condition.notify_all()
+            self._condition.wait_for(
+                lambda: not (self._awaited() or (self._is_exclusive and self._has_stage))
+            )
         try:
             yield
         finally:
-            with self._turn:
-                self._has_job, self._quiet_from = False, time.monotonic() + _QUIET_SECONDS
-                self._turn.notify_all()
+            with self._condition:
+                self._has_job, self._idle_from = False, time.monotonic() + _IDLE_SECONDS
+                self._condition.notify_all()
 
     def _awaited(self) -> list[str]:
-        return [stage for stage in self._unproven if stage in self._needed]
+        return [stage for stage in self._pending if stage in self._needed]
 
     def _run(self, run_stage: Callable[[str], None], wait: Callable[[], None] | None) -> None:
         try:
             if wait:
                 wait()
-            while self._unproven:
+            while self._pending:
                 stage = self._next_stage()
                 run_stage(stage)
-                with self._turn:
-                    self._unproven.remove(stage)
+                with self._condition:
+                    self._pending.remove(stage)
                     self._has_stage = False
-                    self._turn.notify_all()
+                    self._condition.notify_all()
         except Exception as error:
             self.outcome.set_exception(error)
         else:
@@ -69,8 +71,8 @@ class Warmup:
 
     def _next_stage(self) -> str:
         """Wait for a job to need a stage, or for a gap."""
-        with self._turn:
-            while not self._awaited() and (self._has_job or time.monotonic() < self._quiet_from):
-                self._turn.wait(None if self._has_job else self._quiet_from - time.monotonic())
+        with self._condition:
+            while not self._awaited() and (self._has_job or time.monotonic() < self._idle_from):
+                self._condition.wait(None if self._has_job else self._idle_from - time.monotonic())
             self._has_stage = True
-            return (self._awaited() or self._unproven)[0]
+            return (self._awaited() or self._pending)[0]

@@ -13,16 +13,16 @@ from service.core.problems import ServiceError
 from service.core.settings import Settings
 from service.datasets.tables import DatasetRecord
 from service.jobs import attempts, recorder
+from service.jobs.active_job import ActiveJob
 from service.jobs.dispatcher import Dispatcher
-from service.jobs.quota import Space
+from service.jobs.quota import DiskQuota
 from service.jobs.recorder import Recorder
 from service.jobs.tables import JobRecord
-from service.jobs.ticket import Ticket
 from service.storage.database import transactions
 from service.storage.directory import DataDirectory, new_id
 from service.storage.records import Share
 from service.workers.agent import supervisor
-from service.workers.common.host_protocol import Retire
+from service.workers.common.host_protocol import DisableWorker
 from service.workers.common.messages import Attempt, Success
 from tests.service.maintenance.commands import with_database
 
@@ -30,7 +30,7 @@ SPEC = load_spec({"algorithm": "kmeans", "dataset": "rows", "k": 2})
 
 
 def space_in(folder, database=None):
-    return Space(Settings(min_free_disk=0), DataDirectory(folder), database)
+    return DiskQuota(Settings(min_free_disk=0), DataDirectory(folder), database)
 
 
 async def sharing(folder, database):
@@ -85,20 +85,20 @@ def test_a_finished_result_outlasts_a_lost_database(tmp_path, postgres, postgres
 
     async def work(database):
         records, plan = await sharing(tmp_path, database), SimpleNamespace(spec=SPEC, data_key="")
-        ticket = Ticket.of(await accept(records, "owner"), plan)
+        active = ActiveJob.of(await accept(records, "owner"), plan)
         attempt = Attempt("", plan, DataDirectory(tmp_path).new_staging_path())
         attempt.folder.mkdir()
         (attempt.folder / "labels.npy").write_text("a day's work")
         postgres.stop()
         try:
             success = Success({}, {}, [], {}, resident=False, timings={})
-            settling = asyncio.create_task(attempts.settle(ticket, attempt, success, records))
+            settling = asyncio.create_task(attempts.settle(active, attempt, success, records))
             while "record the state" not in caplog.text:
                 assert not (await asyncio.wait([settling], timeout=0.02))[0]
         finally:
             postgres.start()
         await settling
-        return await database.read(JobRecord.with_id, ticket.id)
+        return await database.read(JobRecord.with_id, active.id)
 
     job = with_database(tmp_path, postgres_url, work)
     assert job.state == "succeeded"
@@ -129,21 +129,21 @@ def test_accepted_jobs_wait_while_the_cpu_worker_is_out_of_service(tmp_path):
     async def work(database):
         job = await accept(await sharing(tmp_path, database), "owner")
         dispatcher = await without_workers(tmp_path, database)
-        waiting = dispatcher.queue.waiting(dispatcher.queue.tickets[job.id])
+        waiting = dispatcher.queue.waiting(dispatcher.queue.jobs[job.id])
         await dispatcher.close()
         return waiting and waiting.reason
 
     assert with_database(tmp_path, work=work) == "no_worker"
 
 
-def test_a_cpu_worker_that_was_given_up_is_hired_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(supervisor, "_FIRST_PAUSE", 0)
-    monkeypatch.setattr(supervisor.Supervisor, "_keep", lambda self, device: asyncio.Event().wait())
+def test_a_cpu_worker_that_was_disabled_is_started_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(supervisor, "_FIRST_BACKOFF", 0)
+    monkeypatch.setattr(supervisor.Supervisor, "_run_nanny", lambda self, device: asyncio.Event().wait())
 
-    async def hirings():
-        news, offer = asyncio.Queue(), supervisor.make_offer(Settings(), DataDirectory(tmp_path))
-        (members := supervisor.Supervisor(offer, "", "", None, news.put_nowait)).hire_cpu_workers(1)
-        members.obey(Retire("cpu:0", "It failed to start."))
-        return [(await asyncio.wait_for(news.get(), 60)).device for _ in range(2)]
+    async def starts():
+        events, resources = asyncio.Queue(), supervisor.host_resources(Settings(), DataDirectory(tmp_path))
+        (agent := supervisor.Supervisor(resources, "", "", None, events.put_nowait)).start_cpu_workers(1)
+        agent.handle_command(DisableWorker("cpu:0", "It failed to start."))
+        return [(await asyncio.wait_for(events.get(), 60)).device for _ in range(2)]
 
-    assert asyncio.run(hirings()) == ["cpu:0", "cpu:0"]
+    assert asyncio.run(starts()) == ["cpu:0", "cpu:0"]

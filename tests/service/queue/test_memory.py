@@ -7,14 +7,14 @@ import pytest
 
 from service.core.problems import ServiceError
 from service.jobs import memory as module
-from service.jobs.memory import Memory
+from service.jobs.memory import MemoryManager
 
 GB = 10**9
 
 
 @pytest.fixture
 def memory():
-    return Memory(16 * GB, SimpleNamespace(host="here", workers=[]), on_release=lambda: None)
+    return MemoryManager(16 * GB, SimpleNamespace(host="here", workers=[]), on_release=lambda: None)
 
 
 def test_reservations_take_turns_and_small_ones_pass(memory):
@@ -37,15 +37,15 @@ def test_reservations_take_turns_and_small_ones_pass(memory):
 
 
 def test_a_reservation_keeps_jobs_out_while_it_waits_and_then_gives_up(memory, monkeypatch):
-    monkeypatch.setattr(module, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(module, "_TIMEOUT_SECONDS", 0.01)
 
     async def wait():
         waiting = asyncio.create_task(memory.reserved(10 * GB).__aenter__())
         await asyncio.sleep(0)
         host = memory.hosts_for_jobs()["here"]
-        assert (host.room(is_small=False), host.room(is_small=True)) == (0, host.margin)
+        assert (host.room(is_small=False), host.room(is_small=True)) == (0, host.headroom)
         await waiting
 
-    with memory.held("here", 10 * GB, is_brief=False), pytest.raises(ServiceError, match="memory_busy"):
+    with memory.held("here", 10 * GB, is_short_term=False), pytest.raises(ServiceError, match="memory_busy"):
         asyncio.run(wait())
     assert memory.hosts_for_jobs()["here"].room(is_small=False) == 16 * GB

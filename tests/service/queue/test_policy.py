@@ -9,16 +9,16 @@ from itertools import count
 import pytest
 from scipy.integrate import quad
 
-from service.jobs.policy.lines import MAX_PASSES, Lines, Request
-from service.jobs.policy.placement import Host, Slot, could_ever_start, decide
+from service.jobs.policy.fair_share import MAX_OVERTAKES, FairShareQueue, ResourceRequest
+from service.jobs.policy.placement import HostMemory, Slot, could_ever_start, decide
 from service.jobs.policy.usage import HALF_LIFE_SECONDS, Usage
 
-BUDGET = 1600  # So the margin is 100.
+BUDGET = 1600  # So the headroom is 100.
 SECONDS = {"small": 1, "medium": 20, "large": 600}
 
 
 @dataclass(eq=False, kw_only=True)
-class Job(Request):
+class Job(ResourceRequest):
     seconds: float
     submitted: float
     is_repeated: bool
@@ -31,7 +31,7 @@ class Lab:
     def __init__(self, workers, lanes=("small", "medium")):
         self.places = [(f"{kind}:{i}", kind, host, None) for i, (kind, host) in enumerate(workers)]
         self.places += [(size, "cpu", "a", size) for size in lanes]
-        self.lines, self.usage, self.now, self.serials = Lines(), Usage({}), 0.0, count()
+        self.queue, self.usage, self.now, self.serials = FairShareQueue(), Usage({}), 0.0, count()
         self.occupants, self.ends, self.started = {}, [], []
 
     def submit(self, owner, size="large", memory=10, *, kind="cpu", n_workers=1, seconds=None, repeat=False):
@@ -48,14 +48,14 @@ class Lab:
             is_repeated=repeat,
         )
         if could_ever_start(job, self.slots(), self.hosts()):
-            self.lines.add(job)
+            self.queue.add(job)
             return job
         return None
 
     def slots(self):
         def state(name):
             job = self.occupants.get(name)
-            return "idle" if not job else "lasting" if job.size == "large" else "brief"
+            return "idle" if not job else "long_term" if job.size == "large" else "short_term"
 
         return [Slot(name, kind, host, state(name), lane) for name, kind, host, lane in self.places]
 
@@ -64,10 +64,12 @@ class Lab:
         for name, _, host, _ in self.places:
             if job := self.occupants.get(name):
                 held[host, job.size == "large"] += job.memory
-        return {host: Host(BUDGET, held[host, True], held[host, False]) for _, _, host, _ in self.places}
+        return {
+            host: HostMemory(BUDGET, held[host, True], held[host, False]) for _, _, host, _ in self.places
+        }
 
-    def standing(self, user):
-        return self.usage.standing(user, self.now)
+    def priority(self, user):
+        return self.usage.priority(user, self.now)
 
     def run(self, seconds):
         until = self.now + seconds
@@ -81,16 +83,16 @@ class Lab:
 
     def _start_all(self):
         while True:
-            decision = decide(self.lines.fronts(self.standing, lambda job: False), self.slots(), self.hosts())
+            decision = decide(self.queue.heads(self.priority, lambda job: False), self.slots(), self.hosts())
             if not (job := decision.start):
                 return
             assert (job.started, len(set(decision.slots))) == (None, job.n_workers)
             for slot in decision.slots:
                 assert (slot.name in self.occupants, slot.kind) == (False, job.kind)
-                assert slot.lane_for in (None, job.size)
+                assert slot.lane in (None, job.size)
                 self.occupants[slot.name] = job
-            assert all(host.lasting + host.brief <= BUDGET for host in self.hosts().values())
-            self.lines.take(job)
+            assert all(host.long_term + host.short_term <= BUDGET for host in self.hosts().values())
+            self.queue.take(job)
             self.usage.change(job.owner_id, job.n_workers, self.now)
             job.started = self.now
             self.started.append(job)
@@ -184,13 +186,13 @@ def test_small_jobs_pass_a_long_one_only_so_often():
     long = lab.submit("owner", kind="gpu")
     lab.submit("owner", "small", kind="gpu", repeat=True)
     lab.run(100)
-    assert lab.started.index(long) == MAX_PASSES
+    assert lab.started.index(long) == MAX_OVERTAKES
 
 
 def test_a_job_that_is_set_aside_holds_up_nobody():
     lab = Lab([("gpu", "a")])
     first, second = (lab.submit("owner", kind="gpu") for _ in range(2))
-    assert lab.lines.fronts(lab.standing, lambda job: job is first) == [second]
+    assert lab.queue.heads(lab.priority, lambda job: job is first) == [second]
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -198,7 +200,7 @@ def test_positions_foretell_the_order_of_equal_jobs(seed):
     rng = random.Random(seed)
     lab = Lab([("cpu", "a")])
     jobs = [lab.submit(f"user{rng.randrange(4)}", seconds=10) for _ in range(40)]
-    foretold = {job: lab.lines.position(job, lab.standing) for job in jobs}
+    foretold = {job: lab.queue.position(job, lab.priority) for job in jobs}
     lab.run(1000)
     assert [foretold[job] for job in lab.started] == list(range(1, 41))
 
@@ -207,7 +209,7 @@ def test_a_decision_looks_at_one_job_for_each_user():
     lab, seen = Lab([("cpu", "a")]), []
     for i in range(5000):
         lab.submit(f"user{i % 3}")
-    lab.lines.fronts(lab.standing, seen.append)
+    lab.queue.heads(lab.priority, seen.append)
     assert [job.serial for job in seen] == [0, 1, 2]
 
 
@@ -218,4 +220,4 @@ def test_usage_is_the_integral_of_faded_time():
     expected = sum(n * quad(lambda t: 0.5 ** ((12_000 - t) / 3600), start, end)[0] for start, end, n in spans)
     assert usage.seconds("owner", 12_000) == pytest.approx(expected)
     assert usage.seconds("owner", -1e9) == usage.seconds("owner", 9000)  # The clock was set back.
-    assert usage.worth_keeping(1e6) == {}
+    assert usage.totals(1e6) == {}

@@ -7,7 +7,7 @@ from typing import Self
 
 from service.analyses.sources import References
 from service.core.problems import Note
-from service.jobs.policy.lines import Request
+from service.jobs.policy.fair_share import ResourceRequest
 from service.jobs.schemas import Progress, State, Why
 from service.jobs.tables import JobRecord
 from service.storage.database import now
@@ -16,7 +16,7 @@ from service.workers.common.messages import Plan
 
 
 @dataclass(eq=False, kw_only=True)
-class Ticket(Request):
+class ActiveJob(ResourceRequest):
     id: str
     created_at: datetime
     plan: Plan
@@ -31,25 +31,25 @@ class Ticket(Request):
     notes: list[Note] = field(default_factory=list)
     # Set when the job's record is final or the server is stopping.
     is_over: asyncio.Event = field(default_factory=asyncio.Event)
-    # Replaced after each change, so take it before reading the ticket.
+    # Replaced after each change, so take it before sample the job.
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
     # Of the latest attempt:
     attempt_key: str = ""
     stop: asyncio.Event = field(default_factory=asyncio.Event)
-    places: list[str] = field(default_factory=list)
+    worker_names: list[str] = field(default_factory=list)
     device: str | None = None
     seconds_queued: float = 0.0
-    resting: Why | None = None  # for a while after it came back to the queue
+    backoff: Why | None = None  # for a while after it came back to the queue
 
     @classmethod
-    def of(cls, job: JobRecord, plan: Plan) -> Self:
-        estimate = job.estimate
+    def of(cls, record: JobRecord, plan: Plan) -> Self:
+        estimate = record.estimate
         return cls(
-            id=job.id,
-            serial=job.serial,
-            owner_id=job.owner_id,
-            created_at=job.created_at,
+            id=record.id,
+            serial=record.serial,
+            owner_id=record.owner_id,
+            created_at=record.created_at,
             plan=plan,
             references=plan.spec.references(),
             data_key=plan.data_key,
@@ -58,8 +58,8 @@ class Ticket(Request):
             memory=estimate["memory_bytes"],
             n_workers=plan.spec.n_workers,
             disk=estimate["disk_bytes"],
-            attempts=job.attempts,
-            crashes=job.crashes,
+            attempts=record.attempts,
+            crashes=record.crashes,
         )
 
     @property

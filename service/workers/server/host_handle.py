@@ -6,56 +6,56 @@ from contextlib import suppress
 
 from service.workers.common.discovery import Budgets
 from service.workers.common.host_protocol import (
-    Dismiss,
+    Draining,
     Event,
-    Failed,
-    Leaving,
-    Measured,
-    Searched,
+    GpuSampled,
+    GpuSearchEnded,
+    Shutdown,
+    WorkerFailed,
     WorkerStarted,
 )
 from service.workers.common.messages import Lost, Postponed
 from service.workers.server.host_context import HostContext
-from service.workers.server.worker_handle import Worker
+from service.workers.server.worker_handle import WorkerHandle
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_POLLS = 0.05
+_POLL_SECONDS = 0.05
 
 
-class Host:
+class HostHandle:
     def __init__(self, context: HostContext) -> None:
         self.context, self.name = context, context.name
-        self.workers: dict[str, Worker] = {}  # by device
-        self.is_leaving = False
+        self.workers: dict[str, WorkerHandle] = {}  # by device
+        self.is_draining = False
         self.gpu_problem = context.resources.gpu_problem
         self._tasks: list[asyncio.Task[None]] = []
 
-    def hear(self, news: Event) -> None:
-        match news:
+    def handle_event(self, event: Event) -> None:
+        match event:
             case WorkerStarted():
-                self.workers[news.device] = Worker(news, self.context)
+                self.workers[event.device] = WorkerHandle(event, self.context)
                 self._set_unified_memory_aside()
                 self.context.on_change()
-            case Failed():
-                self.workers[news.device].give_up(news.problem)
-            case Measured():
-                self.workers[news.device].on_reading(news.reading)
-            case Searched():
-                self.gpu_problem = news.problem
-            case Leaving():
-                self._tasks.append(asyncio.create_task(self._drain(news.drain_seconds)))
+            case WorkerFailed():
+                self.workers[event.device].disable(event.problem)
+            case GpuSampled():
+                self.workers[event.device].on_gpu_status(event.status)
+            case GpuSearchEnded():
+                self.gpu_problem = event.problem
+            case Draining():
+                self._tasks.append(asyncio.create_task(self._drain(event.drain_seconds)))
 
     def budgets(self) -> Budgets:
         working = (worker for worker in self.workers.values() if worker.state != "broken")
         return {worker.kind: worker.host_budget for worker in working}
 
-    def close(self, fate: str) -> None:
-        """End its running attempts. `fate` completes the sentence "Its host ..."."""
+    def close(self, cause: str) -> None:
+        """End its running attempts. `cause` completes the sentence "Its host ..."."""
         for task in self._tasks:
             task.cancel()
         for worker in self.workers.values():
-            worker.exit_outcome = worker.exit_outcome or Lost(f"its host {self.name} {fate}")
+            worker.exit_outcome = worker.exit_outcome or Lost(f"its host {self.name} {cause}")
             worker.close()
 
     def _set_unified_memory_aside(self) -> None:
@@ -67,12 +67,12 @@ class Host:
 
     async def _drain(self, seconds: float) -> None:
         log.info("Host %s is leaving.", self.name)
-        self.is_leaving = True
+        self.is_draining = True
         for worker in self.workers.values():
             worker.exit_outcome = Postponed(f"It starts again, because its host {self.name} was stopped.")
         self.context.on_change()
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while any(worker.state == "busy" for worker in self.workers.values()):  # noqa: ASYNC110
-                    await asyncio.sleep(_SECONDS_BETWEEN_POLLS)
-        self.context.order(Dismiss())
+                    await asyncio.sleep(_POLL_SECONDS)
+        self.context.send_command(Shutdown())

@@ -17,9 +17,9 @@ from service.core.processes import follow_parent
 _NICENESS = 10  # Any nicer, and on a busy machine they would be slow even to exit.
 
 
-def compile_elsewhere(n_cores: int) -> Callable[[], None]:
+def start_precompiling(n_cores: int) -> Callable[[], None]:
     """Returns a function that waits for the processes, of which a full cache needs none."""
-    n_left = sum(not _is_done(mark) for mark in _batches())
+    n_left = sum(not _is_done(marker) for marker in _batches())
     # -P and this path give them the same modules as the worker has.
     command = [sys.executable, "-P", "-m", __name__, str(os.getpid())]
     env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
@@ -50,8 +50,8 @@ def _batches() -> dict[Path, list[str]]:
     return {folder / f"{name}.{get_host_cpu_name()}.done": stages for name, stages in batches.items()}
 
 
-def _is_done(mark: Path) -> bool:
-    return mark.exists() and mark.stat().st_size > 0
+def _is_done(marker: Path) -> bool:
+    return marker.exists() and marker.stat().st_size > 0
 
 
 def _compile() -> None:
@@ -60,10 +60,10 @@ def _compile() -> None:
     from gpu_kernels.selftest import self_test
 
     for waiting in (fcntl.LOCK_NB, 0):
-        for mark, stages in _batches().items():
-            with suppress(BlockingIOError), mark.open("a") as file:
+        for marker, stages in _batches().items():
+            with suppress(BlockingIOError), marker.open("a") as file:
                 fcntl.flock(file, fcntl.LOCK_EX | waiting)
-                if not _is_done(mark):
+                if not _is_done(marker):
                     self_test(open_cpu(1), stages=stages)
                     file.write("\n".join(stages))
 
