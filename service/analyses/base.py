@@ -32,7 +32,7 @@ Arithmetic = Literal["float32", "float64", "serial"]
 
 @dataclass(frozen=True)
 class Run:
-    """What a worker hands to an analysis."""
+    """What a worker passes to an analysis."""
 
     sources: Sources
     prepared: Prepared
@@ -165,7 +165,7 @@ class JobSpec(JobFields):
         try:
             return self.model_validate({name: getattr(spec, name) for name in spec.model_fields_set} | fields)
         except ValidationError:
-            message = f"Job {parent.id} hands on the metric {fields.get('metric')}, which {self.algorithm}"
+            message = f"Job {parent.id} passes on the metric {fields.get('metric')}, which {self.algorithm}"
             raise InputError("unsupported_metric", f"{message} cannot use. State a `metric`.") from None
 
     def _columns_from(self, parent: Parent, dataset: StoredDataset) -> list[str]:

@@ -6,9 +6,9 @@ from gpu_kernels import InputError
 from service.core.problems import counted, listed
 from service.datasets.stored import StoredDataset
 from service.preparation.columns import default_columns, require_columns
-from service.preparation.recipe import MIXED_METRICS, ArcsinhSpec, ColumnType, Recipe
+from service.preparation.recipe import MIXED_METRICS, ArcsinhSpec, ColumnType, Recipe, step_fields
 
-_FOR_TABLES = ("columns", "types", "transform", "standardize", "transpose", "weights", "centers_of")
+_FOR_TABLES = (*step_fields("centers", "columns", "scaling", "transpose"), "weights")
 
 
 def defaults_for(dataset: StoredDataset, recipe: Recipe) -> dict[str, Any]:
@@ -16,7 +16,9 @@ def defaults_for(dataset: StoredDataset, recipe: Recipe) -> dict[str, Any]:
     stated = recipe.model_fields_set
     require_columns(dataset, recipe.reserved_columns)
     if not dataset.storage.has_coordinates:
-        needless = [name for name in _FOR_TABLES if getattr(recipe, name) not in (None, False, "none")]
+        needless = [
+            name for name in _FOR_TABLES if getattr(recipe, name) != Recipe.model_fields[name].default
+        ]
         if needless := needless + ["metric"] * ("metric" in stated and recipe.metric is not None):
             message = f"A dataset of distances is used as it is. Leave out {listed(needless)}."
             raise InputError("distances_given", message)
