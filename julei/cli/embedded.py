@@ -1,7 +1,8 @@
 """A private server for one command: on loopback, with a token and a data directory of its own.
 
-The command starts this module as a keeper, in a session of its own, and holds its standard input. However the
-command ends, kill -9 too, the keeper reads the end of that pipe, stops the server and removes the directory.
+The command starts this module as a supervisor, in a session of its own, and holds its standard input.
+However the command ends, kill -9 too, the supervisor reads the end of that pipe, stops the server and removes
+the directory.
 """
 
 import ctypes
@@ -20,7 +21,7 @@ from typing import NoReturn
 
 from julei.errors import JuleiError
 
-# The settings that say how hard to work. The others, such as a database's URL, belong to a real server.
+# The settings that limit resources. The others, such as a database's URL, belong to a real server.
 _KEPT_SETTINGS = re.compile(r"JULEI_(DEVICE|WORKERS|THREADS|JOB_SECONDS|(GPU|MEMORY|MAX|PARSE|MIN_FREE).*)")
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
@@ -36,11 +37,11 @@ def temporary_server() -> Iterator[Callable[[], tuple[str, str]]]:
     # -P keeps a user's own numpy.py or service/ in this folder from being imported.
     command = [sys.executable, "-P", "-m", __name__]
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=env, start_new_session=True) as keeper:
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=env, start_new_session=True) as supervisor:
 
         def wait_for_address() -> tuple[str, str]:
-            assert keeper.stdout is not None
-            answer = json.loads(keeper.stdout.readline() or '{"error": "It was stopped."}')
+            assert supervisor.stdout is not None
+            answer = json.loads(supervisor.stdout.readline() or '{"error": "It was stopped."}')
             if "error" in answer:
                 raise JuleiError(f"The temporary server did not start. {answer['error']}")
             return answer["url"], answer["token"]
@@ -48,7 +49,7 @@ def temporary_server() -> Iterator[Callable[[], tuple[str, str]]]:
         yield wait_for_address
 
 
-def _keep() -> None:
+def _supervise() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda number, frame: sys.exit(1))
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # So that the server's orphans can be waited for.
@@ -112,4 +113,4 @@ def _prctl(option: int, value: int) -> None:
 
 
 if __name__ == "__main__":
-    _keep()
+    _supervise()

@@ -58,10 +58,10 @@ def fetch(
         with suppress(RequestError):
             inputs.append(job.dataset.name)  # It was most likely uploaded from this folder.
         try:
-            savings = saving.plan_savings(output or [], plot or [], array or [], inputs)
+            outputs = saving.plan_outputs(output or [], plot or [], array or [], inputs)
         except ValueError as error:
             raise typer.BadParameter(plain(error)) from None
-        report(job.wait(), savings, as_json=as_json)
+        report(job.wait(), outputs, as_json=as_json)
 
 
 @app.command()

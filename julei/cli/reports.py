@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from julei.cli.output import print_json, print_summary
-from julei.cli.saving import Saving, save_all
+from julei.cli.saving import OutputFile, save_all
 from julei.errors import RequestError
 from julei.summaries import MAX_LINES, summarize_job
 
@@ -13,13 +13,13 @@ if TYPE_CHECKING:
     from julei import Job
 
 
-def report(job: "Job", savings: Sequence[Saving], *, as_json: bool, with_id: bool = True) -> None:
+def report(job: "Job", outputs: Sequence[OutputFile], *, as_json: bool, with_id: bool = True) -> None:
     try:
         print_job(job, as_json=as_json, with_id=with_id)
-    except BrokenPipeError:  # Whoever read the summary has had enough, but still wants the files.
-        save_all(job, savings)
+    except BrokenPipeError:  # The reader of the summary has gone, but the files are still wanted.
+        save_all(job, outputs)
         raise
-    save_all(job, savings)
+    save_all(job, outputs)
 
 
 def print_job(job: "Job", *, as_json: bool, with_id: bool = True) -> None:

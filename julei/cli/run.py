@@ -18,6 +18,7 @@ from julei.cli.values import Schema, forms_of
 from julei.errors import ConfigurationError, JuleiError
 from julei.ids import is_dataset_id
 from julei.logins import is_configured
+from julei.text import plain
 
 if TYPE_CHECKING:
     from julei import Client
@@ -52,16 +53,16 @@ def run(context: typer.Context) -> None:
             data = connect().dataset(data)
             inputs.append(data.name)  # It was most likely uploaded from this folder.
         try:
-            savings = saving.plan_savings(arguments.output, arguments.plot, arguments.array, inputs)
+            outputs = saving.plan_outputs(arguments.output, arguments.plot, arguments.array, inputs)
         except ValueError as error:
             parser.error(str(error))
         if arguments.no_wait:
-            if savings or is_temporary:
+            if outputs or is_temporary:
                 parser.error("--no-wait needs a configured server, and leaves saving to `julei jobs fetch`")
             job = connect().submit(data, typed[0], **fields, **reading)
             return print_json(job.info) if arguments.json else typer.echo(job.id)
         job = connect().run(data, typed[0], **fields, **reading)
-        return report(job, savings, as_json=arguments.json, with_id=not is_temporary)
+        return report(job, outputs, as_json=arguments.json, with_id=not is_temporary)
 
 
 @contextmanager
@@ -100,8 +101,10 @@ def _list_algorithms(schemas: dict[str, Schema], typed: list[str]) -> None:
 
 
 def _parser(algorithm: str, schemas: dict[str, Schema], *, with_help: bool) -> Parser:
-    fields = fields_of(schemas[algorithm])
-    parser = Parser(f"julei run {algorithm}", "DATA [options]", schemas[algorithm]["description"], _TYPING)
+    schema = schemas[algorithm]
+    fields, citations = fields_of(schema), schema.get("citations")  # An older server sends no citations.
+    epilog = f"{_TYPING} References: {' '.join(citations)}" if citations else _TYPING
+    parser = Parser(f"julei run {algorithm}", "DATA [options]", schema["description"], plain(epilog))
     parser.add_argument(
         "data", nargs="?", metavar="DATA", help="A file, a dataset's id, or - for standard input."
     )

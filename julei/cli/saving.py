@@ -28,7 +28,7 @@ _NOT_OPTIONS = ("path", "kind", "array", "image_format")
 
 
 @dataclass(frozen=True)
-class Saving:
+class OutputFile:
     what: Literal["output", "plot", "array"]
     path: Path
     name: Any  # of the figure or the array
@@ -41,15 +41,15 @@ class Saving:
             job.save(self.path, self.name, **self.options)
 
 
-def plan_savings(
+def plan_outputs(
     outputs: Sequence[str], plots: Sequence[str], arrays: Sequence[str], inputs: Sequence[str] = ()
-) -> list[Saving]:
+) -> list[OutputFile]:
     """Raises ValueError for whatever can be known to fail, or would destroy an input."""
-    savings = [_plan("output", text) for text in outputs]
-    savings += [_plan("array", text) for text in arrays] + [_plan("plot", text) for text in plots]
+    files = [_plan("output", text) for text in outputs]
+    files += [_plan("array", text) for text in arrays] + [_plan("plot", text) for text in plots]
     sources = [source for text in inputs if (source := Path(text).expanduser()).exists()]
     seen = set()
-    for path in (saving.path for saving in savings):
+    for path in (file.path for file in files):
         final = path.resolve()
         if final.exists() and any(final.samefile(source) for source in sources):
             raise ValueError(f"{path} is the input, and would be overwritten. Choose another name.")
@@ -64,24 +64,24 @@ def plan_savings(
         ):
             raise ValueError(f"Cannot write {path}: permission denied.")
         seen.add(final)
-    return savings
+    return files
 
 
-def save_all(job: "Job", savings: Sequence[Saving]) -> None:
+def save_all(job: "Job", outputs: Sequence[OutputFile]) -> None:
     """One that fails does not cost the others, since a temporary server's job cannot be fetched again."""
     has_failed = False
-    for saving in savings:
+    for file in outputs:
         try:
-            saving.write(job)
-            typer.echo(f"Saved {plain(saving.path)}", err=True)
+            file.write(job)
+            typer.echo(f"Saved {plain(file.path)}", err=True)
         except (JuleiError, OSError) as error:
             has_failed = True
-            typer.echo(f"Error: {plain(saving.path)} was not saved. {describe(error)}", err=True)
+            typer.echo(f"Error: {plain(file.path)} was not saved. {describe(error)}", err=True)
     if has_failed:
         raise typer.Exit(1)
 
 
-def _plan(what: Literal["output", "plot", "array"], text: str) -> Saving:
+def _plan(what: Literal["output", "plot", "array"], text: str) -> OutputFile:
     from julei.downloads import ArrayFormat, PlotFormat, PlotKind, TableFormat, TreeFormat, extension_of
 
     parts = _FILE_AND_DETAILS.fullmatch(text)
@@ -102,7 +102,7 @@ def _plan(what: Literal["output", "plot", "array"], text: str) -> Saving:
         kinds = get_args(PlotKind)
         if (name := name or _kind_in(path.stem, kinds)) not in kinds:
             raise ValueError(f"Which figure is {text}? Add one of :{', :'.join(kinds)} to its name.")
-    return Saving(what, path, name or None, dict(pair.split("=", 1) for pair in pairs))
+    return OutputFile(what, path, name or None, dict(pair.split("=", 1) for pair in pairs))
 
 
 def _kind_in(stem: str, kinds: Sequence[str]) -> str:

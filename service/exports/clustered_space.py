@@ -23,7 +23,7 @@ _SCALES = {"zscore": "z-score", "mean_abs_dev": "in mean absolute deviations", "
 
 
 @dataclass(frozen=True)
-class Points:
+class PreparedRows:
     entries: Array
     values: Array
     metric: Metric
@@ -85,7 +85,7 @@ class ClusteredSpace:
         """Whether rows that are close by the metric are also close as points."""
         return self.has_values and self.recipe.metric not in LEVEL_METRICS
 
-    def read(self, entries: Array, against: Array | None = None) -> Points:
+    def read(self, entries: Array, against: Array | None = None) -> PreparedRows:
         """`entries` are ascending. `against` is as for `prepare`."""
         if self.table_rows is None:
             selection = select(self.dataset, self.recipe, entries, self.statistics)
@@ -94,7 +94,7 @@ class ClusteredSpace:
                 select(self.dataset, self.recipe, self.table_rows, self.statistics), rows=entries
             )
         prepared = prepare(selection, self.recipe, self.statistics, against=against)
-        return Points(prepared.selection.row_numbers(), prepared.values, prepared.metric(self.recipe))
+        return PreparedRows(prepared.selection.row_numbers(), prepared.values, prepared.metric(self.recipe))
 
     def variable_names(self, places: Array) -> list[str]:
         if self.table_rows is None:
@@ -116,11 +116,11 @@ class ClusteredSpace:
         return f"{name} ({', '.join(steps)})" if steps else name
 
 
-def clustered_points(job: FinishedJob, space: ClusteredSpace, wanted: Array) -> Points:
+def clustered_points(job: FinishedJob, space: ClusteredSpace, wanted: Array) -> PreparedRows:
     """What the algorithm itself saw, which may be centres. There may be more of them than are `wanted`."""
     if job.spec["centers_of"]:
         used = np.flatnonzero(job.array("center_labels") != LEFT_OUT)
-        return Points(used, job.model_array("centers")[used], space.recipe.distance)
+        return PreparedRows(used, job.model_array("centers")[used], space.recipe.distance)
     if space.recipe.distance.row_transform in (RowTransform.ZSCORE, RowTransform.WHITE):
         # These metrics scale by the spread of all the rows.
         rows = job.array("rows")

@@ -9,7 +9,7 @@ from gpu_kernels.common import Array, no_progress
 from gpu_kernels.metrics import MISSING, Reduction
 from gpu_kernels.row_transforms import RowTransform, transform_rows
 from service.exports.arrays import pair_distances
-from service.exports.clustered_space import ClusteredSpace, Points, on_cpu
+from service.exports.clustered_space import ClusteredSpace, PreparedRows, on_cpu
 from service.exports.finished import FinishedJob
 from service.exports.profiles import Grouping
 from service.exports.sampling import evenly
@@ -38,7 +38,7 @@ def remoteness(job: FinishedJob, grouping: Grouping, page: range) -> Array:
     else:
         rows = _ClusteredRows(job)
         centers = rows.read(medoids) if len(medoids) else None
-        if rows.core.reduction is Reduction.SQUARES:
+        if rows.kernel.reduction is Reduction.SQUARES:
             found = _squares_to(_means(rows, shown) if centers is None else centers, rows, shown)
         else:
             has_medians = job.spec_class.has_metric_centers
@@ -72,13 +72,13 @@ class _ClusteredRows:
         # The first read gives the metric and its column statistics, and is all that a short table needs.
         first = self._prepared(used[evenly(len(used), self._height)])
         self._basis, self._row_transform = first.values, first.metric.row_transform
-        self._whole = self._embedded(first) if len(used) <= self._height else None
+        self._whole = self._transformed(first) if len(used) <= self._height else None
         self.width = first.values.shape[1]
-        self.core = first.metric.distance_kernel(self.width)
+        self.kernel = first.metric.distance_kernel(self.width)
 
     def read(self, entries: Array) -> Array:
         """In float64. With `centers_of`, a row may have no direction though its centre has: it is NaN."""
-        points = self._whole or self._embedded(self._prepared(np.sort(entries)))
+        points = self._whole or self._transformed(self._prepared(np.sort(entries)))
         places = np.minimum(np.searchsorted(points.entries, entries), len(points.entries) - 1)
         values = points.values.take(places, axis=0).astype(np.float64, copy=False)
         values[points.entries[places] != entries] = np.nan
@@ -89,14 +89,14 @@ class _ClusteredRows:
             block = slice(start, start + self._height)
             yield block, self.read(grouping.entries[block])
 
-    def _prepared(self, entries: Array) -> Points:
+    def _prepared(self, entries: Array) -> PreparedRows:
         # Against a row without gaps, as two of the rows that `predict` placed may share no column.
         return self._space.read(entries, against=np.zeros((1, self._space.width)))
 
-    def _embedded(self, points: Points) -> Points:
+    def _transformed(self, points: PreparedRows) -> PreparedRows:
         if self._row_transform is RowTransform.NONE:
             return points
-        return Points(
+        return PreparedRows(
             points.entries,
             transform_rows(points.values, self._row_transform, np.float64, self._basis),
             points.metric,
@@ -142,7 +142,7 @@ def _by_metric(rows: _ClusteredRows, grouping: Grouping, centers: Array | None) 
             others, sums = backend.load(np.ascontiguousarray(references)), []
             for part in _parts(values[start:stop]):
                 distances = np.empty((len(part), len(references)))
-                backend.load(part).pairwise(rows.core, others, distances, no_progress)
+                backend.load(part).pairwise(rows.kernel, others, distances, no_progress)
                 sums.append(distances.sum(axis=1))
             n_others = np.maximum(1, len(references) - is_reference)
             found[place : place + stop - start] = np.concatenate(sums) / n_others

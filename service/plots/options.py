@@ -26,7 +26,7 @@ _OWN_OPTIONS: dict[Kind, tuple[str, ...]] = {
 }
 
 
-class Look(NoQuery):
+class Appearance(NoQuery):
     title: str | None = Field(None, max_length=300, description="In place of the usual one; empty for none.")
     caption: bool = Field(True, description="Print the figure's notes beneath it.")
     width: float | None = Field(None, ge=2, le=MAX_INCHES, description="In inches; default: what fits.")
@@ -34,7 +34,7 @@ class Look(NoQuery):
     dpi: int = Field(200, ge=30, le=1200, description="Of a PNG, and of the dense parts of an SVG or PDF.")
 
 
-class ScatterOptions(Look):
+class ScatterOptions(Appearance):
     x: Name | None = Field(None, description="A column for each axis; default: all, projected if need be.")
     y: Name | None = None
     z: Name | None = None
@@ -47,11 +47,11 @@ class ScatterOptions(Look):
 
     def require_fit(self, kind: Kind) -> None:
         own = [name for name in _OWN_OPTIONS.get(kind, ()) if name in type(self).model_fields]
-        given = self.model_dump(exclude={*Look.model_fields, *own}, exclude_none=True)
+        given = self.model_dump(exclude={*Appearance.model_fields, *own}, exclude_none=True)
         if given:
             message = f"The {kind} figure does not take {listed(list(given))}."
             raise InputError(
-                "invalid_option", f"{message} It takes {listed([*own, *Look.model_fields], 20)}."
+                "invalid_option", f"{message} It takes {listed([*own, *Appearance.model_fields], 20)}."
             )
 
     def chosen_columns(self, n_axes: int) -> list[str]:

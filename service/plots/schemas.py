@@ -21,12 +21,12 @@ class Plots(BaseModel):
     noise_color: str
 
 
-class Figure(BaseModel):
+class FigureContent(BaseModel):
     title: str
     notes: list[Note] = Field(description="What a caption must say: samples, rows left out, projections.")
 
 
-class Group(BaseModel):
+class LegendGroup(BaseModel):
     """A cluster, the noise, a class, or a level of the column in `color`."""
 
     name: str
@@ -55,7 +55,7 @@ class Ellipse(BaseModel):
     line: list[list[float]] = Field(description="A closed line: one list for each axis.")
 
 
-class Scatter(Figure):
+class Scatter(FigureContent):
     kind: ScatterKind
     projection: Literal["columns", "principal_components", "principal_coordinates"]
     axes: list[str] = Field(description="Each axis's label.")
@@ -65,7 +65,7 @@ class Scatter(Figure):
     rows: list[int] = Field(description="Each point's row number.")
     names: list[str] | None = Field(description="Each point's row name, if rows have names.")
     legend: str | None = Field(description="What the groups are.")
-    groups: list[Group]
+    groups: list[LegendGroup]
     point_groups: list[int] = Field(description="Each point's place in `groups`.")
     color_bar: ColorBar | None = Field(description="If `color` names a measurement, this decides colours.")
     point_values: list[float | None] | None = Field(description="Each point's value on `color_bar`.")
@@ -73,21 +73,21 @@ class Scatter(Figure):
     ellipses: list[Ellipse]
 
 
-class SilhouetteBand(Group):
+class SilhouetteBand(LegendGroup):
     mean: float
     widths: list[float] = Field(description="Falling. A large cluster has evenly spaced quantiles.")
     rows: list[int] = Field(description="The row of each width.")
     names: list[str] | None
 
 
-class Silhouette(Figure):
+class Silhouette(FigureContent):
     kind: Literal["silhouette"] = "silhouette"
     axis: str
     mean: float
     groups: list[SilhouetteBand] = Field(description="Each is as thick as its `size`.")
 
 
-class Tree(BaseModel):
+class TreeGeometry(BaseModel):
     """Leaf i stands at x = i. With p leaves there are p − 1 links, each after its children."""
 
     axis: str = Field(description="What the heights are.")
@@ -107,23 +107,23 @@ class Leaves(BaseModel):
     colors: list[str] | None = Field(description="Null if there are no clusters.")
 
 
-class DendrogramFigure(Figure):
+class DendrogramFigure(FigureContent):
     kind: Literal["dendrogram"] = "dendrogram"
-    tree: Tree
+    tree: TreeGeometry
     leaves: Leaves
-    groups: list[Group]
+    groups: list[LegendGroup]
     palette: list[str] = Field(description="Cluster c has colour c, counting round and round.")
 
 
-class Heatmap(Figure):
+class Heatmap(FigureContent):
     kind: Literal["heatmap"] = "heatmap"
     values: list[list[float | None]] = Field(description="From the top row down; null is a missing cell.")
     color_bar: ColorBar
     rows: Leaves
     columns: Leaves
-    row_tree: Tree | None
-    column_tree: Tree | None
-    groups: list[Group] = Field(description="The clusters of the job itself.")
+    row_tree: TreeGeometry | None
+    column_tree: TreeGeometry | None
+    groups: list[LegendGroup] = Field(description="The clusters of the job itself.")
 
 
 class Curve(BaseModel):
@@ -132,14 +132,14 @@ class Curve(BaseModel):
     values: list[float | None]
 
 
-class Sweep(Figure):
+class SweepFigure(FigureContent):
     kind: Literal["sweep"] = "sweep"
     k: list[int] = Field(description="Ascending.")
     chosen: int
     curves: list[Curve]
 
 
-class KDistance(Figure):
+class KDistance(FigureContent):
     kind: Literal["k_distance"] = "k_distance"
     axes: list[str]
     ranks: list[int] = Field(description="Places on the ascending curve, from 0; a long one is thinned.")
@@ -147,4 +147,4 @@ class KDistance(Figure):
     eps: float
 
 
-AnyFigure = Scatter | Silhouette | DendrogramFigure | Heatmap | Sweep | KDistance
+AnyFigure = Scatter | Silhouette | DendrogramFigure | Heatmap | SweepFigure | KDistance

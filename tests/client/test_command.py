@@ -10,7 +10,7 @@ import pytest
 
 from julei.cli.flags import fields_of, flag_of
 from julei.cli.output import print_table
-from julei.cli.saving import plan_savings
+from julei.cli.saving import plan_outputs
 from julei.cli.values import parse
 from julei.logins import logins_file
 from service.analyses import SPECS
@@ -63,7 +63,7 @@ def test_typed_values(algorithm, field, text, value):
     ],
 )
 def test_which_figure_is_meant(text, kind, options):
-    [saving] = plan_savings([], [text], [])
+    [saving] = plan_outputs([], [text], [])
     assert (str(saving.path), saving.name, saving.options) == (text.partition(":")[0], kind, options)
 
 

@@ -20,8 +20,8 @@ from service.exports.schemas import NoQuery
 from service.jobs.tables import JobRecord
 from service.lifespan import AppState
 from service.plots.kinds import kinds_of, require_kind
-from service.plots.making import make_dataset_figure, make_job_figure, memory_needed
 from service.plots.options import DatasetOptions, Format, JobOptions
+from service.plots.render import make_dataset_figure, make_job_figure, memory_needed
 from service.plots.schemas import AnyFigure, Kind, Plots, Scatter, ScatterKind
 
 router = APIRouter(prefix="/v1", tags=["figures"])

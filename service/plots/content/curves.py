@@ -11,13 +11,13 @@ from service.exports.finished import FinishedJob
 from service.exports.sampling import evenly, notes_on_sample, stratified
 from service.plots.content.groups import unit_of
 from service.plots.content.titles import method_of
-from service.plots.schemas import Curve, KDistance, Sweep
+from service.plots.schemas import Curve, KDistance, SweepFigure
 
 _SCORES = {"silhouette": "Mean silhouette (higher is better)", "bic": "BIC (lower is better)"}
 _CURVE_POINTS = 2000
 
 
-def sweep_figure(job: FinishedJob, notes: list[Note]) -> Sweep:
+def sweep_figure(job: FinishedJob, notes: list[Note]) -> SweepFigure:
     """`notes` are the job's."""
     trials = sorted(job.result["sweep"], key=lambda trial: trial["k"])
     sweep = job.spec_class.about.sweep
@@ -28,7 +28,7 @@ def sweep_figure(job: FinishedJob, notes: list[Note]) -> Sweep:
     curves = [
         Curve(name=name, axis=axis, values=[t.get(name) for t in trials]) for name, axis in axes.items()
     ]
-    return Sweep(
+    return SweepFigure(
         title=f"{method_of(job)}: k chosen by {job.result['chosen_by'].replace('bic', 'BIC')}",
         notes=[note for note in notes if note["code"] in ("weak_structure", "sampled_silhouette")],
         k=[trial["k"] for trial in trials],

@@ -5,7 +5,7 @@ from service.core.problems import Note
 from service.exports.colors import palette
 from service.exports.finished import FinishedJob
 from service.plots.content.groups import notes_on_left_out, partition_of, unit_of
-from service.plots.content.sides import side_of
+from service.plots.content.leaf_order import leaf_order
 from service.plots.content.titles import title_of
 from service.plots.schemas import DendrogramFigure
 
@@ -13,7 +13,7 @@ _MAX_LEAVES = 20_000  # far more than any page or screen can tell apart
 
 
 def dendrogram_figure(job: FinishedJob, leaves: int | None) -> DendrogramFigure:
-    side = side_of(job, DEFAULT_LEAVES if leaves is None else min(leaves or _MAX_LEAVES, _MAX_LEAVES))
+    side = leaf_order(job, DEFAULT_LEAVES if leaves is None else min(leaves or _MAX_LEAVES, _MAX_LEAVES))
     assert side.tree is not None
     notes, n_tips = [], len(job.array("linkage")) + 1
     if side.n_leaves < n_tips:

@@ -10,7 +10,7 @@ from gpu_kernels.common import Array
 from service.core.problems import Note, counted
 from service.exports.colors import NEUTRAL_COLOR, color_of, marker_of
 from service.exports.finished import FinishedJob
-from service.plots.schemas import Group
+from service.plots.schemas import LegendGroup
 from service.preparation.columns import Levels
 from service.preparation.selection import LEFT_OUT
 
@@ -20,7 +20,7 @@ _MAX_GROUPS = 10_000
 @dataclass(frozen=True)
 class Partition:
     legend: str | None
-    groups: list[Group]
+    groups: list[LegendGroup]
     places: Array  # of each entry asked about, in `groups`
 
 
@@ -46,7 +46,7 @@ def by_level(legend: str, levels: Levels) -> Partition:
 
 
 def undivided(n_rows: int) -> Partition:
-    group = Group(name="All", cluster=None, size=n_rows, color=color_of(0), marker="circle")
+    group = LegendGroup(name="All", cluster=None, size=n_rows, color=color_of(0), marker="circle")
     return Partition(None, [group], np.zeros(n_rows, np.int32))
 
 
@@ -60,7 +60,7 @@ def _partition(
     shown = np.sort(shown[np.argsort(-sizes[shown], kind="stable")[:_MAX_GROUPS]])
     shown[shown == len(sizes) - 1] = -1
     groups = [
-        Group(
+        LegendGroup(
             name=name(code),
             cluster=code if are_clusters else None,
             size=sizes[code],
@@ -72,7 +72,7 @@ def _partition(
     if n_lumped:
         size = len(codes) - sizes[shown].sum()
         groups.append(
-            Group(name=f"{n_lumped:,} more", cluster=None, size=size, color=NEUTRAL_COLOR, marker="x")
+            LegendGroup(name=f"{n_lumped:,} more", cluster=None, size=size, color=NEUTRAL_COLOR, marker="x")
         )
     places = np.full(len(sizes), len(shown), np.int32)
     places[shown] = np.arange(len(shown))

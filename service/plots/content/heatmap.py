@@ -8,11 +8,17 @@ from gpu_kernels import InputError, distances
 from gpu_kernels.common import Array
 from service.core.problems import Note, listed
 from service.exports import colors
-from service.exports.clustered_space import ClusteredSpace, Points, capitalized, distance_name, places_among
+from service.exports.clustered_space import (
+    ClusteredSpace,
+    PreparedRows,
+    capitalized,
+    distance_name,
+    places_among,
+)
 from service.exports.finished import FinishedJob
 from service.exports.sampling import notes_on_sample, stratified
 from service.plots.content.groups import notes_on_left_out, partition_of, unit_of
-from service.plots.content.sides import Side, labels_for, runs, side_of
+from service.plots.content.leaf_order import LeafOrder, labels_for, leaf_order, runs
 from service.plots.content.titles import title_of
 from service.plots.options import JobOptions, Scale
 from service.plots.schemas import ColorBar, Heatmap, Leaves
@@ -36,7 +42,7 @@ def heatmap_figure(job: FinishedJob, column_job: FinishedJob | None, options: Jo
     cells = _USUAL_CELLS if options.leaves is None else _MAX_CELLS
     fitting = int(cells**0.5) if is_matrix else cells // min(space.width, _MAX_COLUMNS)
     wanted = _USUAL_ROWS if options.leaves is None else min(options.leaves or _MAX_ROWS, _MAX_ROWS)
-    rows = side_of(job, min(fitting, wanted))
+    rows = leaf_order(job, min(fitting, wanted))
     if rows.n_leaves > fitting and (is_matrix or rows.n_leaves * min(space.width, _MAX_COLUMNS) > _MAX_CELLS):
         message = (
             f"A heat map has no room for {rows.n_leaves:,} clusters. Draw a job with {fitting:,} at most."
@@ -56,7 +62,7 @@ def heatmap_figure(job: FinishedJob, column_job: FinishedJob | None, options: Jo
         label = space.label("Value") if scale == "none" else f"z-score within each {scale.removesuffix('s')}"
     by_leaf, notes = _means(values, leaf_of_point, rows.n_leaves), []
     means = _means(by_leaf.T, leaf_of_column, columns.n_leaves).T
-    if not is_matrix and not column_job and _is_washed_out(means, by_leaf):
+    if not is_matrix and not column_job and _means_lose_variance(means, by_leaf):
         columns = _most_varied(by_leaf, space)
         means = by_leaf[:, columns.entries]
         message = f"Shown: the {columns.n_leaves} of {space.width:,} columns that vary most, by pattern."
@@ -90,22 +96,22 @@ def heatmap_figure(job: FinishedJob, column_job: FinishedJob | None, options: Jo
     )
 
 
-def _as_they_are(space: ClusteredSpace) -> Side:
+def _as_they_are(space: ClusteredSpace) -> LeafOrder:
     leaf_of_column, firsts = runs(np.zeros(space.width, np.int64), _MAX_COLUMNS)
     sizes = np.bincount(leaf_of_column).tolist()
     labels = labels_for(
         [*space.variable_names(firsts)], sizes, "column" if space.table_rows is None else "row"
     )
     leaves = Leaves(labels=labels, sizes=sizes, clusters=[None] * len(sizes), colors=None)
-    return Side(np.arange(space.width), leaf_of_column, leaves)
+    return LeafOrder(np.arange(space.width), leaf_of_column, leaves)
 
 
-def _is_washed_out(means: Array, columns: Array) -> bool:
+def _means_lose_variance(means: Array, columns: Array) -> bool:
     """Neighbours in a spectrum are alike, but the mean of a run of unrelated genes shows nothing."""
     return bool(np.nanvar(means, axis=0).mean() < _KEPT_VARIANCE * np.nanvar(columns, axis=0).mean())
 
 
-def _most_varied(values: Array, space: ClusteredSpace) -> Side:
+def _most_varied(values: Array, space: ClusteredSpace) -> LeafOrder:
     """In the order of their angles between the first two principal components."""
     places = np.argsort(-np.nanvar(values, axis=0), kind="stable")[:_MAX_COLUMNS]
     centered = np.nan_to_num(values[:, places] - np.nanmean(values[:, places], axis=0))
@@ -113,10 +119,10 @@ def _most_varied(values: Array, space: ClusteredSpace) -> Side:
     places = places[np.argsort(np.arctan2(second, first), kind="stable")]
     ones = [1] * len(places)
     leaves = Leaves(labels=space.variable_names(places), sizes=ones, clusters=[None] * len(ones), colors=None)
-    return Side(places, np.arange(len(places)), leaves)
+    return LeafOrder(places, np.arange(len(places)), leaves)
 
 
-def _ordered_by(other: FinishedJob, job: FinishedJob, space: ClusteredSpace) -> Side:
+def _ordered_by(other: FinishedJob, job: FinishedJob, space: ClusteredSpace) -> LeafOrder:
     """The other job's side, with its entries as places among this job's variables."""
     if other.dataset.id != job.dataset.id or other.is_transposed == job.is_transposed:
         raise InputError(
@@ -124,7 +130,7 @@ def _ordered_by(other: FinishedJob, job: FinishedJob, space: ClusteredSpace) -> 
             "`column_job` must cluster the other side of the same dataset. Run a hierarchical job on dataset "
             f"{job.dataset.id} with `transpose: {str(not job.is_transposed).lower()}`, and name that one.",
         )
-    side = side_of(other, _MAX_COLUMNS)
+    side = leaf_order(other, _MAX_COLUMNS)
     if side.n_leaves > _MAX_COLUMNS:
         message = f"`column_job` has {side.n_leaves:,} clusters, and a heat map has room for {_MAX_COLUMNS}."
         raise InputError("figure_too_large", f"{message} Name a job with fewer, or one with a tree.")
@@ -140,7 +146,7 @@ def _ordered_by(other: FinishedJob, job: FinishedJob, space: ClusteredSpace) -> 
     return replace(side, entries=places)
 
 
-def _scaled(points: Points, scale: Scale) -> Array:
+def _scaled(points: PreparedRows, scale: Scale) -> Array:
     values = np.array(points.values, np.float64)
     if scale != "none":
         rescale_rows(values if scale == "rows" else values.T, "zscore")

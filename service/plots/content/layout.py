@@ -10,12 +10,12 @@ from gpu_kernels.common import Array
 from gpu_kernels.row_transforms import RowTransform, transform_rows
 from service.core.problems import Note, counted, listed, quoted
 from service.datasets.stored import NumericColumns, StoredDataset
-from service.exports.clustered_space import ClusteredSpace, Points, distance_name
-from service.plots.content.projection import LANDMARKS, Linear, principal_components, principal_coordinates
+from service.exports.clustered_space import ClusteredSpace, PreparedRows, distance_name
+from service.plots.content.projection import LANDMARKS, LinearMap, principal_components, principal_coordinates
 from service.preparation.columns import require_columns
 
 _DOMINANT_LOADING = 0.95
-_EMBEDDED = {
+_ROW_TRANSFORMS = {
     RowTransform.UNIT: "each row scaled to length 1",
     RowTransform.CENTERED_UNIT: "each row centred and scaled to length 1",
     RowTransform.RANKED_UNIT: "each row's ranks, centred and scaled to length 1",
@@ -25,16 +25,16 @@ _EMBEDDED = {
 
 
 @dataclass(frozen=True)
-class Layout:
+class ScatterLayout:
     projection: Literal["columns", "principal_components", "principal_coordinates"]
     axes: list[str]
     coordinates: Array  # a row for each point, with NaN for a gap
-    linear: Linear | None = None  # takes centres to the axes, if they have a place there
+    linear: LinearMap | None = None  # takes centres to the axes, if they have a place there
     row_transform: RowTransform = RowTransform.NONE  # what precedes `linear`
     notes: list[Note] = field(default_factory=list)
 
 
-def by_columns(space: ClusteredSpace, points: Points, names: list[str]) -> Layout:
+def by_columns(space: ClusteredSpace, points: PreparedRows, names: list[str]) -> ScatterLayout:
     """A column that was clustered is shown as it was prepared, and any other as it was uploaded."""
     if space.table_rows is not None:
         message = (
@@ -50,10 +50,12 @@ def by_columns(space: ClusteredSpace, points: Points, names: list[str]) -> Layou
     ]
     axes = [space.label(name) if name in prepared else name for name in names]
     linear = _picking(space, [prepared.index(name) for name in names]) if {*names} <= {*prepared} else None
-    return Layout("columns", axes, np.column_stack(coordinates).astype(np.float64), linear)
+    return ScatterLayout("columns", axes, np.column_stack(coordinates).astype(np.float64), linear)
 
 
-def by_default(space: ClusteredSpace, points: Points, groups: Array, weights: Array, n_axes: int) -> Layout:
+def by_default(
+    space: ClusteredSpace, points: PreparedRows, groups: Array, weights: Array, n_axes: int
+) -> ScatterLayout:
     if not space.has_geometry:
         return _by_distances(space, points, groups, n_axes)
     if space.width > n_axes:
@@ -69,7 +71,7 @@ def by_default(space: ClusteredSpace, points: Points, groups: Array, weights: Ar
     if space.width == 1:
         axes.append("Row number" if space.table_rows is None else "Column number")
         values = np.column_stack([values, points.entries])
-    return Layout("columns", axes, values, _picking(space, places.tolist()))
+    return ScatterLayout("columns", axes, values, _picking(space, places.tolist()))
 
 
 def numbers(dataset: StoredDataset, name: str, rows: Array) -> Array:
@@ -88,18 +90,18 @@ def _blocks(dataset: StoredDataset, rows: Array) -> list[Array]:
     return np.array_split(rows, 1 + (len(rows) * len(dataset.feature_names) >> 22))
 
 
-def _picking(space: ClusteredSpace, places: list[int]) -> Linear:
+def _picking(space: ClusteredSpace, places: list[int]) -> LinearMap:
     directions = np.zeros((space.width, len(places)))
     directions[places, np.arange(len(places))] = 1
-    return Linear(np.zeros(space.width), directions)
+    return LinearMap(np.zeros(space.width), directions)
 
 
-def _by_components(space: ClusteredSpace, points: Points, weights: Array, n_axes: int) -> Layout:
+def _by_components(space: ClusteredSpace, points: PreparedRows, weights: Array, n_axes: int) -> ScatterLayout:
     row_transform = points.metric.row_transform
     values = transform_rows(points.values, row_transform, np.float64, basis=points.values)
     linear, shares = principal_components(values, weights, n_axes)
     columns = counted(space.width, "column" if space.table_rows is None else "row")
-    steps = f", {_EMBEDDED[row_transform]}" if row_transform in _EMBEDDED else ""
+    steps = f", {_ROW_TRANSFORMS[row_transform]}" if row_transform in _ROW_TRANSFORMS else ""
     message = (
         f"Principal components of {space.label(columns)}{steps}, "
         f"holding {_percent(shares.sum())} of the variance."
@@ -110,16 +112,18 @@ def _by_components(space: ClusteredSpace, points: Points, weights: Array, n_axes
     if is_raw and loadings.max() > _DOMINANT_LOADING and shares[0] > _DOMINANT_LOADING:
         (name,) = space.variable_names(np.array([loadings.argmax()]))
         notes.append(Note(code="dominant_column", message=f"PC 1 is mostly {name}: nothing is standardised."))
-    return Layout("principal_components", _axes("PC", shares), linear(values), linear, row_transform, notes)
+    return ScatterLayout(
+        "principal_components", _axes("PC", shares), linear(values), linear, row_transform, notes
+    )
 
 
-def _by_distances(space: ClusteredSpace, points: Points, groups: Array, n_axes: int) -> Layout:
+def _by_distances(space: ClusteredSpace, points: PreparedRows, groups: Array, n_axes: int) -> ScatterLayout:
     coordinates, shares = principal_coordinates(points, groups, n_axes)
     landmarks = f", from up to {LANDMARKS:,} landmark rows" if len(coordinates) > LANDMARKS else ""
     name = distance_name(space.recipe.metric, space.recipe.p)
     message = f"Principal coordinates (classical scaling) of the {name}s{landmarks}."
     notes = [Note(code="principal_coordinates", message=message)]
-    return Layout("principal_coordinates", _axes("PCo", shares), coordinates, notes=notes)
+    return ScatterLayout("principal_coordinates", _axes("PCo", shares), coordinates, notes=notes)
 
 
 def _percent(share: float) -> str:

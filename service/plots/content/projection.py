@@ -6,7 +6,7 @@ import numpy as np
 
 from gpu_kernels import distances
 from gpu_kernels.common import Array
-from service.exports.clustered_space import Points, on_cpu
+from service.exports.clustered_space import PreparedRows, on_cpu
 from service.exports.sampling import rows_represented, stratified
 
 LANDMARKS = 1000
@@ -15,7 +15,7 @@ _BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True)
-class Linear:
+class LinearMap:
     origin: Array
     directions: Array  # (columns, axes)
 
@@ -23,7 +23,7 @@ class Linear:
         return np.asarray((rows - self.origin) @ self.directions)
 
 
-def principal_components(values: Array, weights: Array, n_axes: int) -> tuple[Linear, Array]:
+def principal_components(values: Array, weights: Array, n_axes: int) -> tuple[LinearMap, Array]:
     """The projection, and each axis's share of the variance. An axis's largest loading is positive."""
     centered = np.subtract(values, values[0], dtype=np.float64)  # A large offset must cost no digits.
     shift = weights @ centered / weights.sum()
@@ -31,7 +31,7 @@ def principal_components(values: Array, weights: Array, n_axes: int) -> tuple[Li
     n_rows, width = centered.shape
     reach = max(centered.max(), -centered.min())
     if not reach:
-        return Linear(values[0] + shift, np.eye(width, n_axes)), np.zeros(n_axes)
+        return LinearMap(values[0] + shift, np.eye(width, n_axes)), np.zeros(n_axes)
     centered *= (np.sqrt(weights) / reach)[:, None]
     if min(n_rows, width) > _DENSE_SIDE:
         from scipy.sparse.linalg import svds
@@ -43,10 +43,10 @@ def principal_components(values: Array, weights: Array, n_axes: int) -> tuple[Li
     else:
         variances, mixtures = _leading(centered @ centered.T, n_axes)
         directions = centered.T @ mixtures * _inverse_roots(variances)
-    return Linear(values[0] + shift, _signed(directions)), variances / np.vdot(centered, centered)
+    return LinearMap(values[0] + shift, _signed(directions)), variances / np.vdot(centered, centered)
 
 
-def principal_coordinates(points: Points, groups: Array, n_axes: int) -> tuple[Array, Array]:
+def principal_coordinates(points: PreparedRows, groups: Array, n_axes: int) -> tuple[Array, Array]:
     """Classical scaling of some landmarks, among which the other rows are placed (Gower, 1968).
 
     Each axis's share is of the positive eigenvalues.

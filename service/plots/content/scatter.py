@@ -12,12 +12,12 @@ from gpu_kernels.row_transforms import transform_rows
 from service.core.problems import Note
 from service.datasets.stored import StoredDataset
 from service.exports import colors
-from service.exports.clustered_space import ClusteredSpace, Points, places_among
+from service.exports.clustered_space import ClusteredSpace, PreparedRows, places_among
 from service.exports.finished import FinishedJob, names_at
 from service.exports.sampling import notes_on_sample, rows_represented, stratified, thinned
 from service.plots.content import groups as grouping
 from service.plots.content.groups import Partition
-from service.plots.content.layout import Layout, by_columns, by_default, numbers
+from service.plots.content.layout import ScatterLayout, by_columns, by_default, numbers
 from service.plots.content.titles import title_of
 from service.plots.options import DEFAULT_POINTS, DatasetOptions, ScatterOptions
 from service.plots.schemas import Center, ColorBar, Ellipse, Scatter, ScatterKind
@@ -37,8 +37,8 @@ _TURN = np.linspace(0, 2 * np.pi, 73)
 @dataclass(frozen=True)
 class _Drawn:
     figure: Scatter
-    layout: Layout
-    points: Points
+    layout: ScatterLayout
+    points: PreparedRows
 
 
 def job_scatter(job: FinishedJob, kind: ScatterKind, options: ScatterOptions) -> Scatter:

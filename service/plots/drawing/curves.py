@@ -10,26 +10,26 @@ from matplotlib.ticker import MaxNLocator
 
 from service.core.problems import counted
 from service.exports.colors import color_of
-from service.plots.drawing import sheet as parts
+from service.plots.drawing import fig as parts
 from service.plots.drawing.text import plain, wrapped
-from service.plots.options import Look
-from service.plots.schemas import KDistance, Silhouette, Sweep
+from service.plots.options import Appearance
+from service.plots.schemas import KDistance, Silhouette, SweepFigure
 
-_GUIDE: dict[str, Any] = {"color": parts.INK, "linestyle": "--", "linewidth": 0.9}
+_GUIDE: dict[str, Any] = {"color": parts.TEXT_COLOR, "linestyle": "--", "linewidth": 0.9}
 _MAX_LABELLED_BANDS = 100
 _MAX_NAMED_BARS = 60
 _LINE = 0.15  # inches for a label
 _LEAST_PANEL = 2.1  # inches across
 
 
-def draw_silhouette(content: Silhouette, look: Look) -> Figure:
+def draw_silhouette(content: Silhouette, appearance: Appearance) -> Figure:
     bands = content.groups
     sizes = np.array([band.size for band in bands], float)
     is_named = bands[0].names is not None and sum(band.size for band in bands) <= _MAX_NAMED_BARS
     n_lines = 2 * len(bands) if len(bands) <= _MAX_LABELLED_BANDS else 0
     n_lines = sizes.sum() + len(bands) if is_named else n_lines
-    sheet = parts.new_sheet(content, look, 6.4, max(4.2, 0.8 + _LINE * n_lines))
-    axes, room = sheet.add_subplot(), sheet.get_figheight() - 1.2
+    fig = parts.new_figure(content, appearance, 6.4, max(4.2, 0.8 + _LINE * n_lines))
+    axes, room = fig.add_subplot(), fig.get_figheight() - 1.2
     is_named &= bool(room >= 0.7 * _LINE * n_lines)
     is_labelled = bool(room >= 0.7 * _LINE * len(bands)) and len(bands) <= _MAX_LABELLED_BANDS
 
@@ -52,32 +52,36 @@ def draw_silhouette(content: Silhouette, look: Look) -> Figure:
 
     lowest = min(band.widths[-1] for band in bands)
     axes.set(xlim=(min(0, lowest - 0.03), 1), ylim=(pitch.sum(), 0), yticks=[])
-    axes.set_xlabel(wrapped(content.axis, 0.62 * sheet.get_figwidth(), 9))
-    axes.axvline(0, color=parts.INK, linewidth=0.6)
+    axes.set_xlabel(wrapped(content.axis, 0.62 * fig.get_figwidth(), 9))
+    axes.axvline(0, color=parts.TEXT_COLOR, linewidth=0.6)
     axes.axvline(content.mean, **_GUIDE)
     _mark_above(axes, content.mean, f"mean {content.mean:.3f}")
     axes.spines["left"].set_visible(False)
     axes.tick_params(axis="y", length=0)
     if is_named:
-        axes.set_yticks(bars, [plain(name) for band in bands for name in band.names or ()], size=parts.SMALL)
+        axes.set_yticks(
+            bars, [plain(name) for band in bands for name in band.names or ()], size=parts.SMALL_FONT
+        )
     elif is_labelled:
         axes.set_yticks(middles, [plain(band.name) for band in bands])
     if not is_named:
         axes.set_ylabel("Cluster" if is_labelled else counted(len(bands), "cluster"))
-    for band, middle in zip(bands, middles, strict=True) if is_labelled and sheet.get_figwidth() >= 3 else ():
+    for band, middle in zip(bands, middles, strict=True) if is_labelled and fig.get_figwidth() >= 3 else ():
         summary = f"{plain(band.name, 24)}: " * is_named + f"n = {band.size:,}, mean {band.mean:.2f}"
-        axes.text(1.015, middle, summary, transform=axes.get_yaxis_transform(), va="center", size=parts.SMALL)
-    return sheet
+        axes.text(
+            1.015, middle, summary, transform=axes.get_yaxis_transform(), va="center", size=parts.SMALL_FONT
+        )
+    return fig
 
 
-def draw_sweep(content: Sweep, look: Look) -> Figure:
+def draw_sweep(content: SweepFigure, appearance: Appearance) -> Figure:
     n_panels = max(1, len(content.curves))
-    is_stacked = n_panels > 1 and (look.width or np.inf) < _LEAST_PANEL * n_panels
+    is_stacked = n_panels > 1 and (appearance.width or np.inf) < _LEAST_PANEL * n_panels
     height = 0.4 + 1.6 * n_panels if is_stacked else 3.1
-    sheet = parts.new_sheet(content, look, max(4.5, 3.3 * n_panels), height)
+    fig = parts.new_figure(content, appearance, max(4.5, 3.3 * n_panels), height)
     shape = (n_panels, 1) if is_stacked else (1, n_panels)
-    label_room = (sheet.get_figheight() - 0.8) / shape[0]
-    panels = sheet.subplots(*shape, sharex=True, squeeze=False).ravel()
+    label_room = (fig.get_figheight() - 0.8) / shape[0]
+    panels = fig.subplots(*shape, sharex=True, squeeze=False).ravel()
     for axes, curve in zip(panels, content.curves, strict=False):
         values = np.array(curve.values, float)
         axes.plot(content.k, values, marker="o", markersize=4, color=color_of(0))
@@ -91,12 +95,12 @@ def draw_sweep(content: Sweep, look: Look) -> Figure:
             axes.set_xlabel("Number of clusters, k")
         axes.set_ylabel(wrapped(curve.axis, label_room, 9))
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
-    return sheet
+    return fig
 
 
-def draw_k_distance(content: KDistance, look: Look) -> Figure:
-    sheet = parts.new_sheet(content, look, *parts.in_proportion(look, 5.6, 3.8))
-    axes = sheet.add_subplot(xlabel=content.axes[0], ylabel=content.axes[1])
+def draw_k_distance(content: KDistance, appearance: Appearance) -> Figure:
+    fig = parts.new_figure(content, appearance, *parts.in_proportion(appearance, 5.6, 3.8))
+    axes = fig.add_subplot(xlabel=content.axes[0], ylabel=content.axes[1])
     axes.plot(
         content.ranks, content.distances, color=color_of(0), marker="." if len(content.ranks) < 60 else ""
     )
@@ -108,7 +112,7 @@ def draw_k_distance(content: KDistance, look: Look) -> Figure:
     axes.set_ylim(0, 1.08 * max(content.eps, content.distances[-1]) or 1)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter("{x:,.0f}")
-    return sheet
+    return fig
 
 
 def _mark_above(axes: Axes, x: float, text: str) -> None:

@@ -14,9 +14,9 @@ from gpu_kernels import InputError
 from service.plots import schemas
 from service.plots.drawing import fonts
 from service.plots.drawing.curves import draw_k_distance, draw_silhouette, draw_sweep
+from service.plots.drawing.figure import TEXT_COLOR
 from service.plots.drawing.heatmap import draw_heatmap
 from service.plots.drawing.scatter import draw_scatter
-from service.plots.drawing.sheet import INK
 from service.plots.drawing.trees import draw_dendrogram
 from service.plots.options import MAX_PIXELS, Format, ScatterOptions
 
@@ -26,7 +26,9 @@ _STYLE: dict[str, Any] = {
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans", "Verdana"],  # What an SVG's reader may fall back on.
     **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), 8),
-    **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), INK),
+    **dict.fromkeys(
+        ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), TEXT_COLOR
+    ),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.limits": (-4, 7),
@@ -57,25 +59,25 @@ def styled() -> Iterator[None]:
 
 def drawn(content: schemas.AnyFigure, extension: Format, options: ScatterOptions) -> bytes:
     with styled():
-        sheet = sheet_of(content, options)
-        _require_few_pixels(sheet, options.dpi)
-        texts = sheet.findobj(Text)
+        fig = figure_of(content, options)
+        _require_few_pixels(fig, options.dpi)
+        texts = fig.findobj(Text)
         rare = fonts.beyond_latin("".join(text.get_text() for text in texts))
         if rare and extension == "pdf":
             with fonts.truetype_families(rare) as families:
                 for text in texts:
                     text.set_fontfamily(families)
-                return _saved(sheet, extension, options.dpi)
-        file = _saved(sheet, extension, options.dpi)
+                return _saved(fig, extension, options.dpi)
+        file = _saved(fig, extension, options.dpi)
         return fonts.with_embedded_font(file, rare) if rare and extension == "svg" else file
 
 
-def _saved(sheet: Figure, extension: Format, dpi: int) -> bytes:
-    sheet.savefig(file := io.BytesIO(), format=extension, dpi=dpi, metadata=_METADATA[extension])
+def _saved(fig: Figure, extension: Format, dpi: int) -> bytes:
+    fig.savefig(file := io.BytesIO(), format=extension, dpi=dpi, metadata=_METADATA[extension])
     return file.getvalue()
 
 
-def sheet_of(content: schemas.AnyFigure, options: ScatterOptions) -> Figure:
+def figure_of(content: schemas.AnyFigure, options: ScatterOptions) -> Figure:
     match content:
         case schemas.Scatter():
             return draw_scatter(content, options)
@@ -85,14 +87,14 @@ def sheet_of(content: schemas.AnyFigure, options: ScatterOptions) -> Figure:
             return draw_dendrogram(content, options)
         case schemas.Heatmap():
             return draw_heatmap(content, options)
-        case schemas.Sweep():
+        case schemas.SweepFigure():
             return draw_sweep(content, options)
         case schemas.KDistance():
             return draw_k_distance(content, options)
 
 
-def _require_few_pixels(sheet: Figure, dpi: int) -> None:
-    width, height = sheet.get_size_inches()
+def _require_few_pixels(fig: Figure, dpi: int) -> None:
+    width, height = fig.get_size_inches()
     if dpi > (most := int((MAX_PIXELS / (width * height)) ** 0.5)):
         message = (
             f"At {width:.3g} by {height:.3g} inches, {dpi} dpi is past the limit of {MAX_PIXELS:,} pixels."

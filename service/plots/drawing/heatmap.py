@@ -6,11 +6,11 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from gpu_kernels.common import Array
-from service.plots.drawing import sheet as parts
+from service.plots.drawing import fig as parts
 from service.plots.drawing.text import wrapped
-from service.plots.drawing.trees import LINE, draw_tree, key_width, longest, name_leaves
-from service.plots.options import Look
-from service.plots.schemas import Heatmap, Leaves, Tree
+from service.plots.drawing.trees import LABEL_HEIGHT, draw_tree, key_width, longest, name_leaves
+from service.plots.options import Appearance
+from service.plots.schemas import Heatmap, Leaves, TreeGeometry
 
 _MAX_NAMES = 200  # along one side
 _MAX_NUMBERS = 40
@@ -18,21 +18,21 @@ _MAX_NUMBERS = 40
 _TREE, _STRIP, _GAP, _BAR = 1.0, 0.12, 0.04, 1.5
 
 
-def draw_heatmap(content: Heatmap, look: Look) -> Figure:
+def draw_heatmap(content: Heatmap, appearance: Appearance) -> Figure:
     """Placed by hand, as the trees must touch the cells whatever the names need."""
     rows, columns, values = content.rows, content.columns, np.array(content.values, float)
     names = [0.2 + (longest(side) if _is_named(side) else 0.1) for side in (rows, columns)]
-    if not look.width and longest(columns) + 0.05 < _length(columns) / len(columns.labels):
+    if not appearance.width and longest(columns) + 0.05 < _length(columns) / len(columns.labels):
         names[1] = 0.35  # They fit side by side.
     key = max(1.1, key_width(content.groups))
     across = _length(columns) + _lead(rows, content.row_tree, _TREE) + names[0] + key
     up = _length(rows) + _lead(columns, content.column_tree, _TREE) + names[1]
-    sheet = parts.new_sheet(content, look, across, up)
-    _, floor, _, share = sheet.get_layout_engine().get()["rect"]  # type: ignore[union-attr]
-    sheet.set_layout_engine("none")
+    fig = parts.new_figure(content, appearance, across, up)
+    _, floor, _, share = fig.get_layout_engine().get()["rect"]  # type: ignore[union-attr]
+    fig.set_layout_engine("none")
 
-    # On a small page, the trees and the names give way to the cells.
-    page_width, page_height = sheet.get_figwidth(), sheet.get_figheight() * share
+    # On a small page, the trees and the names shrink before the cells do.
+    page_width, page_height = fig.get_figwidth(), fig.get_figheight() * share
     row_tree, column_tree = min(_TREE, 0.13 * page_width), min(_TREE, 0.15 * page_height)
     left, top = _lead(rows, content.row_tree, row_tree), _lead(columns, content.column_tree, column_tree)
     right, bottom = min(names[0], 0.25 * page_width), min(names[1], 0.3 * page_height)
@@ -41,7 +41,7 @@ def draw_heatmap(content: Heatmap, look: Look) -> Figure:
 
     def box(x: float, y: float, across: float, up: float) -> Axes:
         scale = share / page_height
-        return sheet.add_axes((x / page_width, floor + y * scale, across / page_width, up * scale))
+        return fig.add_axes((x / page_width, floor + y * scale, across / page_width, up * scale))
 
     axes = box(left, bottom, width, height)
     image = axes.imshow(values, aspect="auto", interpolation="none", **parts.coloring(content.color_bar))
@@ -66,14 +66,14 @@ def draw_heatmap(content: Heatmap, look: Look) -> Figure:
 
     bar_height = min(_BAR, 0.4 * height)
     bar_axes = box(page_width - key, bottom + height - bar_height, _STRIP, bar_height)
-    bar = sheet.colorbar(image, bar_axes, extend=parts.clipped_ends(content.color_bar, values))
+    bar = fig.colorbar(image, bar_axes, extend=parts.clipped_ends(content.color_bar, values))
     bar.set_label(wrapped(content.color_bar.label, bar_height + 0.2, 8), size=8)
     bar.outline.set_visible(False)
     legend_axes = box(page_width - key - 0.05, bottom, 0.001, max(0.1, height - bar_height - 0.25))
     legend_axes.set_axis_off()
     title = "Cluster" if content.groups and content.groups[0].cluster is not None else "Class"
     parts.add_legend(legend_axes, title, content.groups, room=height + bottom - bar_height - 0.5)
-    return sheet
+    return fig
 
 
 def _draw_strip(axes: Axes, colors: Array) -> None:
@@ -81,14 +81,14 @@ def _draw_strip(axes: Axes, colors: Array) -> None:
     axes.set_axis_off()
 
 
-def _draw_bare_tree(axes: Axes, tree: Tree, *, is_upright: bool) -> None:
+def _draw_bare_tree(axes: Axes, tree: TreeGeometry, *, is_upright: bool) -> None:
     draw_tree(axes, tree, len(tree.children) + 1, is_upright=is_upright)
     axes.set_axis_off()
     if not is_upright:
         axes.invert_xaxis()
 
 
-def _lead(side: Leaves, tree: Tree | None, tree_depth: float) -> float:
+def _lead(side: Leaves, tree: TreeGeometry | None, tree_depth: float) -> float:
     """The margin for a side's tree and strip."""
     return 3 * _GAP + tree_depth * bool(tree) + (_STRIP + _GAP) * bool(side.colors)
 
@@ -102,4 +102,4 @@ def _is_named(side: Leaves) -> bool:
 
 
 def _length(side: Leaves) -> float:
-    return max(3.4, LINE * len(side.labels)) if _is_named(side) else 5.5
+    return max(3.4, LABEL_HEIGHT * len(side.labels)) if _is_named(side) else 5.5

@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
 from gpu_kernels.common import Array
-from service.plots.drawing import sheet as parts
+from service.plots.drawing import fig as parts
 from service.plots.drawing.labels import Labeller
 from service.plots.drawing.text import plain
 from service.plots.options import ScatterOptions
-from service.plots.schemas import Group, Scatter
+from service.plots.schemas import LegendGroup, Scatter
 
 _MAX_NAMED_POINTS = 80
 _NUMBERED_GROUPS = range(9, 101)  # With so many, matching colours to the legend is hard work.
@@ -25,15 +25,13 @@ _HALO = [withStroke(linewidth=2, foreground="white")]
 def draw_scatter(content: Scatter, options: ScatterOptions) -> Figure:
     is_3d = content.kind == "scatter3d"
     key_width = 2.2 if len(content.groups) > 18 else 1.2 if content.legend or content.color_bar else 0
-    sheet = parts.new_sheet(
+    fig = parts.new_figure(
         content, options, *parts.in_proportion(options, 5.6 + key_width, 5.2 if is_3d else 4.5)
     )
-    # The layout misjudges what hangs from 3-D axes, so the legend hangs from a sliver of its own.
-    grid = sheet.add_gridspec(1, 2, width_ratios=[1, 1e-4])
-    axes: Any = sheet.add_subplot(
-        grid[0], **({"projection": "3d", "computed_zorder": False} if is_3d else {})
-    )
-    key = sheet.add_subplot(grid[1], frame_on=False, xticks=[], yticks=[])
+    # The layout misplaces a legend on 3-D axes, so the legend gets narrow axes of its own.
+    grid = fig.add_gridspec(1, 2, width_ratios=[1, 1e-4])
+    axes: Any = fig.add_subplot(grid[0], **({"projection": "3d", "computed_zorder": False} if is_3d else {}))
+    key = fig.add_subplot(grid[1], frame_on=False, xticks=[], yticks=[])
     axes.set(**{f"{axis}label": plain(label, 60) for axis, label in zip("xyz", content.axes, strict=False)})
     points = np.array(content.points)
     _draw_points(axes, content, points)
@@ -48,7 +46,7 @@ def draw_scatter(content: Scatter, options: ScatterOptions) -> Figure:
     if content.centers and not is_numbered:
         _draw_centers(axes, content)
     if content.legend:
-        cross = parts.swatch("white", "X", markeredgecolor=parts.INK), "Centre"
+        cross = parts.swatch("white", "X", markeredgecolor=parts.TEXT_COLOR), "Centre"
         extras = [cross] if content.centers and not is_numbered else []
         parts.add_legend(key, content.legend, content.groups, extras, has_markers=True)
     if is_3d:
@@ -57,20 +55,20 @@ def draw_scatter(content: Scatter, options: ScatterOptions) -> Figure:
         spans = np.ptp([axes.get_xlim(), axes.get_ylim(), axes.get_zlim()], axis=1)
         # The layout does not see the labels of 3-D axes, so the box leaves them room.
         axes.set_box_aspect(spans if content.equal_scales else None, zoom=0.88)
-        return sheet
+        return fig
     if content.equal_scales:
         axes.set_aspect("equal", adjustable="datalim")
     names = content.names if content.names and len(content.names) <= _MAX_NAMED_POINTS else []
     if names or is_numbered:
         axes.margins(0.08)
-        labeller = Labeller(sheet, axes, points.T if names else points.T[:0])
+        labeller = Labeller(fig, axes, points.T if names else points.T[:0])
         for center in () if is_numbered else content.centers:
             labeller.keep_clear(np.array(center.at), _CENTER_SIDE)
         for group, at in _middles(content, points) if is_numbered else ():
             labeller.add_badge(plain(group.name, 12), at, group.color)
         for name, at in zip(names, points.T, strict=False):
             labeller.add_name(plain(name), at)
-    return sheet
+    return fig
 
 
 def _draw_points(axes: Any, content: Scatter, points: Array) -> None:
@@ -112,10 +110,10 @@ def _draw_centers(axes: Any, content: Scatter) -> None:
     is_few = len(content.centers) < _NUMBERED_GROUPS.stop
     axes.scatter(
         *at,
-        c=[content.groups[center.group].color for center in content.centers] if is_few else parts.INK,
+        c=[content.groups[center.group].color for center in content.centers] if is_few else parts.TEXT_COLOR,
         s=np.clip(700 / len(content.centers), 25, 90) if is_few else 3,
         marker="X",
-        edgecolors=parts.INK,
+        edgecolors=parts.TEXT_COLOR,
         linewidths=0.9 if is_few else 0,
         zorder=3,
         rasterized=len(content.centers) > parts.MAX_VECTOR_MARKS,
@@ -123,7 +121,7 @@ def _draw_centers(axes: Any, content: Scatter) -> None:
     )
 
 
-def _middles(content: Scatter, points: Array) -> Iterator[tuple[Group, Array]]:
+def _middles(content: Scatter, points: Array) -> Iterator[tuple[LegendGroup, Array]]:
     """Each cluster's centre or, if it has none, the member nearest to its median."""
     centers, groups = {center.group: center.at for center in content.centers}, np.array(content.point_groups)
     spans = np.ptp(points, axis=1, keepdims=True)

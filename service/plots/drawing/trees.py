@@ -9,31 +9,31 @@ from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from service.plots.drawing import sheet as parts
+from service.plots.drawing import fig as parts
 from service.plots.drawing.text import fitted, inches, plain
-from service.plots.options import Look
-from service.plots.schemas import DendrogramFigure, Group, Leaves, Tree
+from service.plots.options import Appearance
+from service.plots.schemas import DendrogramFigure, Leaves, LegendGroup, TreeGeometry
 
-LINE = 0.125  # inches for a leaf's name
+LABEL_HEIGHT = 0.125  # inches for a leaf's name
 _SMALLEST_FONT = 3.5
 _MAX_UPRIGHT_LEAVES = 40  # With more, the tree lies on its side and grows down the page.
 _MAX_NAMED_LEAVES = 450
-_CUT: dict[str, Any] = {"color": parts.INK, "linestyle": "--", "linewidth": 0.8}
+_CUT: dict[str, Any] = {"color": parts.TEXT_COLOR, "linestyle": "--", "linewidth": 0.8}
 
 
-def draw_dendrogram(content: DendrogramFigure, look: Look) -> Figure:
+def draw_dendrogram(content: DendrogramFigure, appearance: Appearance) -> Figure:
     tree, leaves = content.tree, content.leaves
     n_leaves = len(leaves.labels)
     is_upright = not _MAX_UPRIGHT_LEAVES < n_leaves <= _MAX_NAMED_LEAVES
-    if look.width and look.height:
-        is_upright = look.width >= look.height
+    if appearance.width and appearance.height:
+        is_upright = appearance.width >= appearance.height
     names = longest(leaves) if n_leaves <= _MAX_NAMED_LEAVES else 0
     key = key_width(content.groups)
     if is_upright:
-        sheet = parts.new_sheet(content, look, min(9, max(4.5, 1 + 0.17 * n_leaves)) + key, 3.6 + names)
+        fig = parts.new_figure(content, appearance, min(9, max(4.5, 1 + 0.17 * n_leaves)) + key, 3.6 + names)
     else:
-        sheet = parts.new_sheet(content, look, 5 + names + key, 0.7 + LINE * n_leaves)
-    axes = sheet.add_subplot()
+        fig = parts.new_figure(content, appearance, 5 + names + key, 0.7 + LABEL_HEIGHT * n_leaves)
+    axes = fig.add_subplot()
     draw_tree(axes, tree, n_leaves, is_upright=is_upright)
     along, across = (axes.xaxis, axes.yaxis) if is_upright else (axes.yaxis, axes.xaxis)
     across.set_label_text(tree.axis)
@@ -43,16 +43,16 @@ def draw_dendrogram(content: DendrogramFigure, look: Look) -> Figure:
         style["rasterized"] = n_leaves > parts.MAX_VECTOR_MARKS
         x, y = (places, zeros) if is_upright else (zeros, places)
         axes.scatter(x, y, c=leaves.colors, marker="s", **style)
-    room = sheet.get_figwidth() - 0.8 - key if is_upright else sheet.get_figheight() - 1.1
-    if not name_leaves(along, leaves, room, 0.4 * sheet.get_size_inches()[int(is_upright)]):
+    room = fig.get_figwidth() - 0.8 - key if is_upright else fig.get_figheight() - 1.1
+    if not name_leaves(along, leaves, room, 0.4 * fig.get_size_inches()[int(is_upright)]):
         along.set_label_text(f"{n_leaves:,} leaves, too many to name at this size")
     axes.spines["bottom" if is_upright else "left"].set_visible(False)
     cut = [] if tree.cut_height is None else [(Line2D([], [], **_CUT), f"Cut at {tree.cut_height:.4g}")]
     parts.add_legend(axes, "Cluster", content.groups, cut)
-    return sheet
+    return fig
 
 
-def draw_tree(axes: Axes, tree: Tree, n_leaves: int, *, is_upright: bool) -> None:
+def draw_tree(axes: Axes, tree: TreeGeometry, n_leaves: int, *, is_upright: bool) -> None:
     """All the links of one colour are one line, broken by NaN."""
     links = defaultdict(list)
     for link, color in enumerate(tree.link_colors):
@@ -97,5 +97,5 @@ def longest(leaves: Leaves) -> float:
     return max(inches(plain(label), 8) for label in leaves.labels[: 2 * _MAX_NAMED_LEAVES])
 
 
-def key_width(groups: list[Group]) -> float:
+def key_width(groups: list[LegendGroup]) -> float:
     return 0 if not groups else 1.2 if len(groups) <= 16 else 2.2

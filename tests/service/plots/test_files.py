@@ -88,7 +88,7 @@ def test_a_small_figure_overprints_nothing(server, named, kind, size):
     figure = TypeAdapter(AnyFigure).validate_python(content(server, server.run(named, "gmm", k=[2, 3]), kind))
     figure.title = title
     with files.styled():
-        sheet = files.sheet_of(figure, ScatterOptions(width=size[0], height=size[1]))
+        sheet = files.figure_of(figure, ScatterOptions(width=size[0], height=size[1]))
         sheet.draw_without_rendering()
         labels = [axis.label for axes in sheet.axes for axis in (axes.xaxis, axes.yaxis)]
         boxes = [text.get_window_extent() for text in [*sheet.texts, *labels] if text.get_text()]

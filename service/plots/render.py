@@ -13,17 +13,17 @@ from service.plots.content.dendrogram import dendrogram_figure
 from service.plots.content.heatmap import heatmap_figure
 from service.plots.content.scatter import dataset_scatter, job_scatter
 from service.plots.content.silhouette import silhouette_figure
-from service.plots.options import MAX_PIXELS, DatasetOptions, Format, JobOptions, Look, ScatterOptions
+from service.plots.options import MAX_PIXELS, Appearance, DatasetOptions, Format, JobOptions, ScatterOptions
 from service.plots.schemas import AnyFigure, KDistance, Kind, ScatterKind
 
 
 def memory_needed(
-    dataset: StoredDataset, extension: Format, look: Look, *, is_transposed: bool = False
+    dataset: StoredDataset, extension: Format, appearance: Appearance, *, is_transposed: bool = False
 ) -> int:
     """A few float64 copies of the cells that are read, some indices for each row, and the pixels."""
     width = dataset.storage.row_length(dataset.n_rows, len(dataset.columns))
     n_cells = width * (dataset.n_rows if is_transposed else min(dataset.n_rows, most_rows(width)))
-    n_pixels = min((look.width or 10) * (look.height or 10) * look.dpi**2, MAX_PIXELS)
+    n_pixels = min((appearance.width or 10) * (appearance.height or 10) * appearance.dpi**2, MAX_PIXELS)
     return 40 * n_cells + 100 * dataset.n_rows + (0 if extension == "json" else int(12 * n_pixels))
 
 

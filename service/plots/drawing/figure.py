@@ -14,39 +14,39 @@ from matplotlib.lines import Line2D
 from service.exports.colors import NOISE_COLOR
 from service.plots import schemas
 from service.plots.drawing.text import plain, wrapped
-from service.plots.options import MAX_INCHES, Look
+from service.plots.options import MAX_INCHES, Appearance
 
-INK = "#222222"
-SMALL = 7.0  # the font size of names and captions
+TEXT_COLOR = "#222222"
+SMALL_FONT = 7.0  # the font size of names and captions
 MAX_VECTOR_MARKS = 2500  # More are drawn as an image, even in a vector file.
 MARKERS = {"circle": "o", "square": "s", "triangle-up": "^", "diamond": "D", "triangle-down": "v", "x": "x"}
 
-_TITLE_SIZES, _CAPTION_SIZES = (11, 10, 9, 8), (SMALL, 6, 5)
+_TITLE_SIZES, _CAPTION_SIZES = (11, 10, 9, 8), (SMALL_FONT, 6, 5)
 _TITLE_SHARE, _TEXT_SHARE = 0.16, 0.27  # of the page: what a title should take, and what any text may
 _MARGIN = 0.08  # inches
 _LEGEND_LINE = 0.18  # inches
 _MOST_LEGEND_COLUMNS = 2
 
 
-def new_sheet(content: schemas.Figure, look: Look, width: float, height: float) -> Figure:
+def new_figure(content: schemas.FigureContent, appearance: Appearance, width: float, height: float) -> Figure:
     """`width` and `height` are what the drawing would like for itself, in inches."""
-    width = look.width or min(width, MAX_INCHES)
-    notes = " ".join(note["message"] for note in content.notes).replace("`", "") if look.caption else ""
-    room = look.height or MAX_INCHES
+    width = appearance.width or min(width, MAX_INCHES)
+    notes = " ".join(note["message"] for note in content.notes).replace("`", "") if appearance.caption else ""
+    room = appearance.height or MAX_INCHES
     title, title_size = _block(content.title, width, _TITLE_SIZES, _TITLE_SHARE * min(room, width), room)
     caption, caption_size = _block(notes, width, _CAPTION_SIZES, _TEXT_SHARE * room, room)
     below, above = _height_of(caption, caption_size), _height_of(title, title_size)
-    height = look.height or min(height + below + above, MAX_INCHES)
+    height = appearance.height or min(height + below + above, MAX_INCHES)
     layout = ConstrainedLayoutEngine(rect=(0, below / height, 1, 1 - (below + above) / height), w_pad=_MARGIN)
-    sheet = Figure((width, height), layout=layout)
-    sheet.text(0.5, 1 - _MARGIN / height, title, size=title_size, ha="center", va="top")
-    sheet.text(_MARGIN / width, _MARGIN / height, caption, size=caption_size, color="#555555", va="bottom")
-    return sheet
+    fig = Figure((width, height), layout=layout)
+    fig.text(0.5, 1 - _MARGIN / height, title, size=title_size, ha="center", va="top")
+    fig.text(_MARGIN / width, _MARGIN / height, caption, size=caption_size, color="#555555", va="bottom")
+    return fig
 
 
-def in_proportion(look: Look, width: float, height: float) -> tuple[float, float]:
+def in_proportion(appearance: Appearance, width: float, height: float) -> tuple[float, float]:
     """A drawing that is made narrower than it would like, as for a journal's column, gets lower too."""
-    return width, height * float(np.clip((look.width or width) / width, 0.6, 1))
+    return width, height * float(np.clip((appearance.width or width) / width, 0.6, 1))
 
 
 def _block(text: str, width: float, sizes: Sequence[float], wanted: float, page: float) -> tuple[str, float]:
@@ -71,7 +71,7 @@ def swatch(color: str, marker: str = "s", **style: Any) -> Line2D:
 def add_legend(
     axes: Axes,
     title: str | None,
-    groups: Sequence[schemas.Group],
+    groups: Sequence[schemas.LegendGroup],
     extras: Sequence[tuple[Artist, str]] = (),
     *,
     has_markers: bool = False,

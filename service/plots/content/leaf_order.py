@@ -1,4 +1,4 @@
-"""A job's entries in a line, for a dendrogram or one side of a heat map: by its tree, or by cluster."""
+"""The order of a job's entries, for a dendrogram or one side of a heat map: by its tree, or by cluster."""
 
 from dataclasses import dataclass
 
@@ -12,24 +12,24 @@ from service.exports.colors import NEUTRAL_COLOR, color_of
 from service.exports.finished import FinishedJob
 from service.exports.trees import TreeExport
 from service.plots.content.groups import partition_of, unit_of, used_entries
-from service.plots.schemas import Leaves, Tree
+from service.plots.schemas import Leaves, TreeGeometry
 
 _VISIBLE_RUNS = 6  # A small group gets so many, if it has the rows.
 
 
 @dataclass(frozen=True)
-class Side:
+class LeafOrder:
     entries: Array  # ascending, on the job's own side
     leaf_of_entry: Array
     leaves: Leaves
-    tree: Tree | None = None
+    tree: TreeGeometry | None = None
 
     @property
     def n_leaves(self) -> int:
         return len(self.leaves.sizes)
 
 
-def side_of(job: FinishedJob, most_leaves: int) -> Side:
+def leaf_order(job: FinishedJob, most_leaves: int) -> LeafOrder:
     return _by_tree(job, most_leaves) if "linkage" in job.array_names else _by_group(job, most_leaves)
 
 
@@ -48,7 +48,7 @@ def runs(groups: Array, most_leaves: int) -> tuple[Array, Array]:
     return run_of_entry, order[np.flatnonzero(np.diff(in_order, prepend=-1))]
 
 
-def _by_group(job: FinishedJob, most_leaves: int) -> Side:
+def _by_group(job: FinishedJob, most_leaves: int) -> LeafOrder:
     entries = used_entries(job)
     partition = partition_of(job, entries)
     leaf_of_entry, firsts = runs(partition.places, max(most_leaves, len(partition.groups)))
@@ -60,7 +60,7 @@ def _by_group(job: FinishedJob, most_leaves: int) -> Side:
         clusters=[group.cluster for group in groups],
         colors=[group.color for group in groups] if partition.legend else None,
     )
-    return Side(entries, leaf_of_entry, leaves)
+    return LeafOrder(entries, leaf_of_entry, leaves)
 
 
 def labels_for(names: list[str | int | None], sizes: list[int], unit: str) -> list[str]:
@@ -70,7 +70,7 @@ def labels_for(names: list[str | int | None], sizes: list[int], unit: str) -> li
     ]
 
 
-def _by_tree(job: FinishedJob, most_leaves: int) -> Side:
+def _by_tree(job: FinishedJob, most_leaves: int) -> LeafOrder:
     top = TreeExport(job).top(most_leaves)
     names, sizes = top["leaf_names"].to_pylist(), top["leaf_sizes"].tolist()
     labels, clusters = labels_for(names, sizes, unit_of(job)), top["leaf_clusters"].to_pylist()
@@ -84,7 +84,7 @@ def _by_tree(job: FinishedJob, most_leaves: int) -> Side:
     for left, right in top["children"].tolist():
         node_clusters.append(node_clusters[left] if node_clusters[left] == node_clusters[right] else None)
     node_colors = [NEUTRAL_COLOR if cluster is None else color_of(cluster) for cluster in node_clusters]
-    tree = Tree(
+    tree = TreeGeometry(
         axis=capitalized(f"height ({distance_name(job.spec['metric'], job.spec['p'])})"),
         x=top["x"].tolist(),
         y=top["y"].tolist(),
@@ -94,7 +94,7 @@ def _by_tree(job: FinishedJob, most_leaves: int) -> Side:
     )
     colors = node_colors[: len(sizes)] if is_cut else None
     leaves = Leaves(labels=labels, sizes=sizes, clusters=clusters, colors=colors)
-    return Side(top["rows"], top["leaf_of_row"], leaves, tree)
+    return LeafOrder(top["rows"], top["leaf_of_row"], leaves, tree)
 
 
 def _cut_height(job: FinishedJob) -> float | None:
