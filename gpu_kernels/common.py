@@ -16,7 +16,7 @@ _PADDING_BYTES_PER_COLUMN = 1024
 
 
 def no_progress(stage: str, fraction: float) -> None:
-    """The default `Progress`: nobody is listening."""
+    """The default `Progress`, which ignores the report."""
 
 
 def progress_of_part(progress: Progress, start: int, total: int, count: int = 1) -> Progress:
@@ -52,11 +52,6 @@ def require_count(name: str, value: object, least: int) -> None:
     require_at_least(name, int(value), least)
 
 
-def greatest(values: Array) -> float:
-    """`values.max()`, NaN included, without the microsecond that NumPy takes to set up a reduction."""
-    return float(values.item(values.argmax()))
-
-
 def row_blocks(rows: Array, cells: int = 1 << 17) -> list[slice]:
     """Cut `rows` into slices of about `cells` values, so that NumPy's temporaries stay in cache."""
     height = max(1, cells // max(1, rows.shape[1]))
@@ -64,7 +59,7 @@ def row_blocks(rows: Array, cells: int = 1 << 17) -> list[slice]:
 
 
 def sample_of(rows: Array) -> Array:
-    """Some evenly spaced rows. A sample is its own sample."""
+    """Some evenly spaced rows. Sampling them again changes nothing."""
     return rows[:: max(1, len(rows) // _CENTRAL_SAMPLE_ROWS)]
 
 
@@ -86,7 +81,7 @@ def merged_mean(means: Array, counts: Array) -> Array:
 
 
 def padding_bytes(n_features: int) -> int:
-    """Backends pad their copies of the rows to whole tiles. With a few very wide rows, that is the most."""
+    """Backends pad their copies of the rows to whole tiles. That dominates with a few very wide rows."""
     return _PADDING_BYTES_PER_COLUMN * n_features
 
 

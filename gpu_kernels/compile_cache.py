@@ -1,7 +1,7 @@
 """Where compiled kernels are kept.
 
-Numba and CuPy both miss edits to what a kernel imports or includes, and would run old code after an
-upgrade. So each folder's name holds a hash of the sources that its kernels depend on.
+Numba misses edits to what a kernel imports, and would run old code after an upgrade. So a module's folder is
+named by a hash of it and its imports. CuPy needs no such help: it hashes each source, headers pasted in.
 """
 
 import hashlib
@@ -24,15 +24,15 @@ _IMPORT = re.compile(r"^ *from gpu_kernels([\w.]*) import (\([^)]*\)|.*)", re.MU
 
 
 def compile_cache_dir(compiler: str) -> Path:
-    """Create and return a folder for one compiler, which an edit to any source replaces."""
-    return _folder(f"{compiler}-{_hash_of_package()}")
+    """A folder that an edit to any source replaces, for records of what has been compiled."""
+    return cache_dir(f"{compiler}-{_hash_of_package()}")
 
 
 def cached_njit(function: Function, **options: Any) -> Function:
     """Compile with Numba on first use. The function releases the GIL, and its code is kept on disk."""
     import numba
 
-    folder = _folder(f"numba/{_hash_with_imports(Path(function.__code__.co_filename))}")
+    folder = cache_dir(f"numba/{_hash_with_imports(Path(function.__code__.co_filename))}")
     # Numba reads this setting once, here; other users of Numba in the process keep their own.
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
@@ -48,7 +48,8 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def _folder(name: str) -> Path:
+def cache_dir(name: str) -> Path:
+    """Create and return a folder in Julei's cache."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "julei" / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder

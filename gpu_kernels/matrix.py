@@ -1,13 +1,12 @@
 """The input of every algorithm: checked rows, and the backend that computes on them."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from gpu_kernels.common import Array, InputError, greatest, require_finite, row_blocks
+from gpu_kernels.common import Array, InputError, require_finite, row_blocks
 from gpu_kernels.interface import Backend, Points, Summary
 from gpu_kernels.metrics import Metric
 from gpu_kernels.row_transforms import RowTransform
@@ -150,16 +149,16 @@ def _require_row_numbers(summary: Summary, n_rows: int) -> None:
 
 
 def _largest_magnitude(summary: Summary) -> float:
-    return max(greatest(-summary.low), greatest(summary.high))
+    return float(max(-summary.low.min(), summary.high.max()))
 
 
 def _require_workable_range(points: Points) -> None:
     summary = points.summary
-    if not math.isfinite(greatest(abs(summary.mean))):
+    if not np.isfinite(summary.mean).all():
         require_finite(points.rows)
     if (largest := _largest_magnitude(summary)) > MAX_MAGNITUDE:
         message = f"The data holds a magnitude of {largest:.3g}; the limit is {MAX_MAGNITUDE:g}. Rescale it."
         raise InputError("out_of_range", message)
-    if 0 < (spread := greatest(summary.high - summary.low)) < MIN_SPREAD:
+    if 0 < (spread := (summary.high - summary.low).max()) < MIN_SPREAD:
         message = f"No column spans more than {spread:.3g}; the limit is {MIN_SPREAD:g}. Rescale the data."
         raise InputError("out_of_range", message)

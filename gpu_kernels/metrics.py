@@ -1,4 +1,4 @@
-"""Distance metrics. Each is a row transform (`row_transforms.py`) followed by one of a few cores."""
+"""Distance metrics. Each is a row transform (`row_transforms.py`) followed by a `DistanceKernel`."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -28,7 +28,7 @@ FittedMetricName: TypeAlias = Literal["gower", "precomputed"]
 _FITTED_NAMES = get_args(FittedMetricName)
 _NAMES = (*get_args(MetricName), *_FITTED_NAMES)
 
-# Stands for a missing cell in the rows that GOWER folds. Every real value is smaller.
+# Stands for a missing cell in the rows that GOWER reads. Every real value is smaller.
 MISSING = 1e100
 
 # Below this, the root 1/p takes a sum over many columns past float64's range.
@@ -83,7 +83,7 @@ class Dissimilarities:
 
 @dataclass(frozen=True)
 class DistanceKernel:
-    """What a backend computes: the fold, its square root if `root`, divided by `divisor`."""
+    """What a backend computes: the reduction, its square root if `root`, divided by `divisor`."""
 
     reduction: Reduction
     root: bool = False
@@ -96,7 +96,7 @@ class DistanceKernel:
 _EUCLIDEAN = DistanceKernel(Reduction.SQUARES, root=True)
 # Between unit vectors, 1 − cos = |x − y|² / 2, and the right side keeps its digits at small angles.
 _ONE_MINUS_COSINE = DistanceKernel(Reduction.SQUARES, divisor=2.0)
-_CORES = {
+_DISTANCE_KERNELS = {
     "euclidean": _EUCLIDEAN,
     "sqeuclidean": DistanceKernel(Reduction.SQUARES),
     "seuclidean": _EUCLIDEAN,
@@ -108,8 +108,12 @@ _CORES = {
     "spearman": _ONE_MINUS_COSINE,
     "jaccard": DistanceKernel(Reduction.JACCARD),
 }
-_MINKOWSKI_SPECIAL_CASES = {1.0: _CORES["cityblock"], 2.0: _EUCLIDEAN, float("inf"): _CORES["chebychev"]}
-_EMBEDDINGS = {
+_MINKOWSKI_SPECIAL_CASES = {
+    1.0: _DISTANCE_KERNELS["cityblock"],
+    2.0: _EUCLIDEAN,
+    float("inf"): _DISTANCE_KERNELS["chebychev"],
+}
+_ROW_TRANSFORMS = {
     "seuclidean": RowTransform.ZSCORE,
     "mahalanobis": RowTransform.WHITE,
     "cosine": RowTransform.UNIT,
@@ -137,7 +141,7 @@ class Metric:
 
     @property
     def row_transform(self) -> RowTransform:
-        return _EMBEDDINGS.get(self.name, RowTransform.NONE)
+        return _ROW_TRANSFORMS.get(self.name, RowTransform.NONE)
 
     @property
     def has_coordinates(self) -> bool:
@@ -146,7 +150,7 @@ class Metric:
 
     @property
     def is_euclidean(self) -> bool:
-        """Whether this is the straight-line distance between the embedded rows, as Ward's method assumes."""
+        """Whether this is Euclidean distance between the transformed rows, as Ward's method assumes."""
         return self.has_coordinates and self.distance_kernel(1) == _EUCLIDEAN
 
     def distance_kernel(self, n_features: int) -> DistanceKernel:
@@ -164,4 +168,4 @@ class Metric:
             return DistanceKernel(Reduction.MISMATCHES, divisor=n_features)
         if self.name == "minkowski":
             return _MINKOWSKI_SPECIAL_CASES.get(self.p, DistanceKernel(Reduction.POWERS, p=self.p))
-        return _CORES[self.name]
+        return _DISTANCE_KERNELS[self.name]

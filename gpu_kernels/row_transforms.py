@@ -74,19 +74,17 @@ def transform_rows(
         transform = _scaling(rows if basis is None else basis, whitens=whitens, is_new=basis is None)
     else:
         transform = _ROW_BY_ROW[row_transform]
-    embedded, blocks = np.empty(rows.shape, dtype), row_blocks(rows)
+    transformed, blocks = np.empty(rows.shape, dtype), row_blocks(rows)
 
     def task(start: int, stop: int) -> None:
         with np.errstate(invalid="ignore"):
             for block in blocks[start:stop]:
-                embedded[block] = transform(rows[block].astype(np.float64))
+                transformed[block] = transform(rows[block].astype(np.float64))
 
     spread(task, len(blocks), _VALUE_NS * rows.size / max(1, len(blocks)))
-    if row_transform in DIRECTIONS and np.count_nonzero(
-        np.isnan(embedded[:, 0])
-    ):  # A fault spoils a whole row.
+    if row_transform in DIRECTIONS and np.isnan(transformed[:, 0]).any():  # An undefined row is all NaN.
         require_defined(rows, row_transform)
-    return embedded
+    return transformed
 
 
 def _unit(rows: Array) -> Array:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from gpu_kernels.backends.cuda.kernel import COMPILE_OPTIONS, declared_variants
 from gpu_kernels.backends.cuda.toolkit import find_nvrtc
-from tests.emulator.build import cache_dir
+from gpu_kernels.compile_cache import cache_dir
 
 _OPTIONS_THAT_CUPY_ADDS = ("-ftz=true", "--device-as-default-execution-space")
 _USAGE = re.compile(

@@ -10,7 +10,7 @@ from gpu_kernels.algorithms.numbering import NOISE, number_by_size
 from gpu_kernels.algorithms.spanning_tree import spanning_tree_bytes
 from gpu_kernels.algorithms.suggested_eps import Caveat, suggest_eps
 from gpu_kernels.common import Array, InputError, Progress, no_progress, require_count
-from gpu_kernels.interface.neighbors import NO_ROW, Found
+from gpu_kernels.interface.neighbors import NO_ROW, NeighborLists
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
@@ -63,7 +63,7 @@ def dbscan(
     return DbscanFit(labels, core, sizes, int(np.count_nonzero(labels < 0)), float(eps), curve, caveat)
 
 
-def _join_nearest(sets: Array, found: Found, rows: Array) -> None:
+def _join_nearest(sets: Array, found: NeighborLists, rows: Array) -> None:
     """Put each query in the set of its nearest listed row, if it has one."""
     slots, entries = np.nonzero(found.rows != NO_ROW)
     listed, distances = found.rows[slots, entries], found.distances[slots, entries]

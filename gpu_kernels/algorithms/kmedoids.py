@@ -29,7 +29,7 @@ MedoidStart: TypeAlias = Literal["kmeans++", "sample"]
 
 # PAM weighs all pairs about 2k times. It joins the restarts while k n² is at most this.
 _MAX_PAM_WORK = 125_000_000
-_BYTES_PER_ROW = 200  # A few `Nearest`, and the search's bookkeeping.
+_BYTES_PER_ROW = 200  # A few `TwoNearest`, and the search's bookkeeping.
 _BYTES_PER_MEDOID = 32_768  # A sum for each of 64 candidates on each of 64 threads.
 
 

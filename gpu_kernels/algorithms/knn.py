@@ -8,7 +8,7 @@ from gpu_kernels.algorithms.classes import checked_classes
 from gpu_kernels.algorithms.duplicates import first_copies
 from gpu_kernels.algorithms.neighbors import check_neighbor_count, nearest_batches, search_bytes
 from gpu_kernels.common import Array, Progress, no_progress, require_count
-from gpu_kernels.interface.neighbors import Found
+from gpu_kernels.interface.neighbors import NeighborLists
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
@@ -79,7 +79,7 @@ def _vote_with_ties(
 
 def _lists(
     data: Matrix, queries: Array, metric: Metric, length: int, height: int, progress: Progress
-) -> Iterator[Found]:
+) -> Iterator[NeighborLists]:
     """`nearest_batches` of at most `height` queries. Their number is unknown, so progress stands still."""
     for start in range(0, len(queries), height):
         part = queries[start : start + height]

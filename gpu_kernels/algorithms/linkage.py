@@ -107,22 +107,22 @@ def _merges(
 
     Returns each merge's two clusters, named by their lowest rows, and its height.
     """
-    from gpu_kernels.host.merge_order import merges_left, pending_round, plan, start_plan
+    from gpu_kernels.host.merge_order import merges_left, pending_round, plan_round, start_plan
 
     if len(sizes) == 1:
         return np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
     clusters = _clusters(points, core, method, sizes, progress)
-    ledger = start_plan(sizes, method, clusters.survey_cost)
+    plan = start_plan(sizes, method, clusters.scan_cost)
 
     def report(done: float) -> None:
-        if (n_clusters := merges_left(ledger) + 1) < len(sizes):
+        if (n_clusters := merges_left(plan) + 1) < len(sizes):
             progress("merges", 1 - (n_clusters / len(sizes)) ** 2)
         else:
             progress("nearest neighbours", done)
 
     report(0.0)
-    clusters.run_narrow_rounds(ledger)
-    while merges_left(ledger):
-        plan(ledger, *clusters.advance(*pending_round(ledger), report))
-        clusters.run_narrow_rounds(ledger)
-    return ledger.merges[:, KEPT].copy(), ledger.merges[:, ABSORBED].copy(), ledger.heights
+    clusters.run_short_rounds(plan)
+    while merges_left(plan):
+        plan_round(plan, *clusters.advance(*pending_round(plan), report))
+        clusters.run_short_rounds(plan)
+    return plan.merges[:, KEPT].copy(), plan.merges[:, ABSORBED].copy(), plan.heights

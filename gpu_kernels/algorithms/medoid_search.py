@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.algorithms.ordering import ascending_order, least
-from gpu_kernels.common import Array, InputError, Progress, greatest
-from gpu_kernels.interface.medoids import Medoids, Nearest, Swaps
+from gpu_kernels.common import Array, InputError, Progress
+from gpu_kernels.interface.medoids import Medoids, Swaps, TwoNearest
 
 # A change below this share of the objective is rounding.
 _NEGLIGIBLE = 1e-13
@@ -19,7 +19,7 @@ _SHORTLIST_SHARE = 1 / 16
 
 class Solution(NamedTuple):
     medoids: Array
-    nearest: Nearest
+    nearest: TwoNearest
     objective: float
 
 
@@ -94,7 +94,7 @@ def _swap(
     homes = solution.nearest.labels[candidates[helpful]]
     # Swaps in different clusters seldom interfere, so keep the best from each.
     helpful = helpful[_is_first(homes)][:limit]
-    leavers = _distinct_leavers(solution.nearest, homes, swaps.changes[helpful], swaps.leavers[helpful])
+    leavers = _distinct_leavers(solution.nearest, homes, swaps.changes[helpful], swaps.removals[helpful])
     joiners, leavers = candidates[helpful][leavers >= 0], leavers[leavers >= 0]
     count = len(leavers)
     while count:
@@ -108,7 +108,7 @@ def _swap(
     return None
 
 
-def _distinct_leavers(nearest: Nearest, homes: Array, changes: Array, leavers: Array) -> Array:
+def _distinct_leavers(nearest: TwoNearest, homes: Array, changes: Array, leavers: Array) -> Array:
     """Many candidates name the medoid that is least missed. Offer them the next ones; -1 if none pays."""
     if not len(late := np.flatnonzero(~_is_first(leavers))):
         return leavers
@@ -123,7 +123,7 @@ def _distinct_leavers(nearest: Nearest, homes: Array, changes: Array, leavers: A
 
 def _is_first(values: Array) -> Array:
     """`values` are clusters."""
-    places, firsts = np.arange(len(values)), np.empty(int(greatest(values)) + 1, np.int64)
+    places, firsts = np.arange(len(values)), np.empty(int(values.max()) + 1, np.int64)
     firsts[values[::-1]] = places[::-1]  # The last write stays.
     return np.asarray(firsts[values] == places)
 
@@ -136,7 +136,9 @@ def pam(space: Medoids, n_rows: int, k: int, progress: Progress) -> Solution:
         # With a second medoid as near as the first, a swap loses nothing, and so weighs an addition.
         # From distance 0 with no second medoid, it weighs the sum of all distances.
         first, second = (gaps, gaps) if count else (np.zeros(n_rows), np.full(n_rows, np.inf))
-        return int(space.best_swaps(Nearest(1, one_cluster, first, second), rows, progress).changes.argmin())
+        return int(
+            space.best_swaps(TwoNearest(1, one_cluster, first, second), rows, progress).changes.argmin()
+        )
 
     solution = grow(space, n_rows, k, build, progress)
     while better := _swap(

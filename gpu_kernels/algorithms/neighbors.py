@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.common import Array, InputError, Progress, no_progress, padding_bytes, require_count
-from gpu_kernels.interface.neighbors import BATCH_CELLS, Found, Neighbors
+from gpu_kernels.interface.neighbors import BATCH_CELLS, NeighborLists, Neighbors
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
@@ -41,7 +41,7 @@ def nearest_rows(
 
 def nearest_batches(
     data: Matrix, others: Array | None, metric: Metric, k: int, progress: Progress
-) -> Iterator[Found]:
+) -> Iterator[NeighborLists]:
     """`nearest_rows` in unsorted batches, whose size does not grow with k."""
     check_neighbor_count("k", k, data.n_rows)
     if others is None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpu_kernels.common import Array, greatest
+from gpu_kernels.common import Array
 
 NOISE = -1
 
@@ -14,11 +14,11 @@ def cluster_order(sizes: Array, *, given_start: bool) -> Array:
 
 def number_by_size(sets: Array) -> tuple[Array, Array]:
     """Renumber sets from the largest down, equals by their first row, and return their sizes. -1 stays."""
-    from gpu_kernels.host.sets import relabel, tally_sets
+    from gpu_kernels.host.sets import count_sets, relabel
 
-    length, labels = int(greatest(sets)) + 2, np.empty(len(sets), np.int32)
+    length, labels = int(sets.max()) + 2, np.empty(len(sets), np.int32)
     counts = np.zeros(length, np.int64)
-    sizes = counts[1 : 1 + tally_sets(sets, np.zeros(length, np.int32), labels, counts)]
+    sizes = counts[1 : 1 + count_sets(sets, np.zeros(length, np.int32), labels, counts)]
     ranked = cluster_order(sizes, given_start=False)
     relabel(labels, ranked)
     return labels, sizes[ranked]

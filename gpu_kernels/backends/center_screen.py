@@ -2,7 +2,7 @@
 
 A centre is kept as one of its cluster's rows plus an offset, so the gap between two centres keeps its digits
 however far from the origin they lie. The squared distance between clusters u and v is |gap|² / (l_u + l_v),
-where the lightness l is 1 / (2 × size) under Ward's linkage and otherwise 1/2.
+where the inverse weight l is 1 / (2 × size) under Ward's linkage and otherwise 1/2.
 
 The screen holds s = float32((centre − origin) × scale). Given the least squared distance `best` so far, v
 can equal or beat it only if, in float32,
@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_kernels.common import Array, central_row, greatest, row_blocks
+from gpu_kernels.common import Array, central_row, row_blocks
 from gpu_kernels.interface.hierarchy import Linkage
 
 _EPSILON = 2.0**-23
@@ -39,7 +39,7 @@ def center_screen(rows: Array) -> CenterScreen:
     """For float64 rows that are not all equal."""
     n_features = rows.shape[1]
     origin = central_row(rows)
-    scale = _EXTENT / max(greatest(abs(rows[block] - origin)) for block in row_blocks(rows))
+    scale = _EXTENT / max(float(abs(rows[block] - origin).max()) for block in row_blocks(rows))
     widening = (1 + _MARGIN) * math.exp((n_features + 16) * _EPSILON)
     # The error in the gap is at most _EPSILON × |s_u| + _FLOOR × √d, beyond a share of the gap itself.
     per_error = 2 * widening / _MARGIN
@@ -47,5 +47,5 @@ def center_screen(rows: Array) -> CenterScreen:
     return CenterScreen(origin, scale, widening * scale**2, per_error * _EPSILON**2, slack)
 
 
-def lightness_of(linkage: Linkage, sizes: Array) -> Array:
+def inverse_weights_of(linkage: Linkage, sizes: Array) -> Array:
     return 0.5 / sizes if linkage == "ward" else np.full(len(sizes), 0.5)

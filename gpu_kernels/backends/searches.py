@@ -1,4 +1,4 @@
-"""The primitives of `neighbors.py` as requests to one search, which each backend implements."""
+"""The methods of `interface/neighbors.py` as requests to one search, which each backend implements."""
 
 import math
 from abc import ABC, abstractmethod
@@ -11,7 +11,7 @@ import numpy as np
 
 from gpu_kernels.common import Array, InputError, Progress
 from gpu_kernels.interface import Points
-from gpu_kernels.interface.neighbors import BATCH_CELLS, LONGEST_OUTSIDE_LIST, NO_ROW, Found
+from gpu_kernels.interface.neighbors import BATCH_CELLS, LONGEST_OUTSIDE_LIST, NO_ROW, NeighborLists
 from gpu_kernels.metrics import DistanceKernel, Reduction
 
 Report: TypeAlias = Callable[[float], None]
@@ -19,7 +19,7 @@ Report: TypeAlias = Callable[[float], None]
 ABSENT = -1  # the label of a row that no search may find
 MIXED = -2  # the label of a tree's node whose rows have several
 
-TREE_FOLDS = (Reduction.SQUARES, Reduction.ABSOLUTE, Reduction.LARGEST)
+TREE_REDUCTIONS = (Reduction.SQUARES, Reduction.ABSOLUTE, Reduction.LARGEST)
 _GOLDEN_SHARE = 0.618
 
 
@@ -73,46 +73,48 @@ class NeighborsBySearch(ABC):
     # Longer lists outlast more of Borůvka's rounds. They cost a tree more leaves, a sweep next to nothing.
     _tree_list = 2  # A tree must return them sorted, as a heap of two is.
 
-    def __init__(self, rows: Array, core: DistanceKernel, max_tree_features: int) -> None:
+    def __init__(self, rows: Array, distance_kernel: DistanceKernel, max_tree_features: int) -> None:
         if len(rows) >= NO_ROW:
             raise InputError("too_many_rows", f"A neighbour search takes at most {NO_ROW - 1:,} rows.")
         self._n_rows = len(rows)
-        self._uses_tree = rows.shape[1] <= max_tree_features and core.reduction in TREE_FOLDS
+        self._uses_tree = rows.shape[1] <= max_tree_features and distance_kernel.reduction in TREE_REDUCTIONS
 
     @property
     def order(self) -> Array:
         return np.arange(self._n_rows, dtype=np.int32)
 
     @abstractmethod
-    def _lists(self, request: Request, report: Report) -> Iterator[Found]:
+    def _lists(self, request: Request, report: Report) -> Iterator[NeighborLists]:
         """Serve NEAREST or OUTSIDE."""
 
     @abstractmethod
-    def _tally(self, request: Request, report: Report) -> Array:
+    def _count_or_unite(self, request: Request, report: Report) -> Array:
         """Serve COUNT or UNITE: each row's count, or its set."""
 
-    def nearest(self, k: int, others: Points | None, progress: Progress) -> Iterator[Found]:
+    def nearest(self, k: int, others: Points | None, progress: Progress) -> Iterator[NeighborLists]:
         return self._lists(Request(Goal.NEAREST, k, others=others), partial(progress, "neighbours"))
 
     def nearest_outside(
         self, labels: Array, is_query: Array, floors: Array, ceilings: Array, progress: Progress
-    ) -> Iterator[Found]:
+    ) -> Iterator[NeighborLists]:
         from gpu_kernels.host.boruvka import sorted_lists
 
         k = self._tree_list if self._uses_tree else LONGEST_OUTSIDE_LIST
         request = Request(Goal.OUTSIDE, k, is_query=is_query, labels=labels, floors=floors, ceilings=ceilings)
         for found in self._lists(request, partial(progress, "neighbours")):
-            yield found if self._uses_tree else Found(found.queries, *sorted_lists(*found[1:]))
+            yield found if self._uses_tree else NeighborLists(found.queries, *sorted_lists(*found[1:]))
 
     def count_within(self, eps: float, enough: int, progress: Progress) -> Array:
-        return self._tally(Request(Goal.COUNT, limit=eps, enough=enough), partial(progress, "counting"))
+        return self._count_or_unite(
+            Request(Goal.COUNT, limit=eps, enough=enough), partial(progress, "counting")
+        )
 
     def unite_within(self, eps: float, is_member: Array, progress: Progress) -> Array:
         request = Request(Goal.UNITE, limit=eps, is_query=is_member, is_member=is_member)
-        return self._tally(request, partial(progress, "uniting"))
+        return self._count_or_unite(request, partial(progress, "uniting"))
 
     def nearest_members(
         self, eps: float, is_member: Array, is_query: Array, k: int, progress: Progress
-    ) -> Iterator[Found]:
+    ) -> Iterator[NeighborLists]:
         request = Request(Goal.NEAREST, k, limit=eps, is_query=is_query, is_member=is_member)
         return self._lists(request, partial(progress, "borders"))

@@ -13,12 +13,12 @@ class GreedySeeder:
         self._keep_best(first_rows[:, None])
 
     def add_center(self, draws: Array) -> None:
-        self._keep_best(self._costs.nominate(draws))
+        self._keep_best(self._costs.sample_candidates(draws))
 
     def chosen_rows(self) -> Array:
         return np.column_stack(self._chosen).astype(np.int64)
 
-    def _keep_best(self, nominees: Array) -> None:
-        winners = self._costs.weigh(self._rows[nominees]).argmin(axis=1)
+    def _keep_best(self, candidates: Array) -> None:
+        winners = self._costs.weigh(self._rows[candidates]).argmin(axis=1)
         self._costs.keep(winners)
-        self._chosen.append(nominees[np.arange(len(nominees)), winners])
+        self._chosen.append(candidates[np.arange(len(candidates)), winners])

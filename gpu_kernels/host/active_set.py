@@ -1,4 +1,4 @@
-"""An active-set method for the blocks on which SMO crawls (after Scheinberg, 2006).
+"""An active-set method for the blocks on which SMO converges slowly (after Scheinberg, 2006).
 
 SMO moves two weights at a time, so it zigzags when the kernel matrix is badly conditioned, as unscaled
 columns or a large C make it. Here a step moves one row's weight together with those of a basis of free
@@ -31,9 +31,9 @@ def pivot_block(
     while work < max_work:
         work += 3 + size // 3 + size * size // 128
         if size == 0:
-            basis[0], size = _worst_violator(weights, residuals, low, high, residuals.min() - 1)[0], 1
+            basis[0], size = _most_violating_row(weights, residuals, low, high, residuals.min() - 1)[0], 1
             factor[0, 0] = np.sqrt(gram[basis[0], basis[0]] + constant)
-        row, slope = _worst_violator(weights, residuals, low, high, residuals[basis[0]])
+        row, slope = _most_violating_row(weights, residuals, low, high, residuals[basis[0]])
         if abs(slope) < tolerance / 2 or row in basis[:size]:
             break
 
@@ -69,7 +69,7 @@ def pivot_block(
 
 
 @compiled
-def _worst_violator(
+def _most_violating_row(
     weights: Array, residuals: Array, low: Array, high: Array, bias: float
 ) -> tuple[int, float]:
     """The row whose residual is farthest from `bias` on a side that its weight can move to, and how far."""

@@ -30,19 +30,22 @@ def find_branches(tree: CondensedTree, passes: Array, is_clear: Array) -> tuple[
     a branch that ends there, and the rest join the one that goes on. Along a branch, the height is 0.
     """
     parents, sizes, stabilities = tree.parents, tree.sizes, tree.stabilities
-    is_significant, is_clear, heirs = passes.copy(), is_clear.copy(), np.zeros(len(parents), np.int32)
+    is_significant, is_clear, main_children = passes.copy(), is_clear.copy(), np.zeros(len(parents), np.int32)
     for cluster in range(len(parents) - 1, 0, -1):
         parent = parents[cluster]
-        heir, rank = heirs[parent], (is_significant[cluster], sizes[cluster], stabilities[cluster])
-        if is_clear[cluster] or (heir > 0 and is_significant[heir] and is_significant[cluster]):
+        main_child, rank = (
+            main_children[parent],
+            (is_significant[cluster], sizes[cluster], stabilities[cluster]),
+        )
+        if is_clear[cluster] or (main_child > 0 and is_significant[main_child] and is_significant[cluster]):
             is_clear[parent] = is_significant[parent] = True
-        if heir == 0 or rank > (is_significant[heir], sizes[heir], stabilities[heir]):
-            heirs[parent] = cluster
+        if main_child == 0 or rank > (is_significant[main_child], sizes[main_child], stabilities[main_child]):
+            main_children[parent] = cluster
 
     branches, joins = np.zeros(len(parents), np.int32), np.zeros(len(parents))
     for cluster in range(1, len(parents)):
         parent = parents[cluster]
-        if heirs[parent] == cluster or joins[parent] > 0:
+        if main_children[parent] == cluster or joins[parent] > 0:
             branches[cluster], joins[cluster] = branches[parent], joins[parent]
         elif is_significant[cluster]:
             branches[cluster] = cluster

@@ -15,7 +15,7 @@ from gpu_kernels.jit import compiled
 _READS_PER_CALL = 1 << 26  # of the matrix, between two chances to cancel
 # A sum is taken afresh once subtraction has shrunk it this much, or it would keep a lost outlier's rounding.
 _SHRINKAGE = 1 / 64
-# A gain within this share of the mean distance is rounding, and moves nobody.
+# A gain within this share of the mean distance is rounding, and moves no row.
 _TIE = 1e-12
 
 _SPLIT, _N_CLUSTERS, _N_LEAVERS, _N_PARTED_PAIRS = range(4)

@@ -17,9 +17,9 @@ _CELLS_PER_CALL = 1 << 24  # between two chances to cancel
 
 
 class SquaredDistanceClusters:
-    """The `Clusters` of `hierarchy.py`. It overwrites `distances`, which is float64 (n, n)."""
+    """The `Clusters` of `interface/hierarchy.py`. It overwrites `distances`, which is float64 (n, n)."""
 
-    survey_cost = 0
+    scan_cost = 0
 
     def __init__(self, distances: Array, linkage: Linkage, sizes: Array) -> None:
         self._unit = 2.0 ** math.frexp(distances.max())[1]  # Keeps the squares in range, exactly.
@@ -42,7 +42,7 @@ class SquaredDistanceClusters:
             )
         return neighbors, np.sqrt(squares) * self._unit
 
-    def run_narrow_rounds(self, ledger: MergePlan) -> None:
+    def run_short_rounds(self, plan: MergePlan) -> None:
         """Every round is a call of `advance`."""
 
 

@@ -45,8 +45,8 @@ def within_mode_variances(columns: Array, max_modes: int, variances: Array) -> N
     """Store each column's pooled variance within its modes. A column with one mode is not written.
 
     `columns` is float64 (d, m), each sorted. Bisecting k-means cuts one into `max_modes` intervals, and
-    Ward's method joins them again, which mends cuts through a mode. The BIC of the classification likelihood,
-    for Gaussians of equal variance, chooses where to stop.
+    Ward's method joins them again, which undoes cuts through a mode. The BIC of the classification
+    likelihood, for Gaussians of equal variance, chooses where to stop.
     """
     m, distinct = columns.shape[1], np.empty(columns.shape[1])
     for column in range(len(columns)):

@@ -7,7 +7,7 @@ from gpu_kernels.jit import compiled
 
 
 @compiled
-def tally_sets(sets: Array, numbers: Array, labels: Array, sizes: Array) -> int:
+def count_sets(sets: Array, numbers: Array, labels: Array, sizes: Array) -> int:
     """Label the sets from 1 by their first rows, and the rest 0. Returns the number of sets.
 
     `numbers` and `sizes` come as zeros, and are at least two longer than the greatest name.

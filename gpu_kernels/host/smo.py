@@ -42,11 +42,11 @@ def optimise_block(
         falling = _INDEX_MASK - (best & _INDEX_MASK)
 
         curvature = max(own + diagonal[falling] - 2 * between[falling], _TINY)
-        headroom, legroom = high[rising] - weights[rising], weights[falling] - low[falling]
-        move = min((top - residuals[falling]) / curvature, headroom, legroom)
+        max_rise, max_fall = high[rising] - weights[rising], weights[falling] - low[falling]
+        move = min((top - residuals[falling]) / curvature, max_rise, max_fall)
         # A weight that reaches its bound must equal it exactly.
-        weights[rising] = high[rising] if move == headroom else weights[rising] + move
-        weights[falling] = low[falling] if move == legroom else weights[falling] - move
+        weights[rising] = high[rising] if move == max_rise else weights[rising] + move
+        weights[falling] = low[falling] if move == max_fall else weights[falling] - move
         opposite = gram[falling]
         for row in range(len(weights)):
             residuals[row] -= move * (between[row] - opposite[row])

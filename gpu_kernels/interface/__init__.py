@@ -36,8 +36,8 @@ class Summary(NamedTuple):
     smallest: Array  # the least magnitude other than 0; infinity for a column of zeros
 
 
-class Whole(NamedTuple):
-    """What a shard must know of all the rows, to round its costs as one device would."""
+class GlobalStats(NamedTuple):
+    """Statistics of all the rows, with which a shard rounds its costs as one device would."""
 
     n_rows: int
     summary: Summary
@@ -63,7 +63,9 @@ class Points(Protocol):
     def summary(self) -> Summary:
         """Computed once."""
 
-    def pairwise(self, core: DistanceKernel, other: Self | None, out: Array, progress: Progress) -> None:
+    def pairwise(
+        self, distance_kernel: DistanceKernel, other: Self | None, out: Array, progress: Progress
+    ) -> None:
         """Store distances in `out`, which is float64, or float32 (always so for narrower rows).
 
         Without `other`, `out` is the condensed triangle (0,1), (0,2), …, (1,2), …. With `other`, which
@@ -71,7 +73,7 @@ class Points(Protocol):
         """
 
     def cluster_distances(
-        self, core: DistanceKernel, starts: Array, progress: Progress
+        self, distance_kernel: DistanceKernel, starts: Array, progress: Progress
     ) -> tuple[Array, Array]:
         """For each row: its summed distance to its own cluster, and its least mean distance to another.
 
@@ -80,9 +82,9 @@ class Points(Protocol):
         """
 
     def seeder(self, reduction: Reduction, first_rows: Array, k: int) -> Seeder:
-        """Start a k-means++ run for k centres from each of `first_rows`. The fold is SQUARES or ABSOLUTE."""
+        """Start a k-means++ run for k centres from each of `first_rows`. Only SQUARES or ABSOLUTE."""
 
-    def seed_costs(self, reduction: Reduction, n_runs: int, k: int, whole: Whole) -> SeedCosts:
+    def seed_costs(self, reduction: Reduction, n_runs: int, k: int, stats: GlobalStats) -> SeedCosts:
         """Start k-means++ runs, with no centre yet, over rows of which these are a part."""
 
     def lloyd(self, rule: CenterRule, starts: Sequence[Array]) -> Lloyd:
@@ -90,13 +92,13 @@ class Points(Protocol):
 
     def em(self) -> Em: ...
 
-    def neighbors(self, core: DistanceKernel) -> Neighbors: ...
+    def neighbors(self, distance_kernel: DistanceKernel) -> Neighbors: ...
 
-    def hierarchy(self, core: DistanceKernel) -> Hierarchy: ...
+    def hierarchy(self, distance_kernel: DistanceKernel) -> Hierarchy: ...
 
-    def medoids(self, core: DistanceKernel) -> Medoids: ...
+    def medoids(self, distance_kernel: DistanceKernel) -> Medoids: ...
 
-    def extents(self, core: DistanceKernel) -> Extents: ...
+    def extents(self, distance_kernel: DistanceKernel) -> Extents: ...
 
     def svm(self) -> Svm: ...
 

@@ -41,7 +41,7 @@ class MergePlan(NamedTuple):
     counts: Array
     weighs_by_size: bool
     can_invert: bool
-    survey_cost: int  # as in `Clusters`
+    scan_cost: int  # as in `Clusters`
     # By cluster. Times count merges.
     sizes: Array
     neighbors: Array
@@ -49,30 +49,30 @@ class MergePlan(NamedTuple):
     answered: Array
     changed: Array
     states: Array
-    # For `_survey`: the clusters that had a current answer at the last one, or have been asked since.
+    # For `_scan_all`: the clusters that had a current answer at the last one, or have been asked since.
     listed: Array
     # For `_closest_pair`: a tournament whose node i holds the winner of nodes 2i and 2i + 1.
     winners: Array
 
 
 class Clusters(Protocol):
-    """The clusters of a tree in the making. At first each row is one."""
+    """The clusters of a tree that is being built. At first each row is one."""
 
-    # How many queries take as long as the planner's pass over all clusters. 0 where every round is dear.
-    survey_cost: int
+    # How many queries take as long as the planner's pass over all clusters. 0 where every round is costly.
+    scan_cost: int
 
     def advance(self, merges: Array, queries: Array, report: Callable[[float], None]) -> tuple[Array, Array]:
         """Make `merges`, then find each query's nearest cluster (int64) and the distance to it (float64).
 
         No cluster is in two of the merges, and `queries` begins with `merges[:, KEPT]`. Ties go to the
-        lowest name. `report` hears the fraction done at least once, and may raise.
+        lowest name. `report` gets the fraction done at least once, and may raise.
 
         Under an inverting linkage only older clusters count: rows are born in order, and then merged
         clusters are. The oldest has the neighbour −1 at infinity.
         """
 
-    def run_narrow_rounds(self, ledger: MergePlan) -> None:
-        """Carry out and plan, for a moment, any rounds that would cost less than a call of `advance`."""
+    def run_short_rounds(self, plan: MergePlan) -> None:
+        """Run, for some milliseconds at most, the rounds that cost less than a call of `advance`."""
 
 
 class Hierarchy(Protocol):

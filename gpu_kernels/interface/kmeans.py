@@ -33,7 +33,7 @@ class Assignment(NamedTuple):
 class Lloyd(Protocol):
     """A batch of k-means runs over the same rows, numbered as their starts were.
 
-    A row's cost is the rule's fold between it and its centre.
+    A row's cost is the rule's reduction between it and its centre.
     """
 
     def assign(self, runs: Sequence[int]) -> list[Assignment]:
@@ -69,7 +69,7 @@ class Lloyd(Protocol):
 
 
 class Seeder(Protocol):
-    """A batch of greedy k-means++ runs. A row's cost is its fold to the nearest centre chosen so far.
+    """A batch of greedy k-means++ runs. A row's cost is its distance to the nearest centre so far.
 
     Costs only steer the sampling, so an error of a percent in one of them is allowed.
     """
@@ -77,8 +77,8 @@ class Seeder(Protocol):
     def add_center(self, draws: Array) -> None:
         """Give each run one more centre. `draws` is float64 (runs, trials), in [0, 1).
 
-        A draw nominates the first row at which the running sum of costs passes draw × total (any row,
-        if the total is 0). The nominee that leaves the least total is kept, the first of equals.
+        A draw picks the first row at which the running sum of costs passes draw × total (any row,
+        if the total is 0). The candidate that leaves the least total is kept, the first of equals.
         """
 
     def chosen_rows(self) -> Array:
@@ -88,17 +88,17 @@ class Seeder(Protocol):
 class SeedCosts(Protocol):
     """The three steps of `Seeder.add_center`, apart. A centre need not be one of these rows."""
 
-    def nominate(self, draws: Array) -> Array:
+    def sample_candidates(self, draws: Array) -> Array:
         """The row for each draw, int64 (runs, trials)."""
 
-    def weigh(self, nominees: Array) -> Array:
-        """The total cost that each of the (runs, trials, d) nominees would leave, float64 (runs, trials).
+    def weigh(self, candidates: Array) -> Array:
+        """The total cost that each of the (runs, trials, d) candidates would leave, float64 (runs, trials).
 
-        A run's first centre is the only nominee of a round of its own.
+        A run's first centre is the only candidate of a round of its own.
         """
 
     def keep(self, trials: Array) -> None:
-        """Make one of each run's last nominees a centre."""
+        """Make one of each run's last candidates a centre."""
 
 
 def seeding_block_rows(n_rows: int) -> int:

@@ -13,7 +13,7 @@ BATCH_CELLS = 1 << 22  # A batch of lists holds about this many entries, however
 LONGEST_OUTSIDE_LIST = 16
 
 
-class Found(NamedTuple):
+class NeighborLists(NamedTuple):
     """A batch of neighbour lists. Of two rows equally far away, the one with the lower number is nearer.
 
     Each list starts with its farthest entry, and the rest follow in no order. Places left empty hold
@@ -32,12 +32,12 @@ class Neighbors(Protocol):
     def order(self) -> Array:
         """int32: the row at each *place*. Near rows may have near places, which keeps a pass in cache."""
 
-    def nearest(self, k: int, others: "Points | None", progress: Progress) -> Iterator[Found]:
+    def nearest(self, k: int, others: "Points | None", progress: Progress) -> Iterator[NeighborLists]:
         """List the k nearest rows to each row, or to each of `others`, which have the same dtype."""
 
     def nearest_outside(
         self, labels: Array, is_query: Array, floors: Array, ceilings: Array, progress: Progress
-    ) -> Iterator[Found]:
+    ) -> Iterator[NeighborLists]:
         """For each marked row, list a few of the nearest rows with another label; k is the backend's choice.
 
         Here alone, the arguments and the lists go by place in `order`, though ties still go by row.
@@ -58,5 +58,5 @@ class Neighbors(Protocol):
 
     def nearest_members(
         self, eps: float, is_member: Array, is_query: Array, k: int, progress: Progress
-    ) -> Iterator[Found]:
+    ) -> Iterator[NeighborLists]:
         """For each marked row, which is no member, list up to k of the nearest members within `eps`."""

@@ -34,14 +34,14 @@ class VdmEncoding:
         if classes.shape != (len(table),):
             raise InputError("invalid_classes", f"Need one class for each of the {len(table)} rows.")
         n_levels, levels = np.zeros(len(kinds), np.int64), [np.empty(0)]
-        tallies: list[Array] = [np.empty((0, len(sizes)))]
+        by_column: list[Array] = [np.empty((0, len(sizes)))]
         for column in np.flatnonzero(np.isin(kinds, ("nominal", "binary", "asymmetric"))):
             codes, level_of_row = np.unique(table[:, column], return_inverse=True)
-            tally = np.bincount(level_of_row * len(sizes) + classes, minlength=len(codes) * len(sizes))
+            level_counts = np.bincount(level_of_row * len(sizes) + classes, minlength=len(codes) * len(sizes))
             n_levels[column] = len(codes)
             levels.append(codes)
-            tallies.append(tally.reshape(len(codes), len(sizes)))
-        counts = np.concatenate(tallies)
+            by_column.append(level_counts.reshape(len(codes), len(sizes)))
+        counts = np.concatenate(by_column)
         return cls(n_levels, np.concatenate(levels), counts / counts.sum(axis=1)[:, None], sizes / len(table))
 
     @staticmethod

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from gpu_kernels.backends.seeding import GreedySeeder
 from gpu_kernels.common import Array, InputError, merged_mean, sample_of
-from gpu_kernels.interface import Backend, Points, Summary, Whole
+from gpu_kernels.interface import Backend, GlobalStats, Points, Summary
 from gpu_kernels.interface.kmeans import CenterRule, Lloyd, Seeder
 from gpu_kernels.interface.mixtures import Em
 from gpu_kernels.matrix import Matrix
@@ -59,8 +59,8 @@ class _ShardedPoints:
         self.rows = sharded_array(transport, bounds, key, len(self.summary.mean), key[1])
 
     def seeder(self, reduction: Reduction, first_rows: Array, k: int) -> Seeder:
-        whole = Whole(len(self.rows), self.summary, sample_of(self.rows))
-        self._transport.ask(Shard.start_seeding, self._key, reduction, len(first_rows), k, whole)
+        stats = GlobalStats(len(self.rows), self.summary, sample_of(self.rows))
+        self._transport.ask(Shard.start_seeding, self._key, reduction, len(first_rows), k, stats)
         return GreedySeeder(ShardedSeedCosts(self._transport, self._bounds), self.rows, first_rows)
 
     def lloyd(self, rule: CenterRule, starts: Sequence[Array]) -> Lloyd:

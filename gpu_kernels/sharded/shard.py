@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpu_kernels.common import Array
-from gpu_kernels.interface import Points, Summary, Whole
+from gpu_kernels.interface import GlobalStats, Points, Summary
 from gpu_kernels.interface.kmeans import Assignment, CenterRule, Lloyd, SeedCosts
 from gpu_kernels.interface.mixtures import Em, Gaussians, Moments, Posteriors
 from gpu_kernels.matrix import Matrix, scaled_rows
@@ -65,18 +65,20 @@ class Shard:
         self._arrays[key] = points.rows
         return points.summary
 
-    def start_seeding(self, key: PointsKey, reduction: Reduction, n_runs: int, k: int, whole: Whole) -> None:
+    def start_seeding(
+        self, key: PointsKey, reduction: Reduction, n_runs: int, k: int, stats: GlobalStats
+    ) -> None:
         self._costs = self._lloyd = None  # Frees their memory first.
-        self._costs = self._points(key).seed_costs(reduction, n_runs, k, whole)
+        self._costs = self._points(key).seed_costs(reduction, n_runs, k, stats)
 
-    def weigh(self, nominees: Array) -> Array:
+    def weigh(self, candidates: Array) -> Array:
         assert self._costs is not None
-        return self._costs.weigh(nominees)
+        return self._costs.weigh(candidates)
 
-    def keep_and_nominate(self, trials: Array, draws: Array) -> Array:
+    def keep_and_sample(self, trials: Array, draws: Array) -> Array:
         assert self._costs is not None
         self._costs.keep(trials)
-        return self._costs.nominate(draws)
+        return self._costs.sample_candidates(draws)
 
     def start_lloyd(self, key: PointsKey, rule: CenterRule, starts: Sequence[Array]) -> None:
         self._costs = self._lloyd = None

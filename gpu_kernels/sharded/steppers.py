@@ -18,15 +18,15 @@ class ShardedSeedCosts:
     def __init__(self, transport: ShardTransport, bounds: Array) -> None:
         self._transport, self._bounds = transport, bounds
 
-    def weigh(self, nominees: Array) -> Array:
-        self._totals = np.array(self._transport.ask(Shard.weigh, nominees))  # (shards, runs, trials)
+    def weigh(self, candidates: Array) -> Array:
+        self._totals = np.array(self._transport.ask(Shard.weigh, candidates))  # (shards, runs, trials)
         return np.asarray(self._totals.sum(axis=0))
 
     def keep(self, trials: Array) -> None:
         """It is sent with the next draws."""
         self._kept = trials
 
-    def nominate(self, draws: Array) -> Array:
+    def sample_candidates(self, draws: Array) -> Array:
         """A draw falls to the shard in which the running sum passes it, and goes on as a draw there."""
         totals = np.take_along_axis(self._totals, self._kept[None, :, None], axis=2)
         ends = np.cumsum(totals, axis=0)
@@ -34,7 +34,7 @@ class ShardedSeedCosts:
         owners = (ends > targets).argmax(axis=0)
         within = np.clip((targets - (ends - totals)), 0, totals) / np.where(totals > 0, totals, 1)
         own_draws = [(self._kept, share) for share in np.minimum(within, _BELOW_ONE)]
-        rows = np.array(self._transport.ask_each(Shard.keep_and_nominate, own_draws))
+        rows = np.array(self._transport.ask_each(Shard.keep_and_sample, own_draws))
         return np.asarray(np.take_along_axis(rows, owners[None], axis=0)[0] + self._bounds[owners])
 
 

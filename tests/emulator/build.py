@@ -8,6 +8,7 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
+from gpu_kernels.compile_cache import cache_dir
 from tests.programs import require
 
 HERE = Path(__file__).parent
@@ -22,12 +23,6 @@ _KERNEL_FLAGS = [
     "-fsanitize=bounds,alignment,signed-integer-overflow,shift-exponent",
     "-fsanitize-undefined-trap-on-error",
 ]
-
-
-def cache_dir(name):
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "julei" / name
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
 
 
 @cache

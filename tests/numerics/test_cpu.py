@@ -22,7 +22,7 @@ from gpu_kernels.backends.cpu.kmeans import lloyd, search
 from gpu_kernels.backends.cpu.mixtures import expectation
 from gpu_kernels.backends.cpu.pairs import condensed_index
 from gpu_kernels.backends.cpu.threads import Threads
-from gpu_kernels.compile_cache import compile_cache_dir
+from gpu_kernels.compile_cache import cache_dir
 from gpu_kernels.interface.kmeans import CenterRule
 from gpu_kernels.interface.mixtures import Gaussians
 from tests.numerics.reference import assert_nearest, blobs
@@ -36,15 +36,15 @@ def awkward_rows(seed):
     return [rows, (rows * 8).round(), rows + 1e9, rows + sides][seed % 4]
 
 
-@pytest.mark.parametrize("margin_bytes", [1 << 30, 1])
+@pytest.mark.parametrize("bounds_bytes", [1 << 30, 1])
 @pytest.mark.parametrize("metric", ["sqeuclidean", "cityblock"])
 @pytest.mark.parametrize("seed", range(12))
-def test_margins_change_no_answer(monkeypatch, seed, metric, margin_bytes):
-    monkeypatch.setattr(search, "most_bounds_bytes", lambda row_bytes: max(margin_bytes, row_bytes // 8))
-    monkeypatch.setattr(search, "_MARGIN_SHARE", 0.01)
+def test_elkan_bounds_change_no_answer(monkeypatch, seed, metric, bounds_bytes):
+    monkeypatch.setattr(search, "most_bounds_bytes", lambda row_bytes: max(bounds_bytes, row_bytes // 8))
+    monkeypatch.setattr(search, "_BOUNDS_SHARE", 0.01)
     rows, fits = awkward_rows(seed), []
-    for use_margins in (False, True):
-        monkeypatch.setattr(lloyd, "margins_pay", lambda *_, answer=use_margins: answer)
+    for use_bounds in (False, True):
+        monkeypatch.setattr(lloyd, "bounds_pay", lambda *_, answer=use_bounds: answer)
         options = KMeansOptions(3 + 3 * seed, metric, "uniform", n_init=1, max_iter=40, tol=0)
         fits.append(kmeans(Matrix(rows, open_cpu()), options))
     assert fits[0].model.centers.tobytes() == fits[1].model.centers.tobytes()
@@ -52,9 +52,11 @@ def test_margins_change_no_answer(monkeypatch, seed, metric, margin_bytes):
     assert_nearest(rows, fits[1])
 
 
-def test_margins_rule_out_most_centres(monkeypatch):
-    made, open_margins = [], search.open_margins
-    monkeypatch.setattr(search, "open_margins", lambda *shape: made.append(open_margins(*shape)) or made[-1])
+def test_elkan_bounds_rule_out_most_centres(monkeypatch):
+    made, initial_bounds = [], search.initial_bounds
+    monkeypatch.setattr(
+        search, "initial_bounds", lambda *shape: made.append(initial_bounds(*shape)) or made[-1]
+    )
     kmeans(Matrix(blobs(20_000, 16, 64), open_cpu()), KMeansOptions(64, refine=False))
     assert (made[-1].values > 0).mean() > 0.8
 
@@ -64,14 +66,14 @@ def test_margins_rule_out_most_centres(monkeypatch):
 def test_direct_passes_change_no_answer(monkeypatch, metric, k, dtype):
     rows, fits = np.random.default_rng(k).integers(1, 4, (700, 131)).astype(dtype), []
     for n_direct in (0, 2, 100):
-        monkeypatch.setattr(lloyd, "tiles_pay", lambda n, d, k, n_passes, until=n_direct: n_passes >= until)
+        monkeypatch.setattr(lloyd, "tiles_pay", lambda d, k, n_passes, until=n_direct: n_passes >= until)
         fit = kmeans(Matrix(rows, open_cpu()), KMeansOptions(k, metric, "sample", n_init=2, max_iter=8))
         fits.append([fit.labels, fit.model.centers, fit.objective])
     np.testing.assert_equal(fits[1:], [fits[0]] * 2)
 
 
 @pytest.mark.parametrize("rule", CenterRule)
-@pytest.mark.parametrize("k", [4, 41])  # The second has margins.
+@pytest.mark.parametrize("k", [4, 41])  # The second has bounds.
 def test_a_run_is_the_same_alone_and_in_a_batch(rule, k):
     rows = blobs(9_001, 21, k, spread=1)
     points = Matrix(rows, open_cpu(3)).points()
@@ -215,7 +217,7 @@ def test_narrower_vectors_pass_the_self_test_within_bounds(name, features, regis
         "NUMBA_CPU_NAME": name,
         "NUMBA_CPU_FEATURES": features,
         "NUMBA_BOUNDSCHECK": "1",
-        "XDG_CACHE_HOME": str(compile_cache_dir("checked")),  # Numba's cache ignores that setting.
+        "XDG_CACHE_HOME": str(cache_dir("checked")),  # Numba's cache ignores that setting.
     }
     done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
     assert done.stdout.strip() == str(register_bytes), done.stderr

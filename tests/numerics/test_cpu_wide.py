@@ -60,9 +60,9 @@ def test_seeding_is_greedy_kmeans_plus_plus(always_packed, has_few_rows, kind):
         seeder.add_center(round_draws)
         for chosen, run_draws, found in zip(expected, round_draws, seeder.chosen_rows()[:, -1], strict=True):
             costs = between[chosen].min(axis=0)
-            nominees = np.searchsorted(np.cumsum(costs), run_draws * costs.sum(), side="right")
-            totals = np.minimum(costs, between[nominees]).sum(axis=1)
-            assert found in nominees[totals <= totals.min() * (1 + 1e-12)]
+            candidates = np.searchsorted(np.cumsum(costs), run_draws * costs.sum(), side="right")
+            totals = np.minimum(costs, between[candidates]).sum(axis=1)
+            assert found in candidates[totals <= totals.min() * (1 + 1e-12)]
             chosen.append(found)
 
 

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from gpu_kernels import Matrix, Metric, cophenetic, evaluate
 from gpu_kernels.backends.cuda.distances import pacing, pairwise_on_device
 from gpu_kernels.backends.cuda.distances.direct import DirectRoute
-from gpu_kernels.backends.cuda.distances.output import Layout
+from gpu_kernels.backends.cuda.distances.output import OutputLayout
 from gpu_kernels.backends.cuda.distances.tensor import TensorRoute
 from gpu_kernels.common import no_progress
 from tests.emulator import PASCAL, Order
@@ -51,11 +51,13 @@ def sparse_rows(n, d, dtype, seed=0):
     return rows.astype(dtype)
 
 
-def stored(backend, rows, core, other=None, progress=no_progress):
+def stored(backend, rows, distance_kernel, other=None, progress=no_progress):
     n = len(rows)
     shape = n * (n - 1) // 2 if other is None else (n, len(other))
     out = np.full(shape, np.nan, np.promote_types(rows.dtype, np.float32))
-    backend.load(rows).pairwise(core, None if other is None else backend.load(other), out, progress)
+    backend.load(rows).pairwise(
+        distance_kernel, None if other is None else backend.load(other), out, progress
+    )
     return out
 
 
@@ -72,15 +74,18 @@ def other_settings(make_cuda):
 @pytest.mark.parametrize("metric", SCIPY_METRICS, ids=name_of)
 def test_direct_route_is_exact_in_every_order_and_chunking(make_cuda, metric, dtype):
     rows, other = sparse_rows(131, 19, dtype), sparse_rows(70, 19, dtype, seed=1)
-    core = metric.distance_kernel(19)
-    triangle, rectangle = stored(make_cuda(), rows, core), stored(make_cuda(), rows, core, other)
+    distance_kernel = metric.distance_kernel(19)
+    triangle, rectangle = (
+        stored(make_cuda(), rows, distance_kernel),
+        stored(make_cuda(), rows, distance_kernel, other),
+    )
 
     expected = squareform(expected_distances(metric, rows, rows))
     np.testing.assert_allclose(triangle, expected, rtol=tolerance(dtype))
     np.testing.assert_allclose(rectangle, expected_distances(metric, rows, other), rtol=tolerance(dtype))
     for backend in other_settings(make_cuda):
-        np.testing.assert_array_equal(stored(backend, rows, core), triangle)
-        np.testing.assert_array_equal(stored(backend, rows, core, other), rectangle)
+        np.testing.assert_array_equal(stored(backend, rows, distance_kernel), triangle)
+        np.testing.assert_array_equal(stored(backend, rows, distance_kernel, other), rectangle)
 
 
 @pytest.mark.parametrize("n_features", [1, 64, 65, 4096, 4097])
@@ -126,15 +131,18 @@ def test_tensor_route_is_exact_in_every_order_and_chunking(
     make_cuda, metric, n_features, dtype, offset, scale
 ):
     rows = rows_with_close_pairs(203, n_features, dtype, offset, scale)
-    left, right, core = rows[:70], rows[70:], metric.distance_kernel(n_features)
-    triangle, rectangle = stored(make_cuda(), rows, core), stored(make_cuda(), left, core, right)
+    left, right, distance_kernel = rows[:70], rows[70:], metric.distance_kernel(n_features)
+    triangle, rectangle = (
+        stored(make_cuda(), rows, distance_kernel),
+        stored(make_cuda(), left, distance_kernel, right),
+    )
 
     assert (triangle == 0).any()
     np.testing.assert_allclose(triangle, pdist(rows.astype(np.float64), metric.name), rtol=1e-5)
     np.testing.assert_allclose(rectangle, expected_distances(metric, left, right), rtol=1e-5)
     for backend in other_settings(make_cuda):
-        np.testing.assert_array_equal(stored(backend, rows, core), triangle)
-        np.testing.assert_array_equal(stored(backend, left, core, right), rectangle)
+        np.testing.assert_array_equal(stored(backend, rows, distance_kernel), triangle)
+        np.testing.assert_array_equal(stored(backend, left, distance_kernel, right), rectangle)
         assert used_tensor_cores(backend) == backend.gpu.hardware.has_tensor_cores
 
 
@@ -163,7 +171,7 @@ def test_the_last_entries_of_a_huge_triangle(make_cuda, n, use_tensor_cores):
     if use_tensor_cores and not backend.gpu.hardware.has_tensor_cores:
         pytest.skip("this card has no tensor cores")
     rows = np.random.default_rng(5).normal(size=(n, 2)).astype(np.float32)
-    points, layout = backend.load(rows), Layout(n, condensed=True)
+    points, layout = backend.load(rows), OutputLayout(n, condensed=True)
     route = TensorRoute(points, points, EUCLIDEAN) if use_tensor_cores else DirectRoute(points, EUCLIDEAN)
     last = points.chunk(n - n_last, n)
     band = backend.gpu.empty(n_last * (n_last - 1) // 2, np.float32)
@@ -220,7 +228,7 @@ def test_tensor_reductions_are_exact_in_every_order_and_chunking(
     make_cuda, metric, dtype, offset, scale, starts
 ):
     # The first case parts close pairs; in the second they stay together, and a far pair sets the gap.
-    rows, core, starts = (
+    rows, distance_kernel, starts = (
         rows_with_close_pairs(391, 37, dtype, offset, scale),
         metric.distance_kernel(37),
         np.array(starts),
@@ -230,8 +238,8 @@ def test_tensor_reductions_are_exact_in_every_order_and_chunking(
 
     def reduce(backend):
         points = backend.load(rows)
-        sums = points.cluster_distances(core, starts, no_progress)
-        extents = points.extents(core).gap_and_diameter(labels, no_progress)
+        sums = points.cluster_distances(distance_kernel, starts, no_progress)
+        extents = points.extents(distance_kernel).gap_and_diameter(labels, no_progress)
         launched = {variant.name for variant in backend.gpu.launched}
         on_tensor_cores = {"sum_euclidean_by_cluster", "find_euclidean_extents"} <= launched
         assert on_tensor_cores == backend.gpu.hardware.has_tensor_cores

@@ -170,7 +170,7 @@ def test_a_card_is_excused_only_the_kernels_that_it_cannot_run():
     assert beyond(HOPPER) == set()
     assert [variant.expression for variant in beyond(TURING)] == ["find_nearest<4, 64, 3>"]
     assert {variant.name for variant in beyond(PASCAL)} == {
-        *("split_rows", "store_euclidean", "to_halves", "find_nearest", "collect_rivals"),
+        *("split_rows", "store_euclidean", "to_fp16", "find_nearest", "collect_candidates"),
         *("rank_drifts", "list_unsettled", "settle_listed"),
         *("sum_euclidean_by_cluster", "find_euclidean_extents"),
     }

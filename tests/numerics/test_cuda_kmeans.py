@@ -365,10 +365,10 @@ def test_a_step_reads_back_once_and_the_copy_is_kept(make_cuda, route, rule):
 def greedy_seeds(rows, reduction, first_row, draws):
     chosen, costs = [first_row], all_costs(rows, rows[[first_row]], reduction)[:, 0]
     for trials in draws:
-        nominees = np.searchsorted(np.cumsum(costs), trials * costs.sum(), side="right")
-        left = np.minimum(costs[:, None], all_costs(rows, rows[nominees], reduction))
+        candidates = np.searchsorted(np.cumsum(costs), trials * costs.sum(), side="right")
+        left = np.minimum(costs[:, None], all_costs(rows, rows[candidates], reduction))
         best = left.sum(axis=0).argmin()
-        chosen.append(nominees[best])
+        chosen.append(candidates[best])
         costs = left[:, best]
     return chosen
 

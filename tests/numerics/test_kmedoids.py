@@ -64,7 +64,7 @@ def test_each_candidates_best_swap_is_the_direct_one(backend, k, dtype):
     nearest = space.nearest(medoids, lambda *_: None)
     swaps = space.best_swaps(nearest, candidates, lambda *_: None)
     after = objectives_after_swaps(square, medoids)[:, candidates]
-    for found in (nearest.first.sum() + swaps.changes, after[swaps.leavers, np.arange(len(candidates))]):
+    for found in (nearest.first.sum() + swaps.changes, after[swaps.removals, np.arange(len(candidates))]):
         np.testing.assert_allclose(found, after.min(axis=0), rtol=tolerance(rows))
 
 

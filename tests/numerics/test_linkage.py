@@ -201,7 +201,7 @@ def test_no_input_takes_more_than_a_few_queries_a_row(monkeypatch, method, shape
     clusters = centers.CenterClusters if method in CENTER_LINKAGES else matrix.MatrixClusters
     advance = clusters.advance
     monkeypatch.setattr(clusters, "advance", lambda *given: counts.append(len(given[2])) or advance(*given))
-    monkeypatch.setattr(clusters, "run_narrow_rounds", lambda *given: None)
+    monkeypatch.setattr(clusters, "run_short_rounds", lambda *given: None)
     linkage(Matrix(rows, open_cpu()), EUCLIDEAN, method)
     assert 0 < sum(counts) < 12 * n
 

@@ -19,13 +19,13 @@ from gpu_kernels.metrics import DistanceKernel
 
 _N_SLOTS = 64  # No tile has more lanes, and so no more pieces.
 # Outside these limits the slots cost too much time or memory, and each tile meets all the rows instead.
-_MIN_SHARING_ROWS, _MAX_SHARING_ROWS = 400, 500_000
+_MAX_SHARING_ROWS = 500_000
 _MIN_SHARING_CLUSTER_SIZE = 8
 _SPAN = 1024  # Rows whose sums stay in the first-level cache while the slots stream past.
 _SLOT_NS = 0.3
 
 
-class _Layout(NamedTuple):
+class _ClusterLayout(NamedTuple):
     starts: Array  # of the clusters, and the end
     labels: Array  # int32, padded with −1 to whole tiles
     pieces: Array  # how many come before each tile, and their total
@@ -40,13 +40,13 @@ class _Sums(NamedTuple):
 
 
 def cluster_distances(
-    rows: Array, core: DistanceKernel, starts: Array, threads: Threads, progress: Progress
+    rows: Array, distance_kernel: DistanceKernel, starts: Array, threads: Threads, progress: Progress
 ) -> tuple[Array, Array]:
     """See `Points.cluster_distances`."""
-    pairs, n_rows = pack_pairs(rows, rows, core), len(rows)
+    pairs, n_rows = pack_pairs(rows, rows, distance_kernel), len(rows)
     n_tiles, _, lanes = pairs.tiles.shape
     layout, sums = _lay_out(starts, n_tiles, lanes), _Sums(*aligned_empty((3, n_tiles * lanes), np.float64))
-    shares = max(_MIN_SHARING_ROWS, _MIN_SHARING_CLUSTER_SIZE * len(starts)) <= n_rows <= _MAX_SHARING_ROWS
+    shares = _MIN_SHARING_CLUSTER_SIZE * len(starts) <= n_rows <= _MAX_SHARING_ROWS
     slots = np.empty((_N_SLOTS if shares else 0, n_rows + STRIP), pairs.tiles.dtype)
 
     def run_tiles(first: int, end: int) -> None:
@@ -73,17 +73,17 @@ def cluster_distances(
     return sums.own[:n_rows], sums.nearest[:n_rows]
 
 
-def _lay_out(starts: Array, n_tiles: int, lanes: int) -> _Layout:
+def _lay_out(starts: Array, n_tiles: int, lanes: int) -> _ClusterLayout:
     starts, labels = np.array(starts, np.int64), np.full(n_tiles * lanes, -1, np.int32)
     labels[: starts[-1]] = np.arange(len(starts) - 1).repeat(starts[1:] - starts[:-1])
     pieces = np.zeros(n_tiles + 1, np.int64)
     pieces[1:] = (labels.reshape(n_tiles, lanes).max(axis=1) - labels[::lanes] + 1).cumsum()
-    return _Layout(starts, labels, pieces)
+    return _ClusterLayout(starts, labels, pieces)
 
 
 @kernel
 def _sum_tiles(
-    start: int, stop: int, pairs: Pairs, layout: _Layout, base: int, slots: Array, sums: _Sums
+    start: int, stop: int, pairs: Pairs, layout: _ClusterLayout, base: int, slots: Array, sums: _Sums
 ) -> None:
     """`base` is the piece in slot 0. With no slots, the lanes go on to the last row."""
     lanes, zero = pairs.tiles.shape[2], convert(wide_zero(pairs.tiles), np.float64)
@@ -125,7 +125,7 @@ def _add_slots(
     first_tile: int,
     end_tile: int,
     lanes: int,
-    layout: _Layout,
+    layout: _ClusterLayout,
     slots: Array,
     sums: _Sums,
 ) -> None:

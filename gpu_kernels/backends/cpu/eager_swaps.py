@@ -58,15 +58,15 @@ def _take_turns(matrix: Array, state: _State, turn: int, stop: int, deadline: in
         _add_removal_cost(state, row, 1.0)
     while turn < min(stop, deadline):
         candidate, turn = turn % len(matrix), turn + 1
-        leaver = -1 if state.is_medoid[candidate] else _best_leaver(matrix[candidate], state)
-        if leaver >= 0:
-            _swap(matrix, state, candidate, leaver)
+        removal = -1 if state.is_medoid[candidate] else _best_removal(matrix[candidate], state)
+        if removal >= 0:
+            _swap(matrix, state, candidate, removal)
             deadline = turn + len(matrix)
     return turn, deadline
 
 
 @inlined
-def _best_leaver(distances: Array, state: _State) -> int:
+def _best_removal(distances: Array, state: _State) -> int:
     """−1 if no swap helps. Only the rows that would rank the candidate first or second are visited."""
     losses, gain = state.losses, 0.0
     for medoid in range(0, len(losses), _LANES):
@@ -91,14 +91,14 @@ def _best_leaver(distances: Array, state: _State) -> int:
 
 
 @inlined
-def _swap(matrix: Array, state: _State, candidate: int, leaver: int) -> None:
-    state.is_medoid[state.medoids[leaver]], state.is_medoid[candidate] = False, True
-    state.medoids[leaver], distances = candidate, matrix[candidate]
+def _swap(matrix: Array, state: _State, candidate: int, removal: int) -> None:
+    state.is_medoid[state.medoids[removal]], state.is_medoid[candidate] = False, True
+    state.medoids[removal], distances = candidate, matrix[candidate]
     for start in range(0, len(matrix), _LANES):
         run = load_first(distances, start, _LANES, len(matrix) - start)
         orphans = bits(
-            (load(state.labels, (0, start), _LANES) == leaver)
-            | (load(state.labels, (1, start), _LANES) == leaver)
+            (load(state.labels, (0, start), _LANES) == removal)
+            | (load(state.labels, (1, start), _LANES) == removal)
         )
         affected = orphans | bits(run < load(state.second, start, _LANES))
         while affected:
@@ -107,7 +107,7 @@ def _swap(matrix: Array, state: _State, candidate: int, leaver: int) -> None:
             if orphans >> lane & 1:
                 _assign(matrix, state, start + lane)
             else:
-                _offer(state, start + lane, leaver, distances[start + lane])
+                _offer(state, start + lane, removal, distances[start + lane])
             _add_removal_cost(state, start + lane, 1.0)
 
 

@@ -15,12 +15,12 @@ from gpu_kernels.metrics import DistanceKernel
 
 
 class CpuExtents:
-    def __init__(self, rows: Array, threads: Threads, core: DistanceKernel) -> None:
-        self._rows, self._threads, self._core = rows, threads, core
+    def __init__(self, rows: Array, threads: Threads, distance_kernel: DistanceKernel) -> None:
+        self._rows, self._threads, self._distance_kernel = rows, threads, distance_kernel
 
     def gap_and_diameter(self, labels: Array, progress: Progress) -> tuple[float, float]:
         # A root keeps the order of distances, so only the two extremes need one.
-        pairs = pack_pairs(self._rows, self._rows, replace(self._core, root=False, divisor=1.0))
+        pairs = pack_pairs(self._rows, self._rows, replace(self._distance_kernel, root=False, divisor=1.0))
         n_tiles, _, lanes = pairs.tiles.shape
         padded_labels = aligned_zeros((n_tiles * lanes,), np.int32)
         padded_labels[: len(labels)] = labels
@@ -33,8 +33,10 @@ class CpuExtents:
         )
         return self._finish(gaps[: len(labels)].min()), self._finish(diameters[: len(labels)].max())
 
-    def _finish(self, folded: float) -> float:
-        return (math.sqrt(folded) if self._core.root else float(folded)) / self._core.divisor
+    def _finish(self, reduced: float) -> float:
+        return (
+            math.sqrt(reduced) if self._distance_kernel.root else float(reduced)
+        ) / self._distance_kernel.divisor
 
 
 @kernel

@@ -5,7 +5,6 @@ shared array. So compiled code cannot allocate: its caller passes the scratch ar
 fast-math, which would undo compensated sums and error bounds.
 """
 
-import ctypes
 import math
 from typing import cast
 
@@ -34,8 +33,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An array that starts on a cache line: a vector load that straddles two costs double."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     buffer = np.empty(n_bytes + _CACHE_LINE, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(buffer.data))  # Faster than `buffer.ctypes.data`.
-    return np.ndarray(shape, dtype, buffer, -address % _CACHE_LINE)
+    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % _CACHE_LINE)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:

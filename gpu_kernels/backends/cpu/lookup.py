@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
+from numba.distance_kernel import cgutils
 from numba.extending import intrinsic
 
 from gpu_kernels.backends.cpu.jit import inlined
@@ -14,7 +14,7 @@ from gpu_kernels.compile_cache import read_only
 from gpu_kernels.metrics import Dissimilarities
 
 
-class Table(NamedTuple):
+class MatrixView(NamedTuple):
     """At most one of the two views has values, so that one compiled kernel serves both dtypes."""
 
     singles: Array
@@ -23,21 +23,21 @@ class Table(NamedTuple):
     condensed: bool
 
 
-def view_table(table: Dissimilarities | None) -> Table:
+def view_table(table: Dissimilarities | None) -> MatrixView:
     if table is None:
         return _NO_TABLE
     singles, doubles = (
         read_only(table.values if table.values.dtype == dtype else np.empty(0, dtype))
         for dtype in (np.float32, np.float64)
     )
-    return Table(singles, doubles, table.n_rows, table.condensed)
+    return MatrixView(singles, doubles, table.n_rows, table.condensed)
 
 
-_NO_TABLE: Table = view_table(Dissimilarities(np.empty(0), 0, False))
+_NO_TABLE: MatrixView = view_table(Dissimilarities(np.empty(0), 0, False))
 
 
 @inlined
-def look_up(table: Table, row: float, others: Vec) -> Vec:
+def look_up(table: MatrixView, row: float, others: Vec) -> Vec:
     """From one row number to a vector of them, in that vector's dtype."""
     low, high = minimum(others, row), maximum(others, row)
     first = convert(low, np.int64)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.backends.cpu.jit import inlined, kernel
-from gpu_kernels.backends.cpu.lookup import Table, view_table
+from gpu_kernels.backends.cpu.lookup import MatrixView, view_table
 from gpu_kernels.backends.cpu.simd import item, prefetch
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.common import Array, Progress
@@ -20,7 +20,7 @@ _STREAMS = 8  # Rows that are read side by side, so that one sum's additions do 
 _ROWS_AHEAD = 2
 
 
-class _Walk(NamedTuple):
+class _SortedRows(NamedTuple):
     """For each row, in ascending order of number. The pair i < j lies at `offsets[i] + numbers[j]`."""
 
     numbers: Array
@@ -36,7 +36,10 @@ def given_cluster_distances(
     order, sizes = np.argsort(rows[:, 0], kind="stable"), np.diff(starts)
     numbers, labels = rows[order, 0].astype(np.int64), np.repeat(np.arange(len(sizes)), sizes)[order]
     offsets = matrix.position(numbers, np.zeros_like(numbers))
-    table, walk = view_table(matrix), _Walk(numbers, offsets, labels, numbers.searchsorted(numbers, "right"))
+    table, walk = (
+        view_table(matrix),
+        _SortedRows(numbers, offsets, labels, numbers.searchsorted(numbers, "right")),
+    )
     height = min(_MAX_BLOCK_ROWS, max(_STREAMS, _MAX_BLOCK_SUMS // len(sizes)))
     own, nearest = np.empty((2, len(rows)))
 
@@ -57,7 +60,7 @@ def given_cluster_distances(
 
 
 @kernel
-def _add_by_label(table: Table, walk: _Walk, first: int, sums: Array) -> None:
+def _add_by_label(table: MatrixView, walk: _SortedRows, first: int, sums: Array) -> None:
     """`sums` is (k, rows from `first` on). Each takes its terms in ascending order of row."""
     if len(table.singles):
         _add_earlier(table.singles, walk, first, sums)
@@ -68,7 +71,7 @@ def _add_by_label(table: Table, walk: _Walk, first: int, sums: Array) -> None:
 
 
 @inlined
-def _add_earlier(values: Array, walk: _Walk, first: int, sums: Array) -> None:
+def _add_earlier(values: Array, walk: _SortedRows, first: int, sums: Array) -> None:
     end = first + sums.shape[1]
     for row in range(end):
         ahead = walk.offsets[min(row + _ROWS_AHEAD, end - 1)]
@@ -81,7 +84,7 @@ def _add_earlier(values: Array, walk: _Walk, first: int, sums: Array) -> None:
 
 
 @inlined
-def _add_later(values: Array, walk: _Walk, first: int, sums: Array) -> None:
+def _add_later(values: Array, walk: _SortedRows, first: int, sums: Array) -> None:
     n_rows, end = len(walk.numbers), first + sums.shape[1]
     for begin in range(first, end, _STREAMS):
         # From here on, every row of a whole group has a pair.

@@ -27,7 +27,7 @@ from gpu_kernels.backends.cpu.tile_loop import Pairs, pack_pairs, row_ns, strip_
 from gpu_kernels.backends.cpu.transposing import pack_tiles, transpose_rows
 from gpu_kernels.common import Array, Progress
 from gpu_kernels.compile_cache import read_only
-from gpu_kernels.interface.medoids import Nearest, Swaps, has_small_clusters, stored_matrix_bytes
+from gpu_kernels.interface.medoids import Swaps, TwoNearest, has_small_clusters, stored_matrix_bytes
 from gpu_kernels.metrics import Dissimilarities, DistanceKernel
 
 # A block takes one cache line from each candidate's stored row. Fetching more at once stalls the processor.
@@ -45,14 +45,13 @@ class _Scratch(NamedTuple):
 class CpuMedoids:
     batch_size = 256
 
-    def __init__(self, rows: Array, threads: Threads, core: DistanceKernel) -> None:
-        self._rows, self._threads, self._core = rows, threads, core
-        self._pairs = pack_pairs(rows, rows, core)
-        self._matrix = read_only(
-            _given_matrix(self._pairs.rows, core.table)
-        )  # Empty when working from tiles.
+    def __init__(self, rows: Array, threads: Threads, distance_kernel: DistanceKernel) -> None:
+        self._rows, self._threads, self._distance_kernel = rows, threads, distance_kernel
+        self._pairs = pack_pairs(rows, rows, distance_kernel)
+        # Empty when working from tiles.
+        self._matrix = read_only(_given_matrix(self._pairs.rows, distance_kernel.table))
 
-    def nearest(self, medoids: Array, progress: Progress) -> Nearest:
+    def nearest(self, medoids: Array, progress: Progress) -> TwoNearest:
         pairs, matrix, n_rows, k = self._pairs, self._matrix, len(self._rows), len(medoids)
         if not len(matrix):
             pairs = Pairs(read_only(pairs.rows[medoids]), *pairs[1:])
@@ -64,9 +63,9 @@ class CpuMedoids:
             k * self._row_ns / n_tiles,
             lambda done: progress("assign", done),
         )
-        return Nearest(k, labels[:n_rows], distances[0, :n_rows], distances[1, :n_rows])
+        return TwoNearest(k, labels[:n_rows], distances[0, :n_rows], distances[1, :n_rows])
 
-    def best_swaps(self, nearest: Nearest, candidates: Array, progress: Progress) -> Swaps:
+    def best_swaps(self, nearest: TwoNearest, candidates: Array, progress: Progress) -> Swaps:
         pairs, matrix = self._pairs, self._stored_matrix(nearest.k, progress)
         if not len(matrix):
             pairs = Pairs(pairs.rows, pack_tiles(self._rows[candidates], matrix.dtype), *pairs[2:])
@@ -82,7 +81,7 @@ class CpuMedoids:
             _weigh(start, stop, pairs, matrix, candidates, nearest, scratch, swaps)
 
         self._threads.run(weigh, n_tiles, lanes * self._row_ns, lambda done: progress("swap", done))
-        return Swaps(swaps.changes[: len(candidates)], swaps.leavers[: len(candidates)])
+        return Swaps(swaps.changes[: len(candidates)], swaps.removals[: len(candidates)])
 
     def head_start(self, medoids: Array, progress: Progress) -> Array:
         n_rows, k = len(self._rows), len(medoids)
@@ -97,7 +96,10 @@ class CpuMedoids:
 
     def _may_store(self, k: int) -> bool:
         n_rows, n_features = self._rows.shape
-        return stored_matrix_bytes(n_rows, n_features, self._matrix.itemsize, self._core.reduction, k) > 0
+        return (
+            stored_matrix_bytes(n_rows, n_features, self._matrix.itemsize, self._distance_kernel.reduction, k)
+            > 0
+        )
 
     def _stored_matrix(self, k: int, progress: Progress) -> Array:
         if not len(self._matrix) and self._may_store(k):
@@ -143,7 +145,7 @@ def _weigh(
     pairs: Pairs,
     matrix: Array,
     candidates: Array,
-    nearest: Nearest,
+    nearest: TwoNearest,
     scratch: _Scratch,
     swaps: Swaps,
 ) -> None:
@@ -161,12 +163,12 @@ def _weigh(
                 measure_block(pairs, tile, begin, end, scratch.distances)
             gains = _add_rows(nearest, begin, end, scratch, gains)
 
-        least_loss, leaver = zero + np.inf, full(0, zero, swaps.leavers)
+        least_loss, removal = zero + np.inf, full(0, zero, swaps.removals)
         for medoid in range(nearest.k):
             loss = load(scratch.losses, (medoid, 0), zero)
-            least_loss, leaver = minimum(least_loss, loss), where(loss < least_loss, medoid, leaver)
+            least_loss, removal = minimum(least_loss, loss), where(loss < least_loss, medoid, removal)
         store(swaps.changes, tile * lanes, least_loss - gains)
-        store(swaps.leavers, tile * lanes, leaver)
+        store(swaps.removals, tile * lanes, removal)
 
 
 @inlined
@@ -178,7 +180,7 @@ def _recall(matrix: Array, candidates: Array, begin: int, end: int, distances: A
 
 
 @inlined
-def _add_rows(nearest: Nearest, begin: int, end: int, scratch: _Scratch, gains: Vec) -> Vec:
+def _add_rows(nearest: TwoNearest, begin: int, end: int, scratch: _Scratch, gains: Vec) -> Vec:
     for row in range(begin, end):
         label, first = item(nearest.labels, row), item(nearest.first, row)
         excess = convert(load(scratch.distances, (row - begin, 0), gains), np.float64) - first

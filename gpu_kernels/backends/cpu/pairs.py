@@ -29,14 +29,14 @@ _MIN_MIRRORED_PAIR_NS = 1.1  # Cheaper pairs are measured again as fast as they 
 def pairwise(
     rows: Array,
     others: Array | None,
-    core: DistanceKernel,
+    distance_kernel: DistanceKernel,
     out: Array,
     threads: Threads,
     progress: Progress,
     then: Task | None = None,
 ) -> None:
-    """`then` hears of rows whose distances are stored, unless `others` is `rows`."""
-    pairs = pack_pairs(rows, rows if others is None else others, core)
+    """`then` is called on rows whose distances are stored, unless `others` is `rows`."""
+    pairs = pack_pairs(rows, rows if others is None else others, distance_kernel)
     is_costly = row_ns(pairs) >= _MIN_MIRRORED_PAIR_NS * len(rows)
     if others is rows and is_costly and out.dtype == pairs.tiles.dtype:
         store_square(pairs, np.asarray(out).reshape(len(rows), len(rows)), threads, progress)

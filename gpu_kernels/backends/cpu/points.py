@@ -23,11 +23,9 @@ from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.backends.cpu.unit_rows import UnitRows
 from gpu_kernels.backends.seeding import GreedySeeder
 from gpu_kernels.common import Array, Progress, central_row
-from gpu_kernels.interface import Summary, Whole
+from gpu_kernels.interface import GlobalStats, Summary
 from gpu_kernels.interface.kmeans import CenterRule, SeedCosts
 from gpu_kernels.metrics import DistanceKernel, Reduction
-
-_FEW_CENTRAL_ROWS = 9
 
 
 class CpuPoints:
@@ -42,15 +40,19 @@ class CpuPoints:
     def summary(self) -> Summary:
         return summarize(self.rows, self._view, self._threads)
 
-    def pairwise(self, core: DistanceKernel, other: Self | None, out: Array, progress: Progress) -> None:
-        narrowing.pairwise(self.rows, other.rows if other else None, core, out, self._threads, progress)
+    def pairwise(
+        self, distance_kernel: DistanceKernel, other: Self | None, out: Array, progress: Progress
+    ) -> None:
+        narrowing.pairwise(
+            self.rows, other.rows if other else None, distance_kernel, out, self._threads, progress
+        )
 
     def cluster_distances(
-        self, core: DistanceKernel, starts: Array, progress: Progress
+        self, distance_kernel: DistanceKernel, starts: Array, progress: Progress
     ) -> tuple[Array, Array]:
-        if core.table is not None:
-            return given_cluster_distances(self.rows, core.table, starts, self._threads, progress)
-        return cluster_distances(self.rows, core, starts, self._threads, progress)
+        if distance_kernel.table is not None:
+            return given_cluster_distances(self.rows, distance_kernel.table, starts, self._threads, progress)
+        return cluster_distances(self.rows, distance_kernel, starts, self._threads, progress)
 
     def seeder(self, reduction: Reduction, first_rows: Array, k: int) -> GreedySeeder:
         if matrix_pays(*self.rows.shape):
@@ -60,11 +62,11 @@ class CpuPoints:
             return GreedySeeder(costs, self._cost_matrices[reduction], first_rows)
         return GreedySeeder(seed_costs(self._screen(reduction), len(first_rows), k), self.rows, first_rows)
 
-    def seed_costs(self, reduction: Reduction, n_runs: int, k: int, whole: Whole) -> SeedCosts:
+    def seed_costs(self, reduction: Reduction, n_runs: int, k: int, stats: GlobalStats) -> SeedCosts:
         screen = Screen(
-            self.rows, self._view, whole.summary, central_row(whole.sample), reduction, self._threads
+            self.rows, self._view, stats.summary, central_row(stats.sample), reduction, self._threads
         )
-        return seed_costs(screen, n_runs, k, whole.sample)
+        return seed_costs(screen, n_runs, k, stats.sample)
 
     def lloyd(self, rule: CenterRule, starts: Sequence[Array]) -> CpuLloyd:
         return CpuLloyd(self._screen(rule.reduction), rule, starts)
@@ -72,17 +74,17 @@ class CpuPoints:
     def em(self) -> CpuEm:
         return CpuEm(self._view, self._threads)
 
-    def neighbors(self, core: DistanceKernel) -> CpuNeighbors:
-        return CpuNeighbors(self.rows, self.summary, self._threads, core)
+    def neighbors(self, distance_kernel: DistanceKernel) -> CpuNeighbors:
+        return CpuNeighbors(self.rows, self.summary, self._threads, distance_kernel)
 
-    def hierarchy(self, core: DistanceKernel) -> CpuHierarchy:
-        return CpuHierarchy(self.rows, self._threads, core)
+    def hierarchy(self, distance_kernel: DistanceKernel) -> CpuHierarchy:
+        return CpuHierarchy(self.rows, self._threads, distance_kernel)
 
-    def medoids(self, core: DistanceKernel) -> CpuMedoids:
-        return CpuMedoids(self.rows, self._threads, core)
+    def medoids(self, distance_kernel: DistanceKernel) -> CpuMedoids:
+        return CpuMedoids(self.rows, self._threads, distance_kernel)
 
-    def extents(self, core: DistanceKernel) -> CpuExtents:
-        return CpuExtents(self.rows, self._threads, core)
+    def extents(self, distance_kernel: DistanceKernel) -> CpuExtents:
+        return CpuExtents(self.rows, self._threads, distance_kernel)
 
     def svm(self) -> CpuSvm:
         return CpuSvm(self.rows, self._threads)
@@ -92,6 +94,4 @@ class CpuPoints:
 
     @cached_property
     def _central_row(self) -> Array:
-        # Sorting the usual sample of a few wide rows would take as long as a fit.
-        step = -(-len(self.rows) // _FEW_CENTRAL_ROWS) if matrix_pays(*self.rows.shape) else 1
-        return central_row(self.rows[::step] if step > 1 else self.rows)
+        return central_row(self.rows)

@@ -29,7 +29,7 @@ _HALF_SIGN, _HALF_MAGNITUDE, _HALF_INFINITY = 0x8000, 0x7FFF, 0x7C00
 _HALF_REBIAS = 2.0 ** (127 - 15)
 
 
-class Rows(NamedTuple):
+class RowView(NamedTuple):
     """Of the three views, only the one that `itemsize` names has rows."""
 
     doubles: Array
@@ -46,20 +46,20 @@ _KINDS = {empty.itemsize: kind for kind, empty in enumerate(_NO_ROWS)}
 _NO_MOVES = np.empty((0, 2))
 
 
-def view_rows(array: Array) -> Rows:
+def view_rows(array: Array) -> RowView:
     views, kind = _NO_ROWS.copy(), _KINDS[array.itemsize]
     views[kind] = read_only(array.view(views[kind].dtype))
-    return Rows(views[0], views[1], views[2], _NO_MOVES, array.itemsize, *array.shape)
+    return RowView(views[0], views[1], views[2], _NO_MOVES, array.itemsize, *array.shape)
 
 
 @inlined
-def read(rows: Rows, row: int, column: int) -> Vec:
+def read(rows: RowView, row: int, column: int) -> Vec:
     """`CHUNK` values from `column` on, as float64, with zeros past the end of the row."""
     if rows.itemsize == 8:
         return _load_chunk(rows.doubles, row, column)
     if rows.itemsize == 4:
         return convert(_load_chunk(rows.singles, row, column), np.float64)
-    values = convert(_widen_halves(_load_chunk(rows.half_bits, row, column)), np.float64)
+    values = convert(_widen_fp16(_load_chunk(rows.half_bits, row, column)), np.float64)
     if len(rows.moves):
         moved = convert((values - item(rows.moves, (row, 0))) * item(rows.moves, (row, 1)), np.float32)
         return where(lane_numbers(CHUNK) < rows.n_features - column, convert(moved, np.float64), 0)
@@ -96,7 +96,7 @@ def transposed(eight: Eight) -> Eight:
 
 
 @inlined
-def prefetch_cell(rows: Rows, row: int, column: int) -> None:
+def prefetch_cell(rows: RowView, row: int, column: int) -> None:
     """The cell may lie past the end."""
     if rows.itemsize == 8:
         prefetch(rows.doubles, (row, column))
@@ -107,7 +107,7 @@ def prefetch_cell(rows: Rows, row: int, column: int) -> None:
 
 
 @inlined
-def prefetch_row(rows: Rows, row: int) -> None:
+def prefetch_row(rows: RowView, row: int) -> None:
     """Start fetching a row that will be read soon, out of sequence."""
     line_columns = _LINE_BYTES >> (rows.itemsize // 4 + 1)  # Dividing by the item size would be slow.
     last = min(rows.n_features, _PREFETCHED_LINES * line_columns) - 1
@@ -127,7 +127,7 @@ def _load_chunk(array: Array, row: int, column: int) -> Vec:
 
 
 @inlined
-def _widen_halves(half_bits: Vec) -> Vec:
+def _widen_fp16(half_bits: Vec) -> Vec:
     """By integer steps, because not every processor has an instruction for it."""
     wide = convert(half_bits, np.int32)
     magnitude = wide & _HALF_MAGNITUDE

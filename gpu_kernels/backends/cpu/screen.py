@@ -6,7 +6,7 @@ Rows x and centres c are moved to a common origin, scaled by a power of two and 
 
     3 γ |x|² + 2 γ cost,
 
-which one far centre cannot spoil for the others. The cityblock fold, with |x| its own norm, errs less.
+which one far centre cannot spoil for the others. The cityblock reduction, with |x| its own norm, errs less.
 
 Wide rows are rounded further, to the pairs of `packing.py`. That moves x by at most √d / 2 of its units, and
 c likewise, so the same holds with γ just over √d / `PAIR_LENGTH`.
@@ -21,7 +21,15 @@ import numpy as np
 from gpu_kernels.backends.cpu import strip
 from gpu_kernels.backends.cpu.jit import aligned_empty, aligned_zeros, inlined, kernel, round_up
 from gpu_kernels.backends.cpu.packing import BYTES, PAIR_LENGTH, PAIRS, PLAIN, pack, strip_products
-from gpu_kernels.backends.cpu.rows import CHUNK, Rows, prefetch_cell, prefetch_row, read, transpose, view_rows
+from gpu_kernels.backends.cpu.rows import (
+    CHUNK,
+    RowView,
+    prefetch_cell,
+    prefetch_row,
+    read,
+    transpose,
+    view_rows,
+)
 from gpu_kernels.backends.cpu.simd import (
     HAS_PAIR_PRODUCTS,
     WIDE_BYTES,
@@ -69,7 +77,7 @@ class Tiles(NamedTuple):
     row_numbers: Array  # (tiles, TILE)
 
 
-class Centers(NamedTuple):
+class ScreenedCenters(NamedTuple):
     exact: Array  # float64 (k, d padded to whole chunks), not moved or scaled
     values: Array  # float32 (k padded past its end to whole strips, padded d)
     norms: Array  # _FAR for padding; else |c|², or 0 under cityblock
@@ -82,7 +90,7 @@ class Screen:
     def __init__(
         self,
         array: Array,
-        rows: Rows,
+        rows: RowView,
         summary: Summary,
         center: Array,
         reduction: Reduction,
@@ -147,7 +155,7 @@ class CenterBuffer:
 
     def __init__(self, screen: Screen, k: int) -> None:
         padded_k = round_up(k + 1, STRIP) + STRIP  # A strip may start at any centre.
-        self.arrays = Centers(
+        self.arrays = ScreenedCenters(
             aligned_zeros((k, screen.width), np.float64),
             aligned_zeros((padded_k, screen.width), np.float32),
             np.full(padded_k, _FAR, np.float32),
@@ -162,7 +170,7 @@ class CenterBuffer:
 
 
 @inlined
-def _stage(rows: Rows, row: int, frame: Frame, staged: Array, slot: int, upcoming: int) -> float:
+def _stage(rows: RowView, row: int, frame: Frame, staged: Array, slot: int, upcoming: int) -> float:
     """Write a row's float32 image to `staged[slot]`, and return its norm. `upcoming` is fetched meanwhile."""
     norms = full(0, CHUNK, np.float64)
     for column in range(0, rows.n_features, CHUNK):
@@ -199,7 +207,7 @@ def part_of_next_tile(tiles: Tiles, first: int) -> int:
 
 @inlined
 def strip_costs(
-    frame: Frame, centers: Centers, four: Four, tiles: Tiles, tile: int, ahead: int | None = None
+    frame: Frame, centers: ScreenedCenters, four: Four, tiles: Tiles, tile: int, ahead: int | None = None
 ) -> tuple[Vec, Vec, Vec, Vec]:
     """A tile's screened costs to four centres. For `ahead`, see `part_of_next_tile`."""
     values, zero = tiles.values[tile], wide_zero(tiles.values)
@@ -223,13 +231,13 @@ def strip_costs(
 
 @inlined
 def strip_floors(
-    frame: Frame, centers: Centers, four: Four, tiles: Tiles, tile: int, ahead: int
+    frame: Frame, centers: ScreenedCenters, four: Four, tiles: Tiles, tile: int, ahead: int
 ) -> tuple[Vec, Vec, Vec, Vec]:
     """The least that a tile of bytes can cost to four centres. Rounding moved each by half a unit at most."""
     products = strip_products(BYTES, centers.values, four, tiles.values[tile], ahead)
     # In units, the row has moved by √d / 2 and the centre is `PAIR_LENGTH` long: Cauchy–Schwarz.
-    doubt = math.sqrt(frame.n_words * BYTES) / 2 * PAIR_LENGTH
-    a, b, c, d = _packed_costs(centers, four, tiles, tile, products, doubt)
+    error = math.sqrt(frame.n_words * BYTES) / 2 * PAIR_LENGTH
+    a, b, c, d = _packed_costs(centers, four, tiles, tile, products, error)
     norms = load(tiles.norms, (tile, 0), TILE)
     return (
         cost_floor(frame, a, norms),
@@ -241,20 +249,20 @@ def strip_floors(
 
 @inlined
 def _packed_costs(
-    centers: Centers, four: Four, tiles: Tiles, tile: int, products: tuple[Vec, ...], doubt: float
+    centers: ScreenedCenters, four: Four, tiles: Tiles, tile: int, products: tuple[Vec, ...], error: float
 ) -> tuple[Vec, Vec, Vec, Vec]:
     factors, norms = load(tiles.units, (tile, 0), TILE) * -2, load(tiles.norms, (tile, 0), TILE)
     (a, b, c, d), units = products, centers.units
     return (
-        fma((a + doubt) * factors, item(units, four[0]), norms + item(centers.norms, four[0])),
-        fma((b + doubt) * factors, item(units, four[1]), norms + item(centers.norms, four[1])),
-        fma((c + doubt) * factors, item(units, four[2]), norms + item(centers.norms, four[2])),
-        fma((d + doubt) * factors, item(units, four[3]), norms + item(centers.norms, four[3])),
+        fma((a + error) * factors, item(units, four[0]), norms + item(centers.norms, four[0])),
+        fma((b + error) * factors, item(units, four[1]), norms + item(centers.norms, four[1])),
+        fma((c + error) * factors, item(units, four[2]), norms + item(centers.norms, four[2])),
+        fma((d + error) * factors, item(units, four[3]), norms + item(centers.norms, four[3])),
     )
 
 
 @kernel
-def _fill_tiles(start: int, stop: int, rows: Rows, frame: Frame, staged: Array, tiles: Tiles) -> None:
+def _fill_tiles(start: int, stop: int, rows: RowView, frame: Frame, staged: Array, tiles: Tiles) -> None:
     for tile in range(start, stop):
         for lane in range(TILE):
             prefetch_row(rows, tiles.row_numbers[min(tile + 1, stop - 1), lane])
@@ -266,7 +274,7 @@ def _fill_tiles(start: int, stop: int, rows: Rows, frame: Frame, staged: Array, 
 
 
 @inlined
-def stage_center(as_rows: Rows, center: int, frame: Frame, centers: Centers) -> bool:
+def stage_center(as_rows: RowView, center: int, frame: Frame, centers: ScreenedCenters) -> bool:
     """`CenterBuffer.refresh` for one centre."""
     norm = _stage(as_rows, center, frame, centers.values, center, center)
     centers.norms[center] = norm if frame.squares else 0
@@ -277,7 +285,7 @@ def stage_center(as_rows: Rows, center: int, frame: Frame, centers: Centers) -> 
 
 
 @kernel
-def _stage_centers(as_rows: Rows, frame: Frame, centers: Centers) -> bool:
+def _stage_centers(as_rows: RowView, frame: Frame, centers: ScreenedCenters) -> bool:
     is_bounded = True
     for center in range(as_rows.n_rows):
         is_bounded &= stage_center(as_rows, center, frame, centers)

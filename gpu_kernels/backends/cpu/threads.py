@@ -40,7 +40,7 @@ class Threads:
     ) -> None:
         """Cover `range(n_items)` with calls of `task`. No result may depend on how it is cut.
 
-        `item_ns` is a rough time for one item. `report` hears the fraction done, on the calling thread.
+        `item_ns` is a rough time for one item. `report` gets the fraction done, on the calling thread.
         """
         if n_items > 0 and (n_items - 1) * item_ns <= _SHORTEST_TASK_NS:
             if report:

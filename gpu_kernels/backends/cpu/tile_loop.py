@@ -11,7 +11,7 @@ import numpy as np
 from gpu_kernels.backends.cpu import strip
 from gpu_kernels.backends.cpu.elementary import exp, log
 from gpu_kernels.backends.cpu.jit import inlined
-from gpu_kernels.backends.cpu.lookup import Table, look_up, view_table
+from gpu_kernels.backends.cpu.lookup import MatrixView, look_up, view_table
 from gpu_kernels.backends.cpu.simd import (
     Vec,
     absolute,
@@ -50,18 +50,23 @@ class Pairs(NamedTuple):
     root: bool
     divisor: float
     p: float
-    columns: Array  # `GowerColumns.settings`; empty under the other folds
-    table: Table
+    columns: Array  # `GowerColumns.settings`; empty under the other reductions
+    table: MatrixView
 
 
-def pack_pairs(rows: Array, others: Array, core: DistanceKernel) -> Pairs:
+def pack_pairs(rows: Array, others: Array, distance_kernel: DistanceKernel) -> Pairs:
     n_features = rows.shape[1]
     is_wide = rows.itemsize == 8 or n_features > _MAX_FLOAT32_FEATURES
     dtype = np.dtype(np.float64 if is_wide else np.float32)
     strips, tiles = read_only(np.ascontiguousarray(rows, dtype)), pack_tiles(others, dtype)
-    settings = int(core.reduction), core.root, float(core.divisor), float(core.p)
-    columns = np.empty((0, 4)) if core.columns is None else core.columns.settings.copy()
-    return Pairs(strips, tiles, len(rows), len(others), *settings, columns, view_table(core.table))
+    settings = (
+        int(distance_kernel.reduction),
+        distance_kernel.root,
+        float(distance_kernel.divisor),
+        float(distance_kernel.p),
+    )
+    columns = np.empty((0, 4)) if distance_kernel.columns is None else distance_kernel.columns.settings.copy()
+    return Pairs(strips, tiles, len(rows), len(others), *settings, columns, view_table(distance_kernel.table))
 
 
 def row_ns(pairs: Pairs) -> float:
@@ -114,7 +119,7 @@ def _long_sums(term: int, rows: Array, four: Four, others: Array) -> tuple[Vec, 
 
 @inlined
 def _one_row(pairs: Pairs, row: int, others: Array, largest_gap: Vec) -> Vec:
-    """The folds that need too many registers to take four rows at once."""
+    """The reductions that need too many registers to take four rows at once."""
     if pairs.reduction == _GOWER:
         return _gower(pairs.rows, row, others, pairs.columns)
     if pairs.reduction == _LOOKUP:

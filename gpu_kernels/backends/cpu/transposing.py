@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpu_kernels.backends.cpu.jit import aligned_empty, inlined, kernel
-from gpu_kernels.backends.cpu.rows import Eight, Rows, read, transposed, view_rows
+from gpu_kernels.backends.cpu.rows import Eight, RowView, read, transposed, view_rows
 from gpu_kernels.backends.cpu.simd import WIDE_BYTES, convert, full, load_first, store_lanes
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.common import Array
@@ -28,7 +28,7 @@ def pack_tiles(rows: Array, dtype: DTypeLike, threads: Threads | None = None) ->
 
 
 @kernel
-def _pack(start: int, stop: int, rows: Rows, tiles: Array) -> None:
+def _pack(start: int, stop: int, rows: RowView, tiles: Array) -> None:
     lanes, last = tiles.shape[2], rows.n_rows - 1
     for first in range(start * lanes, min(stop * lanes, rows.n_rows), min(SIDE, lanes)):
         tile, lane, count = tiles[first // lanes], first % lanes, min(lanes, rows.n_rows - first)

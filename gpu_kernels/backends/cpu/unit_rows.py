@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpu_kernels.backends.cpu.jit import kernel
-from gpu_kernels.backends.cpu.rows import CHUNK, Rows, read, view_rows
+from gpu_kernels.backends.cpu.rows import CHUNK, RowView, read, view_rows
 from gpu_kernels.backends.cpu.simd import fma, full, lane_numbers, total, where
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.common import Array, row_blocks
@@ -15,23 +15,25 @@ class UnitRows:
 
     dtype, itemsize = np.dtype(np.float32), 4
 
-    def __init__(self, halves: Array, row_transform: RowTransform, threads: Threads) -> None:
-        self._halves, self.shape, self.size = halves, halves.shape, halves.size
-        plain, centers = view_rows(halves), row_transform is RowTransform.CENTERED_UNIT
-        moves = np.empty((len(halves), 2))
+    def __init__(self, fp16_rows: Array, row_transform: RowTransform, threads: Threads) -> None:
+        self._fp16_rows, self.shape, self.size = fp16_rows, fp16_rows.shape, fp16_rows.size
+        plain, centers = view_rows(fp16_rows), row_transform is RowTransform.CENTERED_UNIT
+        moves = np.empty((len(fp16_rows), 2))
         threads.run(
-            lambda start, stop: _measure(start, stop, plain, centers, moves), len(halves), 10 + self.shape[1]
+            lambda start, stop: _measure(start, stop, plain, centers, moves),
+            len(fp16_rows),
+            10 + self.shape[1],
         )
         if not np.isfinite(moves).all():
-            require_defined(halves, row_transform)
+            require_defined(fp16_rows, row_transform)
         self.view, self.nbytes = plain._replace(moves=moves), moves.nbytes
 
     def __len__(self) -> int:
-        return len(self._halves)
+        return len(self._fp16_rows)
 
     def __getitem__(self, index: int | slice | Array) -> Array:
         moves = self.view.moves[index]
-        return np.asarray((self._halves[index] - moves[..., :1]) * moves[..., 1:], np.float32)
+        return np.asarray((self._fp16_rows[index] - moves[..., :1]) * moves[..., 1:], np.float32)
 
     def take(self, rows: Array, axis: int) -> Array:
         assert axis == 0
@@ -45,7 +47,7 @@ class UnitRows:
 
 
 @kernel
-def _measure(start: int, stop: int, rows: Rows, centers: bool, moves: Array) -> None:
+def _measure(start: int, stop: int, rows: RowView, centers: bool, moves: Array) -> None:
     """float64 has the range and the digits to sum float16 plainly."""
     for row in range(start, stop):
         sums = squares = full(0, CHUNK, np.float64)

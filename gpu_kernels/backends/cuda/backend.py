@@ -11,7 +11,7 @@ from gpu_kernels.common import Array
 from gpu_kernels.row_transforms import RowTransform, transform_rows
 
 
-class Room(NamedTuple):
+class MemoryInfo(NamedTuple):
     reachable: int  # the bytes that are free, or already the backend's
     total: int
 
@@ -31,12 +31,12 @@ class CudaBackend:
     ) -> CudaPoints:
         return self.load(transform_rows(rows, row_transform, dtype, basis))
 
-    def fit_to_free_memory(self, cap: int | None = None) -> Room:
+    def fit_to_free_memory(self, cap: int | None = None) -> MemoryInfo:
         """Plan the coming work's chunks for what other programs leave now, and never hold more than `cap`."""
-        room = Room(*self.gpu.measure_memory())
+        memory = MemoryInfo(*self.gpu.measure_memory())
         self.gpu.memory_cap = cap or math.inf
-        self.gpu.memory_budget = int(USABLE_SHARE * min(room.reachable, self.gpu.memory_cap))
-        return room
+        self.gpu.memory_budget = int(USABLE_SHARE * min(memory.reachable, self.gpu.memory_cap))
+        return memory
 
     def synchronize(self) -> None:
         """Wait for all queued work, as a benchmark must before it reads the clock."""

@@ -12,15 +12,16 @@
 #include "distances/tile_loop.cuh"
 #include "extents.cuh"
 
-template <typename R, int FOLD>
-__global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, FOLD>)
+template <typename R, int REDUCTION>
+__global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, REDUCTION>)
 find_extents(const R* __restrict__ left, const int* __restrict__ left_labels, int n_left,
              const R* __restrict__ right, const int* __restrict__ right_labels, int n_right, i64 lead, int d,
-             DistanceKernel core, u64* extents) {
+             DistanceKernel metric, u64* extents) {
   __shared__ TileMemory<R> memory;
   const int first_row = blockIdx.y * TILE, first_column = blockIdx.x * TILE;
   if (first_column < first_row + lead) return;
-  TileLoop<R, FOLD>::measure(left + i64(first_row) * d, right + i64(first_column) * d, d, core, memory);
+  TileLoop<R, REDUCTION>::measure(left + i64(first_row) * d, right + i64(first_column) * d, d, metric,
+                                  memory);
 
   R gap = infinity<R>(), diameter = 0;
   const int column = threadIdx.x % TILE;
@@ -28,15 +29,15 @@ find_extents(const R* __restrict__ left, const int* __restrict__ left_labels, in
     const int label = right_labels[first_column + column];
     const int n_rows = min(TILE, n_left - first_row);
     for (int row = threadIdx.x / TILE; row < n_rows; row += TILE_THREADS<R> / TILE) {
-      const R folded = memory.folded[row][column];
+      const R reduced = memory.reduced[row][column];
       if (left_labels[first_row + row] == label) {
-        diameter = Max()(diameter, folded);
+        diameter = Max()(diameter, reduced);
       } else {
-        gap = Min()(gap, folded);
+        gap = Min()(gap, reduced);
       }
     }
   }
   gap = block_reduce(gap, Min());
   diameter = block_reduce(diameter, Max());
-  if (threadIdx.x == 0) record_extents(core.finish(gap), core.finish(diameter), extents);
+  if (threadIdx.x == 0) record_extents(metric.finish(gap), metric.finish(diameter), extents);
 }

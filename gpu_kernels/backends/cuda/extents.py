@@ -21,13 +21,17 @@ _TENSOR_BLOCKS_ACROSS = 16
 
 
 class CudaExtents:
-    def __init__(self, points: DeviceRows, core: DistanceKernel) -> None:
-        self._points, self._core = points, core
+    def __init__(self, points: DeviceRows, distance_kernel: DistanceKernel) -> None:
+        self._points, self._distance_kernel = points, distance_kernel
 
     def gap_and_diameter(self, labels: Array, progress: Progress) -> tuple[float, float]:
-        points, gpu, core = self._points, self._points.gpu, self._core
-        use_tensor_cores = suits_tensor_cores(points, points, core)
-        route: Packer[Any] = TensorRoute(points, points, core) if use_tensor_cores else Panels(points, core)
+        points, gpu, distance_kernel = self._points, self._points.gpu, self._distance_kernel
+        use_tensor_cores = suits_tensor_cores(points, points, distance_kernel)
+        route: Packer[Any] = (
+            TensorRoute(points, points, distance_kernel)
+            if use_tensor_cores
+            else Panels(points, distance_kernel)
+        )
         kernel = _FIND[route.variant] if isinstance(route, Panels) else _TENSOR_FIND[points.rows.dtype]
         max_blocks_across = _TENSOR_BLOCKS_ACROSS if use_tensor_cores else points.n_rows
         device_labels = gpu.upload(labels)

@@ -49,8 +49,8 @@ class Hardware:
         return self.architecture >= 75
 
 
-class Shelf(dict[Any, tuple[DeviceArray, ...]]):
-    """Device arrays that their owner can make again. The `Gpu` empties a shelf when memory is short."""
+class DeviceCache(dict[Any, tuple[DeviceArray, ...]]):
+    """Device arrays that their owner can make again. The `Gpu` empties a cache when memory is short."""
 
     @property
     def nbytes(self) -> int:
@@ -83,7 +83,7 @@ class Gpu(ABC):
         self.launched: set[Variant] = set()
         self.n_downloads = 0
         # By id, least recently used first.
-        self._shelves: weakref.WeakValueDictionary[int, Shelf] = weakref.WeakValueDictionary()
+        self._device_caches: weakref.WeakValueDictionary[int, DeviceCache] = weakref.WeakValueDictionary()
 
     def empty(self, shape: Shape, dtype: DTypeLike) -> DeviceArray:
         shape = _as_tuple(shape)
@@ -91,8 +91,8 @@ class Gpu(ABC):
         try:
             memory, address = self._allocate_within_cap(nbytes)
         except DeviceFullError:
-            for shelf in list(self._shelves.values()):
-                shelf.clear()
+            for device_cache in list(self._device_caches.values()):
+                device_cache.clear()
             memory, address = self._allocate_within_cap(nbytes)
         return DeviceArray(Allocation(self, memory, nbytes), address, shape, dtype)
 
@@ -152,16 +152,20 @@ class Gpu(ABC):
         free = self.memory_budget - self.bytes_in_use
         return max(free // 2, int(_LEAST_SCRATCH_SHARE * self.memory_budget))
 
-    def touch(self, shelf: Shelf) -> None:
-        """Mark `shelf` as the most recently used."""
-        self._shelves.pop(id(shelf), None)
-        self._shelves[id(shelf)] = shelf
+    def touch(self, device_cache: DeviceCache) -> None:
+        """Mark `device_cache` as the most recently used."""
+        self._device_caches.pop(id(device_cache), None)
+        self._device_caches[id(device_cache)] = device_cache
 
-    def make_room(self, nbytes: int, spare: Shelf | None = None) -> bool:
-        """Whether `nbytes` more may be held. Empties the stalest shelves but `spare`, if that helps."""
+    def make_room(self, nbytes: int, spare: DeviceCache | None = None) -> bool:
+        """Whether `nbytes` more may be held. Empties the oldest caches but `spare`, if that helps."""
         limit = _KEPT_SHARE * self.memory_budget - nbytes
-        others = [shelf for shelf in self._shelves.values() if shelf is not spare]
-        if self.bytes_in_use > limit >= self.bytes_in_use - sum(shelf.nbytes for shelf in others):
+        others = [device_cache for device_cache in self._device_caches.values() if device_cache is not spare]
+        if (
+            self.bytes_in_use
+            > limit
+            >= self.bytes_in_use - sum(device_cache.nbytes for device_cache in others)
+        ):
             while others and self.bytes_in_use > limit:
                 others.pop(0).clear()
         return self.bytes_in_use <= limit

@@ -16,7 +16,7 @@ from gpu_kernels.backends.cuda.rows import DeviceRows
 from gpu_kernels.backends.cuda.summary import summarize
 from gpu_kernels.backends.cuda.svm import CudaSvm
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.interface import Summary, Whole
+from gpu_kernels.interface import GlobalStats, Summary
 from gpu_kernels.interface.kmeans import CenterRule, Lloyd, SeedCosts, Seeder
 from gpu_kernels.interface.mixtures import Em
 from gpu_kernels.metrics import DistanceKernel, Reduction
@@ -27,19 +27,21 @@ class CudaPoints(DeviceRows):
     def summary(self) -> Summary:
         return summarize(self)
 
-    def pairwise(self, core: DistanceKernel, other: Self | None, out: Array, progress: Progress) -> None:
-        pairwise(self, core, other, out, progress)
+    def pairwise(
+        self, distance_kernel: DistanceKernel, other: Self | None, out: Array, progress: Progress
+    ) -> None:
+        pairwise(self, distance_kernel, other, out, progress)
 
     def cluster_distances(
-        self, core: DistanceKernel, starts: Array, progress: Progress
+        self, distance_kernel: DistanceKernel, starts: Array, progress: Progress
     ) -> tuple[Array, Array]:
-        return cluster_distances(self, core, starts, progress)
+        return cluster_distances(self, distance_kernel, starts, progress)
 
     def seeder(self, reduction: Reduction, first_rows: Array, k: int) -> Seeder:
         return start_seeder(self, reduction, first_rows)
 
-    def seed_costs(self, reduction: Reduction, n_runs: int, k: int, whole: Whole) -> SeedCosts:
-        return CudaSeedCosts(self, reduction, n_runs, whole.n_rows, whole.summary)
+    def seed_costs(self, reduction: Reduction, n_runs: int, k: int, stats: GlobalStats) -> SeedCosts:
+        return CudaSeedCosts(self, reduction, n_runs, stats.n_rows, stats.summary)
 
     def lloyd(self, rule: CenterRule, starts: Sequence[Array]) -> Lloyd:
         return start_lloyd(self, rule, starts)
@@ -47,17 +49,17 @@ class CudaPoints(DeviceRows):
     def em(self) -> Em:
         return CudaEm(self)
 
-    def neighbors(self, core: DistanceKernel) -> CudaNeighbors:
-        return CudaNeighbors(self, core)
+    def neighbors(self, distance_kernel: DistanceKernel) -> CudaNeighbors:
+        return CudaNeighbors(self, distance_kernel)
 
-    def hierarchy(self, core: DistanceKernel) -> CudaHierarchy:
-        return CudaHierarchy(self, core)
+    def hierarchy(self, distance_kernel: DistanceKernel) -> CudaHierarchy:
+        return CudaHierarchy(self, distance_kernel)
 
-    def medoids(self, core: DistanceKernel) -> CudaMedoids:
-        return CudaMedoids(self, core)
+    def medoids(self, distance_kernel: DistanceKernel) -> CudaMedoids:
+        return CudaMedoids(self, distance_kernel)
 
-    def extents(self, core: DistanceKernel) -> CudaExtents:
-        return CudaExtents(self, core)
+    def extents(self, distance_kernel: DistanceKernel) -> CudaExtents:
+        return CudaExtents(self, distance_kernel)
 
     def svm(self) -> CudaSvm:
         return CudaSvm(self)

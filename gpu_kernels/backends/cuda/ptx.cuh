@@ -48,7 +48,7 @@ __device__ __forceinline__ u32 and_or(u32 bits, u32 kept, u32 added) {
   return bits;
 }
 
-// Loads four 8 x 8 matrices of halves from shared memory. Lane l names row l % 8 of matrix l / 8, 16 aligned
+// Loads four 8 x 8 fp16 matrices from shared memory. Lane l names row l % 8 of matrix l / 8, 16 aligned
 // bytes. It receives, in fragment[m], columns 2 (l % 4) and 2 (l % 4) + 1 of row l / 4 of matrix m.
 __device__ __forceinline__ void ldmatrix_x4(u32 (&fragment)[4], const void* row) {
 #if __CUDA_ARCH__ >= 750

@@ -3,7 +3,7 @@
 
 #include "common.cuh"
 
-struct Rows {
+struct RowView {
   const u8* bytes;
   int itemsize;
   int n;

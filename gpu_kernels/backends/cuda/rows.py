@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div, round_up
-from gpu_kernels.backends.cuda.gpu import Gpu, Shelf
+from gpu_kernels.backends.cuda.gpu import DeviceCache, Gpu
 from gpu_kernels.common import Array
 from gpu_kernels.interface import Summary
 
@@ -25,7 +25,7 @@ class Chunk(NamedTuple):
     rows: DeviceArray
 
 
-class Rows(NamedTuple):
+class RowView(NamedTuple):
     """The struct of rows.cuh."""
 
     data: DeviceArray
@@ -34,9 +34,9 @@ class Rows(NamedTuple):
     d: int
 
 
-def as_rows(rows: DeviceArray) -> Rows:
+def as_rows(rows: DeviceArray) -> RowView:
     n, d = rows.shape
-    return Rows(rows.view(np.uint8), rows.dtype.itemsize, n, d)
+    return RowView(rows.view(np.uint8), rows.dtype.itemsize, n, d)
 
 
 class DeviceRows(ABC):
@@ -47,7 +47,7 @@ class DeviceRows(ABC):
         self.rows = rows
         self.n_rows: int = rows.shape[0]
         self.n_features: int = rows.shape[1]
-        self._shelf = Shelf()
+        self._device_cache = DeviceCache()
 
     @property
     @abstractmethod
@@ -55,7 +55,7 @@ class DeviceRows(ABC):
 
     @property
     def nbytes(self) -> int:
-        return self._shelf.nbytes
+        return self._device_cache.nbytes
 
     def summation_block(self, max_blocks: int, multiple: int) -> int:
         """The rows per block, a multiple of `multiple`, that make at most `max_blocks` blocks.
@@ -101,10 +101,10 @@ class DeviceRows(ABC):
         """The arrays that `build` makes from the rows, about `nbytes` in all, kept for later jobs.
 
         Returns None, without building, if there is no room: then derive them chunk by chunk. They may be
-        dropped from the shelf at any time, but stay valid while the caller holds them.
+        dropped from the cache at any time, but stay valid while the caller holds them.
         """
-        self.gpu.touch(self._shelf)
-        arrays = self._shelf.get(key)
-        if arrays is None and self.gpu.make_room(nbytes, spare=self._shelf):
-            arrays = self._shelf[key] = build()
+        self.gpu.touch(self._device_cache)
+        arrays = self._device_cache.get(key)
+        if arrays is None and self.gpu.make_room(nbytes, spare=self._device_cache):
+            arrays = self._device_cache[key] = build()
         return arrays

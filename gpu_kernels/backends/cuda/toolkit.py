@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpu_kernels.backends.cuda.kernel import COMPILE_OPTIONS
-from gpu_kernels.compile_cache import compile_cache_dir
+from gpu_kernels.compile_cache import cache_dir
 
 _WHEEL_SUFFIXES = {12: "-cu12", 13: ""}
 
@@ -46,7 +46,7 @@ def find_nvrtc(major: int) -> NvrtcWheels | None:
 @cache
 def import_cupy() -> Any:
     # CuPy reads this once, on import, and fails if it cannot create the folder.
-    os.environ.setdefault("CUPY_CACHE_DIR", str(compile_cache_dir("cupy")))
+    os.environ.setdefault("CUPY_CACHE_DIR", str(cache_dir("cupy")))
     if nvrtc := _nvrtc_for_cuda12():
         nvrtc.load()
     import cupy

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_kernels.backends.center_screen import center_screen, lightness_of
-from gpu_kernels.backends.cpu.hierarchy.rounds import LOOP_NS, SURVEY_NS_PER_CLUSTER, ZERO, is_narrow
+from gpu_kernels.backends.center_screen import center_screen, inverse_weights_of
+from gpu_kernels.backends.cpu.hierarchy.rounds import LOOP_NS, SCAN_NS_PER_CLUSTER, ZERO, is_short_round
 from gpu_kernels.backends.cpu.jit import aligned_zeros, inlined, kernel, round_up
 from gpu_kernels.backends.cpu.simd import (
     WIDE_BYTES,
@@ -30,7 +30,7 @@ from gpu_kernels.backends.cpu.simd import (
 from gpu_kernels.backends.cpu.strip import SQUARED_GAP, STRIP, strip_sums
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.common import Array
-from gpu_kernels.host.merge_order import pending_round_inline, plan_inline
+from gpu_kernels.host.merge_order import pending_round_inline, plan_round_inline
 from gpu_kernels.interface.hierarchy import INVERTING_LINKAGES, Linkage, MergePlan
 
 _LANES = WIDE_BYTES // 4
@@ -46,15 +46,15 @@ class _Centers(NamedTuple):
     anchors: Array
     offsets: Array
     screened: Array
-    lightness: Array
+    inverse_weights: Array
     births: Array
     slots: Array
-    limits: Array  # (n, 3) during a search: the screen's factor, its slack, and the query's lightness
+    limits: Array  # (n, 3) during a search: the screen's factor, its slack, and the query's inverse weight
     # By slot, in order of name:
     tiles: Array
     names: Array
     slot_births: Array
-    slot_lightness: Array  # NaN in an empty slot, which then fails the screen
+    slot_inverse_weights: Array  # NaN in an empty slot, which then fails the screen
 
     counts: Array
     is_ward: bool
@@ -75,7 +75,7 @@ class CenterClusters:
             anchors,
             np.zeros(rows.shape),
             np.empty(rows.shape, np.float32),
-            lightness_of(linkage, sizes),
+            inverse_weights_of(linkage, sizes),
             np.arange(n_rows),
             np.arange(n_rows),
             np.empty((n_rows, 3), np.float32),
@@ -89,7 +89,7 @@ class CenterClusters:
             *screen,
         )
         self._threads, self._pair_ns = threads, 0.05 + 0.015 * n_features
-        self.survey_cost = int(SURVEY_NS_PER_CLUSTER / self._pair_ns)
+        self.scan_cost = int(SCAN_NS_PER_CLUSTER / self._pair_ns)
         _fill(self._centers)
 
     def advance(self, merges: Array, queries: Array, report: Callable[[float], None]) -> tuple[Array, Array]:
@@ -104,22 +104,22 @@ class CenterClusters:
         )
         return neighbors, distances
 
-    def run_narrow_rounds(self, ledger: MergePlan) -> None:
-        n_rows = len(ledger.queries)
-        _run_narrow_rounds(
-            self._centers, ledger, self._pair_ns, LOOP_NS, np.empty(n_rows, np.int64), np.empty(n_rows)
+    def run_short_rounds(self, plan: MergePlan) -> None:
+        n_rows = len(plan.queries)
+        _run_short_rounds(
+            self._centers, plan, self._pair_ns, LOOP_NS, np.empty(n_rows, np.int64), np.empty(n_rows)
         )
 
 
 @kernel
-def _run_narrow_rounds(
-    centers: _Centers, ledger: MergePlan, pair_ns: float, left_ns: float, neighbors: Array, distances: Array
+def _run_short_rounds(
+    centers: _Centers, plan: MergePlan, pair_ns: float, left_ns: float, neighbors: Array, distances: Array
 ) -> None:
-    while left_ns > 0 and is_narrow(ledger, centers.counts[_N_SLOTS] * pair_ns):
-        merges, queries = pending_round_inline(ledger)
+    while left_ns > 0 and is_short_round(plan, centers.counts[_N_SLOTS] * pair_ns):
+        merges, queries = pending_round_inline(plan)
         _merge(centers, merges)
         _search(ZERO, -(-len(queries) // STRIP), centers, queries, neighbors, distances)
-        plan_inline(ledger, neighbors, distances)
+        plan_round_inline(plan, neighbors, distances)
         left_ns -= len(queries) * centers.counts[_N_SLOTS] * pair_ns
 
 
@@ -143,10 +143,10 @@ def _merge(centers: _Centers, merges: Array) -> None:
             store_lanes(centers.offsets, (kept, column), offsets, 0, n_features - column)
         _screen(centers, kept)
         if centers.is_ward:
-            centers.lightness[kept] = 0.5 / (kept_weight + absorbed_weight)
+            centers.inverse_weights[kept] = 0.5 / (kept_weight + absorbed_weight)
         centers.births[kept] = n_rows + counts[_N_MERGED] + i
         _place(centers, kept, centers.slots[kept])
-        centers.slot_lightness[centers.slots[absorbed]] = np.nan
+        centers.slot_inverse_weights[centers.slots[absorbed]] = np.nan
     counts[_N_MERGED] += len(merges)
     n_live, n_slots = n_rows - counts[_N_MERGED], counts[_N_SLOTS]
     if n_live < _LIVE_SHARE * n_slots and n_live <= (n_slots - 1) // _LANES * _LANES:
@@ -164,18 +164,21 @@ def _screen(centers: _Centers, name: int) -> None:
 def _repack(centers: _Centers) -> None:
     n_live, n_slots = 0, centers.counts[_N_SLOTS]
     for slot in range(n_slots):
-        if not np.isnan(centers.slot_lightness[slot]):
+        if not np.isnan(centers.slot_inverse_weights[slot]):
             _place(centers, centers.names[slot], n_live)
             n_live += 1
     for slot in range(n_live, -(-n_slots // _LANES) * _LANES):
-        centers.slot_lightness[slot] = np.nan
+        centers.slot_inverse_weights[slot] = np.nan
     centers.counts[_N_SLOTS] = n_live
 
 
 @inlined
 def _place(centers: _Centers, name: int, slot: int) -> None:
     centers.slots[name], centers.names[slot] = slot, name
-    centers.slot_births[slot], centers.slot_lightness[slot] = centers.births[name], centers.lightness[name]
+    centers.slot_births[slot], centers.slot_inverse_weights[slot] = (
+        centers.births[name],
+        centers.inverse_weights[name],
+    )
     for column in range(len(centers.origin)):
         centers.tiles[slot // _LANES, column, slot % _LANES] = centers.screened[name, column]
 
@@ -233,23 +236,23 @@ def _begin(centers: _Centers, name: int, i: int, neighbors: Array, best: Array) 
     neighbors[i], best[i] = -1, np.inf
     centers.limits[name, 0] = np.inf
     centers.limits[name, 1] = centers.slack_per_norm * norm + centers.slack
-    centers.limits[name, 2] = centers.lightness[name]
+    centers.limits[name, 2] = centers.inverse_weights[name]
     # In sorted data every slot on the way here would beat the last, so start with one close by.
     for slot in range(centers.slots[name] - 1, max(centers.slots[name] - _SEED_SLOTS, -1), -1):
-        if neighbors[i] < 0 and not np.isnan(centers.slot_lightness[slot]):
+        if neighbors[i] < 0 and not np.isnan(centers.slot_inverse_weights[slot]):
             _recheck(centers, name, slot, i, neighbors, best)
 
 
 @inlined
-def _joint_lightness(centers: _Centers, name: int, first_slot: int, width: Vec) -> Vec:
-    return load(centers.slot_lightness, first_slot, width) + item(centers.limits, (name, 2))
+def _joint_inverse_weights(centers: _Centers, name: int, first_slot: int, width: Vec) -> Vec:
+    return load(centers.slot_inverse_weights, first_slot, width) + item(centers.limits, (name, 2))
 
 
 @inlined
 def _passing(centers: _Centers, name: int, first_slot: int, squares: Vec) -> int:
     """The lanes that the screen cannot rule out, as bits."""
-    lightness = _joint_lightness(centers, name, first_slot, squares)
-    limit = fma(lightness, item(centers.limits, (name, 0)), item(centers.limits, (name, 1)))
+    inverse_weights = _joint_inverse_weights(centers, name, first_slot, squares)
+    limit = fma(inverse_weights, item(centers.limits, (name, 0)), item(centers.limits, (name, 1)))
     return int(bits(squares <= limit))
 
 
@@ -267,7 +270,7 @@ def _settle(
         return
     lane = first_lane(lanes)
     if lanes & (lanes - 1):
-        rough = squares / _joint_lightness(centers, name, first_slot, squares)
+        rough = squares / _joint_inverse_weights(centers, name, first_slot, squares)
         # Neither the query itself nor an empty slot.
         rough = where(full(0, rough, rough) < rough, rough, np.inf)
         lane = first_lane(bits(rough == least(rough)) & lanes or lanes)
@@ -286,7 +289,7 @@ def _recheck(centers: _Centers, name: int, slot: int, i: int, neighbors: Array, 
     for column in range(0, len(centers.origin), _EXACT_LANES):
         gaps = _gaps(centers, name, other, column)
         sums = fma(gaps, gaps, sums)
-    squares = total(sums) / (centers.lightness[name] + centers.lightness[other])
+    squares = total(sums) / (centers.inverse_weights[name] + centers.inverse_weights[other])
     if squares < best[i] or (squares == best[i] and other < neighbors[i]):
         neighbors[i], best[i] = other, squares
         centers.limits[name, 0] = squares * centers.reach

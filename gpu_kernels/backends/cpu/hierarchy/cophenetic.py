@@ -13,10 +13,10 @@ from gpu_kernels.metrics import DistanceKernel
 
 
 def cophenetic_sums(
-    rows: Array, core: DistanceKernel, links: LeafLinks, threads: Threads, progress: Progress
+    rows: Array, distance_kernel: DistanceKernel, links: LeafLinks, threads: Threads, progress: Progress
 ) -> Array:
     """See `Hierarchy.cophenetic_sums`."""
-    pairs = pack_pairs(rows, rows, core)
+    pairs = pack_pairs(rows, rows, distance_kernel)
     n_tiles, _, lanes = pairs.tiles.shape
     sums = aligned_empty((N_COPHENETIC_SUMS, n_tiles * lanes), np.float64)
     threads.run(
@@ -30,7 +30,7 @@ def cophenetic_sums(
 
 @kernel
 def _sum_pairs(start: int, stop: int, pairs: Pairs, links: LeafLinks, sums: Array) -> None:
-    """Each lane walks from its own row to the last, and carries the greatest link that it has crossed."""
+    """Each lane goes from its own row to the last, and carries the greatest link that it has crossed."""
     lanes = pairs.tiles.shape[2]
     zero = convert(wide_zero(pairs.tiles), np.float64)
     for tile in range(start, stop):

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_kernels.backends.cpu.hierarchy.rounds import LOOP_NS, SURVEY_NS_PER_CLUSTER, ZERO, is_narrow
+from gpu_kernels.backends.cpu.hierarchy.rounds import LOOP_NS, SCAN_NS_PER_CLUSTER, ZERO, is_short_round
 from gpu_kernels.backends.cpu.jit import aligned_empty, inlined, kernel
 from gpu_kernels.backends.cpu.pairs import pairwise
 from gpu_kernels.backends.cpu.simd import WIDE_BYTES, bits, first_lane, least, load, prefetch, wide_zero
 from gpu_kernels.backends.cpu.threads import Threads
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.host.merge_order import pending_round_inline, plan_inline
+from gpu_kernels.host.merge_order import pending_round_inline, plan_round_inline
 from gpu_kernels.interface.hierarchy import ABSORBED, Linkage, MergePlan
 from gpu_kernels.metrics import DistanceKernel
 
@@ -26,7 +26,7 @@ _CACHE_LINE = 64
 _N_LOGGED, _WIDTH = range(2)
 
 
-class _Table(NamedTuple):
+class _DistanceMatrix(NamedTuple):
     distances: Array  # by cluster, then column; infinity in a column that was absorbed
     columns: Array  # each cluster's column, or −1
     names: Array  # each column's cluster, ascending
@@ -38,15 +38,20 @@ class _Table(NamedTuple):
 
 
 class MatrixClusters:
-    survey_cost = int(SURVEY_NS_PER_CLUSTER / _COLUMN_NS)
+    scan_cost = int(SCAN_NS_PER_CLUSTER / _COLUMN_NS)
 
     def __init__(
-        self, rows: Array, core: DistanceKernel, linkage: Linkage, threads: Threads, progress: Progress
+        self,
+        rows: Array,
+        distance_kernel: DistanceKernel,
+        linkage: Linkage,
+        threads: Threads,
+        progress: Progress,
     ) -> None:
         n_rows = len(rows)
         distances = aligned_empty((n_rows, n_rows), np.promote_types(rows.dtype, np.float32))
-        pairwise(rows, rows, core, distances, threads, progress)
-        self._table = _Table(
+        pairwise(rows, rows, distance_kernel, distances, threads, progress)
+        self._table = _DistanceMatrix(
             distances,
             np.arange(n_rows),
             np.arange(n_rows),
@@ -72,9 +77,9 @@ class MatrixClusters:
             self._drop_absorbed_columns(report)
         return answers
 
-    def run_narrow_rounds(self, ledger: MergePlan) -> None:
-        n_rows = len(ledger.queries)
-        _run_narrow_rounds(self._table, ledger, LOOP_NS, np.empty(n_rows, np.int64), np.empty(n_rows))
+    def run_short_rounds(self, plan: MergePlan) -> None:
+        n_rows = len(plan.queries)
+        _run_short_rounds(self._table, plan, LOOP_NS, np.empty(n_rows, np.int64), np.empty(n_rows))
 
     def _drop_absorbed_columns(self, report: Callable[[float], None]) -> None:
         table = self._table
@@ -90,7 +95,7 @@ class MatrixClusters:
         table.names[: len(live)], table.columns[live] = live, np.arange(len(live))
 
 
-def _is_sparse(table: _Table) -> bool:
+def _is_sparse(table: _DistanceMatrix) -> bool:
     width = table.counts[_WIDTH]
     return bool(width > _SHORT_WIDTH and len(table.names) - table.counts[_N_LOGGED] < _LIVE_SHARE * width)
 
@@ -99,20 +104,20 @@ _is_sparse_inline = inlined(_is_sparse)
 
 
 @kernel
-def _run_narrow_rounds(
-    table: _Table, ledger: MergePlan, left_ns: float, neighbors: Array, distances: Array
+def _run_short_rounds(
+    table: _DistanceMatrix, plan: MergePlan, left_ns: float, neighbors: Array, distances: Array
 ) -> None:
     query_ns = table.counts[_WIDTH] * _COLUMN_NS
-    while left_ns > 0 and is_narrow(ledger, query_ns) and not _is_sparse_inline(table):
-        merges, queries = pending_round_inline(ledger)
+    while left_ns > 0 and is_short_round(plan, query_ns) and not _is_sparse_inline(table):
+        merges, queries = pending_round_inline(plan)
         _log(table, merges)
         _refresh(ZERO, len(queries), table, merges, queries, neighbors, distances)
-        plan_inline(ledger, neighbors, distances)
+        plan_round_inline(plan, neighbors, distances)
         left_ns -= len(queries) * query_ns
 
 
 @kernel
-def _log(table: _Table, merges: Array) -> None:
+def _log(table: _DistanceMatrix, merges: Array) -> None:
     n_before = table.counts[_N_LOGGED]
     table.counts[_N_LOGGED] += len(merges)
     for i in range(len(merges)):
@@ -124,7 +129,13 @@ def _log(table: _Table, merges: Array) -> None:
 
 @kernel
 def _refresh(
-    start: int, stop: int, table: _Table, merges: Array, queries: Array, neighbors: Array, distances: Array
+    start: int,
+    stop: int,
+    table: _DistanceMatrix,
+    merges: Array,
+    queries: Array,
+    neighbors: Array,
+    distances: Array,
 ) -> None:
     width, n_before = table.counts[_WIDTH], table.counts[_N_LOGGED] - len(merges)
     for i in range(start, stop):
@@ -144,7 +155,7 @@ def _refresh(
 
 
 @kernel
-def _shorten(table: _Table, names: Array, columns: Array) -> None:
+def _shorten(table: _DistanceMatrix, names: Array, columns: Array) -> None:
     for name in names:
         _replay(table, name, table.counts[_N_LOGGED])
         row = table.distances[name]
@@ -153,7 +164,7 @@ def _shorten(table: _Table, names: Array, columns: Array) -> None:
 
 
 @inlined
-def _replay(table: _Table, name: int, version: int) -> None:
+def _replay(table: _DistanceMatrix, name: int, version: int) -> None:
     row, log, shares = table.distances[name], table.log, table.shares
     width, line = table.counts[_WIDTH], _CACHE_LINE // row.itemsize
     if (version - table.versions[name]) * line > width:  # Fetched in order, the row arrives much sooner.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpu_kernels.backends.cpu.jit import inlined, kernel
-from gpu_kernels.backends.cpu.rows import CHUNK, Rows, prefetch_cell, read
+from gpu_kernels.backends.cpu.rows import CHUNK, RowView, prefetch_cell, read
 from gpu_kernels.backends.cpu.screen import Screen
 from gpu_kernels.backends.cpu.simd import Vec, absolute, fma, full, load, total
 from gpu_kernels.common import Array
@@ -32,9 +32,9 @@ def costs(screen: Screen, centers: Array, labels: Array) -> Array:
 
 @inlined
 def cost(
-    rows: Rows, row: int, centers: Array, center: int, squares: bool, upcoming: int | None = None
+    rows: RowView, row: int, centers: Array, center: int, squares: bool, upcoming: int | None = None
 ) -> float:
-    """`centers` is padded with zeros to whole chunks. Without `squares` the fold is cityblock.
+    """`centers` is padded with zeros to whole chunks. Without `squares` the reduction is cityblock.
 
     The row `upcoming` is fetched meanwhile.
     """
@@ -42,18 +42,18 @@ def cost(
     for column in range(0, rows.n_features, CHUNK):
         if upcoming is not None:
             prefetch_cell(rows, upcoming, column)
-        sums = _fold(sums, read(rows, row, column) - load(centers, (center, column), CHUNK), squares)
+        sums = _accumulate(sums, read(rows, row, column) - load(centers, (center, column), CHUNK), squares)
     result: float = total(sums)
     return result
 
 
 @inlined
-def _fold(sums: Vec, gaps: Vec, squares: bool) -> Vec:
+def _accumulate(sums: Vec, gaps: Vec, squares: bool) -> Vec:
     return fma(gaps, gaps, sums) if squares else sums + absolute(gaps)
 
 
 @kernel
-def _label(start: int, stop: int, rows: Rows, centers: Array, squares: bool, labels: Array) -> None:
+def _label(start: int, stop: int, rows: RowView, centers: Array, squares: bool, labels: Array) -> None:
     last = len(centers) - 1
     for row in range(start, stop):
         least_cost = np.inf
@@ -61,10 +61,10 @@ def _label(start: int, stop: int, rows: Rows, centers: Array, squares: bool, lab
             a = b = c = d = full(0, CHUNK, np.float64)
             for column in range(0, rows.n_features, CHUNK):
                 values = read(rows, row, column)
-                a = _fold(a, values - load(centers, (first, column), CHUNK), squares)
-                b = _fold(b, values - load(centers, (min(first + 1, last), column), CHUNK), squares)
-                c = _fold(c, values - load(centers, (min(first + 2, last), column), CHUNK), squares)
-                d = _fold(d, values - load(centers, (min(first + 3, last), column), CHUNK), squares)
+                a = _accumulate(a, values - load(centers, (first, column), CHUNK), squares)
+                b = _accumulate(b, values - load(centers, (min(first + 1, last), column), CHUNK), squares)
+                c = _accumulate(c, values - load(centers, (min(first + 2, last), column), CHUNK), squares)
+                d = _accumulate(d, values - load(centers, (min(first + 3, last), column), CHUNK), squares)
             for center in range(first, min(first + CENTERS_AT_ONCE, len(centers))):
                 if total(a) < least_cost:
                     least_cost, labels[row] = total(a), center
@@ -73,7 +73,7 @@ def _label(start: int, stop: int, rows: Rows, centers: Array, squares: bool, lab
 
 @kernel
 def _costs(
-    start: int, stop: int, rows: Rows, centers: Array, squares: bool, labels: Array, out: Array
+    start: int, stop: int, rows: RowView, centers: Array, squares: bool, labels: Array, out: Array
 ) -> None:
     for row in range(start, stop):
         out[row] = cost(rows, row, centers, labels[row], squares)

@@ -1,9 +1,9 @@
 """Rules out centres for a whole block of rows by the triangle inequality.
 
-These are Elkan's (2003) bounds, shared by rows that lie together. A block's margin for a centre is a
+These are Elkan's (2003) bounds, shared by rows that lie together. A block's bound for a centre is a
 distance by which every one of its rows is nearer to its own centre than to that one. When the centres
 move, it shrinks by that centre's drift and by the largest drift of a centre that owns one of the rows.
-Only a centre whose margin is used up can take a row, and measuring it gives it a new margin.
+Only a centre whose bound reaches 0 can take a row, and measuring it gives it a new bound.
 """
 
 from typing import NamedTuple
@@ -16,36 +16,36 @@ from gpu_kernels.backends.cpu.simd import bits, first_lane, full, least, load, m
 from gpu_kernels.common import Array
 
 LANES = 16
-# Margins are float32. These factors outweigh the rounding of each step that they pass through.
+# Bounds are float32. These factors outweigh the rounding of each step that they pass through.
 ROUND_UP, _ROUND_DOWN = 1 + 2.0**-20, 1 - 2.0**-20
 
 
-class Margins(NamedTuple):
+class ElkanBounds(NamedTuple):
     values: Array  # (blocks, k padded with infinity); at most 0 for a centre that may own a row
     drifts: Array  # (padded k,): how far each centre has moved since the last pass
 
 
-def open_margins(n_blocks: int, k: int, drifts: Array) -> Margins:
-    """Margins that rule out nothing."""
+def initial_bounds(n_blocks: int, k: int, drifts: Array) -> ElkanBounds:
+    """Bounds that rule out nothing."""
     values = aligned_zeros((n_blocks, len(drifts)), np.float32)
     values[:, k:] = np.inf
-    return Margins(values, drifts)
+    return ElkanBounds(values, drifts)
 
 
 @inlined
-def list_candidates(margins: Margins, block: int, candidates: Array) -> int:
-    """Charge the drifts to the block, list the centres left with no margin, and return their number."""
+def list_candidates(bounds: ElkanBounds, block: int, candidates: Array) -> int:
+    """Charge the drifts to the block, list the centres whose bound reaches 0, and return their number."""
     negated_drifts = full(0, LANES, np.float32)
-    for first in range(0, len(margins.drifts), LANES):
-        is_owner = load(margins.values, (block, first), LANES) <= 0
-        negated_drifts = minimum(negated_drifts, where(is_owner, 0 - load(margins.drifts, first, LANES), 0))
+    for first in range(0, len(bounds.drifts), LANES):
+        is_owner = load(bounds.values, (block, first), LANES) <= 0
+        negated_drifts = minimum(negated_drifts, where(is_owner, 0 - load(bounds.drifts, first, LANES), 0))
     owner_drift = -least(negated_drifts)
 
     count = 0
-    for first in range(0, len(margins.drifts), LANES):
-        drifts = load(margins.drifts, first, LANES) + owner_drift
-        remaining = (load(margins.values, (block, first), LANES) - drifts) * _ROUND_DOWN
-        store(margins.values, (block, first), remaining)
+    for first in range(0, len(bounds.drifts), LANES):
+        drifts = load(bounds.drifts, first, LANES) + owner_drift
+        remaining = (load(bounds.values, (block, first), LANES) - drifts) * _ROUND_DOWN
+        store(bounds.values, (block, first), remaining)
         lanes = bits(remaining <= 0)
         while lanes:
             candidates[count] = first + first_lane(lanes)
@@ -55,9 +55,9 @@ def list_candidates(margins: Margins, block: int, candidates: Array) -> int:
 
 @inlined
 def renew(
-    margins: Margins, frame: Frame, block: int, candidates: Array, excesses: Array, highest_cost: float
+    bounds: ElkanBounds, frame: Frame, block: int, candidates: Array, excesses: Array, highest_cost: float
 ) -> None:
-    """Set the candidates' margins from the least excess of their cost over a row's own.
+    """Set the candidates' bounds from the least excess of their cost over a row's own.
 
     Under squares, an excess is worth the least distance at the row with the highest cost.
     """
@@ -66,4 +66,4 @@ def renew(
             excess = max(excesses[index], np.float32(0))
             excesses[index] = excess / (np.sqrt(highest_cost + excess) + np.sqrt(highest_cost))
     for index in range(len(candidates)):
-        margins.values[block, candidates[index]] = excesses[index] * _ROUND_DOWN
+        bounds.values[block, candidates[index]] = excesses[index] * _ROUND_DOWN

@@ -7,18 +7,17 @@ import numpy as np
 from gpu_kernels.backends.cpu.jit import aligned_zeros, round_up
 from gpu_kernels.backends.cpu.kmeans import direct
 from gpu_kernels.backends.cpu.kmeans.medians import write_medians
-from gpu_kernels.backends.cpu.kmeans.search import Search
-from gpu_kernels.backends.cpu.kmeans.tally import Tally
+from gpu_kernels.backends.cpu.kmeans.search import CenterSearch
+from gpu_kernels.backends.cpu.kmeans.sums import ClusterSums
 from gpu_kernels.backends.cpu.kmeans.targets import Targets
 from gpu_kernels.backends.cpu.packing import PAIRS
 from gpu_kernels.backends.cpu.screen import TILE, Screen
 from gpu_kernels.common import Array
-from gpu_kernels.interface.center_routes import margins_pay
+from gpu_kernels.interface.center_routes import bounds_pay
 from gpu_kernels.interface.kmeans import Assignment, CenterRule
 
 # With few centres and wide rows, making the tiles costs about as much as this many direct passes.
 _DIRECT_PASSES = 4
-_FEW_ROWS, _FEW_CENTERS_OF_FEW_ROWS = 64, 12  # They leave a tile part empty, and settle in a pass or two.
 _LEAST_PACKED_CENTERS = 8  # Fewer lie so close together that packed tiles often leave too many close calls.
 
 
@@ -28,10 +27,9 @@ def passes_before_regrouping(n_features: int) -> int:
     return 2 if n_features >= 512 else 4
 
 
-def tiles_pay(n_rows: int, n_features: int, k: int, n_passes: int) -> bool:
+def tiles_pay(n_features: int, k: int, n_passes: int) -> bool:
     """Whether a run that has made `n_passes` should screen its costs rather than compute them directly."""
-    few_centers = _FEW_CENTERS_OF_FEW_ROWS if n_rows <= _FEW_ROWS else direct.CENTERS_AT_ONCE
-    return k > few_centers or n_features < 128 or n_passes >= _DIRECT_PASSES
+    return k > direct.CENTERS_AT_ONCE or n_features < 128 or n_passes >= _DIRECT_PASSES
 
 
 class CpuLloyd:
@@ -43,15 +41,15 @@ class CpuLloyd:
         self._centers[:, :, :n_features] = starts
         # The median of zeros and ones follows from their mean.
         self._has_sums = rule is not CenterRule.MEDIAN or _is_binary(screen)
-        self._tally = Tally(screen, self._k, self._labels, with_sums=self._has_sums)
-        self._uses_margins = margins_pay(n_rows, n_features, self._k)
+        self._sums = ClusterSums(screen, self._k, self._labels, with_sums=self._has_sums)
+        self._uses_bounds = bounds_pay(n_rows, n_features, self._k)
         self._n_passes, self._shifts = [0] * n_runs, [0.0] * n_runs
         self._search_with(screen.packed(PAIRS) if self._k >= _LEAST_PACKED_CENTERS else screen)
 
     def _search_with(self, screen: Screen) -> None:
         n_runs = len(self._labels)
         self._screen, self._targets = screen, Targets(screen, n_runs, self._k)
-        self._search = Search(screen, self._targets, self._labels)
+        self._search = CenterSearch(screen, self._targets, self._labels)
         self._moves_until_regrouping = [0] * n_runs
         self._aim(np.arange(n_runs))
 
@@ -60,7 +58,7 @@ class CpuLloyd:
             self._search_with(self._plain_screen)
         self._search.label([run for run in runs if self._prepare_search(run)])
         assignments = []
-        for run, (n_moved, n_empty) in zip(runs, self._tally.recount(runs), strict=True):
+        for run, (n_moved, n_empty) in zip(runs, self._sums.recount(runs), strict=True):
             self._n_passes[run] += 1
             self._moves_until_regrouping[run] -= n_moved
             assignments.append(Assignment(n_moved, n_empty, self._shifts[run]))
@@ -69,13 +67,13 @@ class CpuLloyd:
     def _prepare_search(self, run: int) -> bool:
         """Returns whether the run's labels are left to the search. If not, they are found here."""
         (n_rows, n_features), n_passes = self._screen.array.shape, self._n_passes[run]
-        if not (self._targets.are_bounded(run) and tiles_pay(n_rows, n_features, self._k, n_passes)):
-            self._search.forget(run)  # Its margins would not know of these labels.
+        if not (self._targets.are_bounded(run) and tiles_pay(n_features, self._k, n_passes)):
+            self._search.forget(run)  # Its bounds would not know of these labels.
             self._moves_until_regrouping[run] = 0
             direct.label(self._screen, self._targets.exact(run), self._labels[run])
             return False
         is_due = n_passes >= passes_before_regrouping(n_features) and self._moves_until_regrouping[run] <= 0
-        if is_due and self._uses_margins:
+        if is_due and self._uses_bounds:
             self._search.regroup(run, self.costs(run))
             self._moves_until_regrouping[run] = n_rows
         return True
@@ -87,12 +85,12 @@ class CpuLloyd:
             for run, own in zip(runs, means, strict=True):
                 self._set_centers(run, own)
         elif self._has_sums:
-            self._tally.write_means(chosen, self._centers)
+            self._sums.write_means(chosen, self._centers)
             if self._rule is CenterRule.MEDIAN:
                 self._centers[chosen] = (np.sign(self._centers[chosen] - 0.5) + 1) / 2
         else:
             for run in runs:
-                clusters = self._tally.take_stale(run)
+                clusters = self._sums.take_stale(run)
                 write_medians(self._screen, self._labels[run], self.sizes(run), clusters, self._centers[run])
         if previous is not None:
             centers = self._centers[chosen]
@@ -109,20 +107,20 @@ class CpuLloyd:
 
     def _set_centers(self, run: int, centers: Array) -> None:
         self._centers[run, :, : centers.shape[1]] = centers
-        self._tally.mark_stale(run)
+        self._sums.mark_stale(run)
 
     def replace_centers(self, run: int, centers: Array) -> None:
         self._set_centers(run, centers)
         self._aim(np.array([run]))
 
     def means(self, run: int) -> Array:
-        return self._tally.means(run)
+        return self._sums.means(run)
 
     def centers(self, run: int) -> Array:
         return self._centers[run, :, : self._screen.rows.n_features].copy()
 
     def sizes(self, run: int) -> Array:
-        return self._tally.sizes(run)
+        return self._sums.sizes(run)
 
     def labels(self, run: int, numbering: Array) -> Array:
         numbering, labels = numbering.astype(np.int32), np.empty(self._screen.rows.n_rows, np.int32)

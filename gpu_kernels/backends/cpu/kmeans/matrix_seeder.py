@@ -28,17 +28,17 @@ def cost_matrix(rows: Array, reduction: Reduction, threads: Threads) -> Array:
 
 
 class MatrixSeedCosts:
-    """A nominee is given as its row of the `cost_matrix`."""
+    """A candidate is given as its row of the `cost_matrix`."""
 
     def __init__(self, n_rows: int, n_runs: int) -> None:
         self._costs = np.full((n_runs, n_rows), np.inf)
 
-    def nominate(self, draws: Array) -> Array:
+    def sample_candidates(self, draws: Array) -> Array:
         running = self._costs.cumsum(axis=1)[:, None]
         return np.asarray((running > draws[..., None] * running[..., -1:]).argmax(axis=2))
 
-    def weigh(self, nominees: Array) -> Array:
-        self._trial_costs = np.minimum(self._costs[:, None], nominees)
+    def weigh(self, candidates: Array) -> Array:
+        self._trial_costs = np.minimum(self._costs[:, None], candidates)
         return np.asarray(self._trial_costs.sum(axis=2))
 
     def keep(self, trials: Array) -> None:

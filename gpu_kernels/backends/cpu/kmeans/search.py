@@ -8,19 +8,19 @@ import numpy as np
 from gpu_kernels.backends.cpu.jit import aligned_empty, inlined, kernel
 from gpu_kernels.backends.cpu.kmeans.direct import cost
 from gpu_kernels.backends.cpu.kmeans.elkan_bounds import (
-    Margins,
+    ElkanBounds,
+    initial_bounds,
     list_candidates,
-    open_margins,
     renew,
 )
 from gpu_kernels.backends.cpu.kmeans.targets import Targets, centers_of_run
 from gpu_kernels.backends.cpu.packing import PLAIN
-from gpu_kernels.backends.cpu.rows import Rows
+from gpu_kernels.backends.cpu.rows import RowView
 from gpu_kernels.backends.cpu.screen import (
     TILE,
-    Centers,
     Frame,
     Screen,
+    ScreenedCenters,
     Tiles,
     cost_ceiling,
     cost_floor,
@@ -57,22 +57,22 @@ class _Scratch(NamedTuple):
     winners: Array  # (TILE,)
 
 
-class _Layout(NamedTuple):
+class _TiledRows(NamedTuple):
     """The rows in one order."""
 
     tiles: Tiles
     labels: Array  # (runs, tiles, TILE); only one run has the sorted rows' labels
-    margins: Margins  # none, for the rows in their given order
+    bounds: ElkanBounds  # none, for the rows in their given order
     tiles_per_block: int
 
 
-class Search:
+class CenterSearch:
     """At first the runs try every centre, on shared tiles. After `regroup`, a run skips most of them."""
 
     def __init__(self, screen: Screen, targets: Targets, labels: Array) -> None:
         self._screen, self._targets, self._labels = screen, targets, labels
-        self._shared: _Layout | None = None
-        self._sorted: dict[int, _Layout] = {}
+        self._shared: _TiledRows | None = None
+        self._sorted: dict[int, _TiledRows] = {}
         self._scratch = PerThread(partial(_new_scratch, targets.stride))
         self._loss = 0.0  # in direct costs
 
@@ -85,16 +85,16 @@ class Search:
         """Write each row's nearest centre to `labels`. Whoever else changes them must call `forget`."""
         if unsorted := [run for run in runs if run not in self._sorted]:
             if self._shared is None:
-                margins = open_margins(0, self._targets.k, self._targets.drifts[0])
+                bounds = initial_bounds(0, self._targets.k, self._targets.drifts[0])
                 labels = self._labels.reshape(len(self._labels), -1, TILE)
-                self._shared = _Layout(self._screen.new_tiles(), labels, margins, 1)
+                self._shared = _TiledRows(self._screen.new_tiles(), labels, bounds, 1)
             self._label(unsorted, self._shared)
         for run in runs:
             if run in self._sorted:
                 self._label([run], self._sorted[run])
                 self._targets.drifts[run] = 0
 
-    def _label(self, runs: list[int], layout: _Layout) -> None:
+    def _label(self, runs: list[int], layout: _TiledRows) -> None:
         screen, targets, chosen = self._screen, self._targets, np.array(runs)
         data = screen.rows, screen.frame, layout, targets.arrays, targets.k
         losses = [self._loss]
@@ -115,7 +115,7 @@ class Search:
         screen, k, labels = self._screen, self._targets.k, self._labels[run]
         order = _by_label_and_cost(labels[: len(costs)], k, costs)
         if run in self._sorted:
-            old: _Layout | None = self._sorted[run]
+            old: _TiledRows | None = self._sorted[run]
         else:  # The other runs of a batch will not need the shared tiles again either.
             old, self._shared = self._shared, None
         if old:
@@ -125,9 +125,9 @@ class Search:
         n_tiles = len(tiles.norms)
         budget = most_bounds_bytes(screen.array.size * screen.rows.itemsize)
         tiles_per_block = -(-4 * k * n_tiles // budget)
-        margins = open_margins(-(-n_tiles // tiles_per_block), k, self._targets.drifts[run])
-        margins.drifts[:] = 0
-        self._sorted[run] = _Layout(tiles, labels.take(tiles.row_numbers)[None], margins, tiles_per_block)
+        bounds = initial_bounds(-(-n_tiles // tiles_per_block), k, self._targets.drifts[run])
+        bounds.drifts[:] = 0
+        self._sorted[run] = _TiledRows(tiles, labels.take(tiles.row_numbers)[None], bounds, tiles_per_block)
 
 
 def _by_label_and_cost(labels: Array, k: int, costs: Array) -> Array:
@@ -154,10 +154,10 @@ def _label(
     start: int,
     stop: int,
     runs: Array,
-    rows: Rows,
+    rows: RowView,
     frame: Frame,
-    layout: _Layout,
-    targets: Centers,
+    layout: _TiledRows,
+    targets: ScreenedCenters,
     k: int,
     scratch: _Scratch,
     labels: Array,
@@ -173,7 +173,7 @@ def _label(
     for place in range(start // n_blocks, -(-stop // n_blocks)):
         run, skipped = runs[place], place * n_blocks
         blocks = max(start - skipped, 0), min(stop - skipped, n_blocks)
-        tile_labels = layout.labels[0 if len(layout.margins.values) else run]
+        tile_labels = layout.labels[0 if len(layout.bounds.values) else run]
         centers = centers_of_run(targets, run, k, stride)
         loss += _label_blocks(blocks, rows, frame, layout, centers, scratch, tile_labels, labels[run])
     return loss
@@ -182,19 +182,19 @@ def _label(
 @inlined
 def _label_blocks(
     blocks: tuple[int, int],
-    rows: Rows,
+    rows: RowView,
     frame: Frame,
-    layout: _Layout,
-    centers: Centers,
+    layout: _TiledRows,
+    centers: ScreenedCenters,
     scratch: _Scratch,
     tile_labels: Array,
     labels: Array,
 ) -> float:
-    tiles, margins, tiles_per_block = layout.tiles, layout.margins, layout.tiles_per_block
-    has_margins, count, loss = len(margins.values) > 0, len(centers.exact), 0.0
+    tiles, bounds, tiles_per_block = layout.tiles, layout.bounds, layout.tiles_per_block
+    has_bounds, count, loss = len(bounds.values) > 0, len(centers.exact), 0.0
     for block in range(blocks[0], blocks[1]):
-        if has_margins:
-            count = list_candidates(margins, block, scratch.candidates)
+        if has_bounds:
+            count = list_candidates(bounds, block, scratch.candidates)
             if count == 1:
                 continue
             for index in range(count):
@@ -206,18 +206,24 @@ def _label_blocks(
         for tile in range(block * tiles_per_block, min((block + 1) * tiles_per_block, len(tile_labels))):
             loss += _rank_candidates(rows, frame, tiles, tile, centers, count, scratch)
             loss -= max(_LEAST_SAVED_COSTS, _SAVED_COSTS_PER_CENTER * count)
-            if has_margins:
+            if has_bounds:
                 _publish_changes(scratch.winners, tiles, tile, tile_labels, labels)
                 highest_cost = max(highest_cost, _lower_excesses(frame, tiles, tile, count, scratch))
             store(tile_labels, (tile, 0), load(scratch.winners, 0, TILE))
-        if has_margins:
-            renew(margins, frame, block, scratch.candidates[:count], scratch.excesses, highest_cost)
+        if has_bounds:
+            renew(bounds, frame, block, scratch.candidates[:count], scratch.excesses, highest_cost)
     return loss
 
 
 @inlined
 def _rank_candidates(
-    rows: Rows, frame: Frame, tiles: Tiles, tile: int, centers: Centers, count: int, scratch: _Scratch
+    rows: RowView,
+    frame: Frame,
+    tiles: Tiles,
+    tile: int,
+    centers: ScreenedCenters,
+    count: int,
+    scratch: _Scratch,
 ) -> int:
     """Fill the scratch's costs, ceilings and winners for one tile. Returns the number of direct costs."""
     infinity, candidates = full(np.inf, TILE, np.float32), scratch.candidates
@@ -249,7 +255,7 @@ def _rank_candidates(
 
 @inlined
 def _rank(ranking: tuple[Vec, Vec, Vec], costs: Vec, index: int, scratch: _Scratch) -> tuple[Vec, Vec, Vec]:
-    """Fold one candidate into each row's least cost, second least cost and winner."""
+    """Merge one candidate into each row's least cost, second least cost and winner."""
     best, second, winners = ranking
     store(scratch.costs, (index, 0), costs)
     winners = where(costs < best, item(scratch.candidates, index), winners)
@@ -258,12 +264,12 @@ def _rank(ranking: tuple[Vec, Vec, Vec], costs: Vec, index: int, scratch: _Scrat
 
 @inlined
 def _recheck(
-    rows: Rows,
+    rows: RowView,
     frame: Frame,
     tiles: Tiles,
     tile: int,
     lane: int,
-    centers: Centers,
+    centers: ScreenedCenters,
     count: int,
     scratch: _Scratch,
 ) -> int:
@@ -290,7 +296,7 @@ def _publish_changes(winners: Array, tiles: Tiles, tile: int, tile_labels: Array
 
 @inlined
 def _lower_excesses(frame: Frame, tiles: Tiles, tile: int, count: int, scratch: _Scratch) -> float:
-    """Fold one tile into the candidates' excesses, and return its highest ceiling."""
+    """Merge one tile into the candidates' excesses, and return its highest ceiling."""
     norms, ceilings = load(tiles.norms, (tile, 0), TILE), load(scratch.ceilings, 0, TILE)
     for index in range(count):
         floors = cost_floor(frame, load(scratch.costs, (index, 0), TILE), norms)

@@ -1,16 +1,18 @@
-"""The `SeedCosts`: one pass over the tiles weighs all of a round's nominees."""
+"""The `SeedCosts`: one pass over the tiles weighs all of a round's candidates."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from gpu_kernels.backends.cpu.jit import aligned_empty, inlined, kernel
 from gpu_kernels.backends.cpu.kmeans.direct import cost
-from gpu_kernels.backends.cpu.rows import Rows
+from gpu_kernels.backends.cpu.rows import RowView
 from gpu_kernels.backends.cpu.screen import (
     TILE,
     CenterBuffer,
-    Centers,
     Frame,
     Screen,
+    ScreenedCenters,
     Tiles,
     part_of_next_tile,
     slack,
@@ -37,9 +39,17 @@ _TRUSTED_MARGIN = 100  # A screened cost counts if it is this many times its err
 _LEAST_FLOAT32_MAGNITUDE = 2.0**-40
 
 
+class _State(NamedTuple):
+    rows: RowView
+    frame: Frame
+    tiles: Tiles
+    centers: ScreenedCenters
+    costs: Array  # (runs, tiles, TILE)
+
+
 class CpuSeedCosts:
-    """The rows' costs lag one centre behind: the pass that weighs the next nominees also brings them up
-    to date, so the nominees' own costs are never stored."""
+    """The rows' costs lag one centre behind: the pass that weighs the next candidates also brings them up
+    to date, so the candidates' own costs are never stored."""
 
     def __init__(self, screen: Screen, n_runs: int) -> None:
         self._screen, self._tiles, frame = screen, screen.new_tiles(), screen.frame
@@ -52,77 +62,60 @@ class CpuSeedCosts:
         self._buffers: dict[int, CenterBuffer] = {}
         self._newest: Array | None = None  # (runs, 1, d)
 
-    def nominate(self, draws: Array) -> Array:
+    def sample_candidates(self, draws: Array) -> Array:
         assert self._newest is not None
-        nominees, running_totals = np.empty(draws.shape, np.int64), self._tile_totals.cumsum(axis=1)
+        candidates, running_totals = np.empty(draws.shape, np.int64), self._tile_totals.cumsum(axis=1)
         spare_totals = np.empty((len(draws), 1, running_totals.shape[1]))
         draws = np.ascontiguousarray(draws)
-        _nominate(*self._state(self._newest), running_totals, draws, spare_totals, nominees)
-        return nominees
+        _sample_candidates(self._state(self._newest), running_totals, draws, spare_totals, candidates)
+        return candidates
 
-    def weigh(self, nominees: Array) -> Array:
-        """The first candidate of a pass joins the centres. The very first nominee is such a one itself."""
-        candidates = nominees if self._newest is None else np.concatenate([self._newest, nominees], axis=1)
-        (n_runs, n_candidates, n_features), n_tiles = candidates.shape, len(self._tiles.norms)
-        state, totals = self._state(candidates), np.empty((n_runs, n_candidates, n_tiles))
-        tile_ns = n_runs * (n_candidates + STRIP) * (n_features + 4) * 0.6
-        self._screen.threads.run(lambda start, stop: _weigh(start, stop, *state, totals), n_tiles, tile_ns)
-        self._nominees, self._trial_totals = nominees, totals[:, -nominees.shape[1] :]
+    def weigh(self, candidates: Array) -> Array:
+        """A pass adds the newest centre, then weighs the candidates. The first round's candidate is both."""
+        centers = candidates if self._newest is None else np.concatenate([self._newest, candidates], axis=1)
+        (n_runs, n_centers, n_features), n_tiles = centers.shape, len(self._tiles.norms)
+        state, totals = self._state(centers), np.empty((n_runs, n_centers, n_tiles))
+        tile_ns = n_runs * (n_centers + STRIP) * (n_features + 4) * 0.6
+        self._screen.threads.run(lambda start, stop: _weigh(start, stop, state, totals), n_tiles, tile_ns)
+        self._candidates, self._trial_totals = candidates, totals[:, -candidates.shape[1] :]
         return np.asarray(self._trial_totals.sum(axis=2) / self._unit)
 
     def keep(self, trials: Array) -> None:
-        self._newest = self._nominees[self._runs, trials][:, None]
+        self._newest = self._candidates[self._runs, trials][:, None]
         self._tile_totals = self._trial_totals[self._runs, trials]
 
-    def _state(self, candidates: Array) -> tuple[Rows, Frame, Tiles, Centers, Array]:
-        """The runs' candidates lie end to end. A strip may reach past a run's own, to no effect."""
-        count = candidates.shape[0] * candidates.shape[1]
+    def _state(self, centers: Array) -> _State:
+        """The runs' centres lie end to end. A strip may reach past a run's own, to no effect."""
+        count = centers.shape[0] * centers.shape[1]
         if count not in self._buffers:
             self._buffers[count] = CenterBuffer(self._screen, count)
         buffer = self._buffers[count]
-        buffer.exact[:] = candidates.reshape(count, -1)
+        buffer.exact[:] = centers.reshape(count, -1)
         buffer.refresh()
-        return self._screen.rows, self._screen.frame, self._tiles, buffer.arrays, self._costs
+        return _State(self._screen.rows, self._screen.frame, self._tiles, buffer.arrays, self._costs)
 
 
 @kernel
-def _weigh(
-    start: int,
-    stop: int,
-    rows: Rows,
-    frame: Frame,
-    tiles: Tiles,
-    candidates: Centers,
-    costs: Array,
-    totals: Array,
-) -> None:
+def _weigh(start: int, stop: int, state: _State, totals: Array) -> None:
     for tile in range(start, stop):
-        for run in range(len(costs)):
-            _weigh_tile(run, tile, rows, frame, tiles, candidates, costs, totals)
+        for run in range(len(state.costs)):
+            _weigh_tile(run, tile, state, totals)
 
 
 @inlined
-def _weigh_tile(
-    run: int,
-    tile: int,
-    rows: Rows,
-    frame: Frame,
-    tiles: Tiles,
-    candidates: Centers,
-    costs: Array,
-    totals: Array,
-) -> None:
+def _weigh_tile(run: int, tile: int, state: _State, totals: Array) -> None:
+    rows, frame, tiles, centers, costs = state
     untrusted = slack(frame, load(tiles.norms, (tile, 0), TILE)) * _TRUSTED_MARGIN
     current, count = load(costs, (run, tile, 0), TILE), totals.shape[1]
     for first in range(0, count, STRIP):
         a, b, c, d = strip_costs(
-            frame, candidates, four_from(run * count + first), tiles, tile, part_of_next_tile(tiles, first)
+            frame, centers, four_from(run * count + first), tiles, tile, part_of_next_tile(tiles, first)
         )
         for own in range(first, min(first + STRIP, count)):
-            screened, doubtful = convert(a, costs), bits(a < untrusted)
-            if doubtful:
-                row_numbers, candidate = tiles.row_numbers[tile], run * count + own
-                screened = _recompute(rows, frame, row_numbers, candidates, candidate, screened, doubtful)
+            screened, imprecise = convert(a, costs), bits(a < untrusted)
+            if imprecise:
+                row_numbers, center = tiles.row_numbers[tile], run * count + own
+                screened = _recompute(rows, frame, row_numbers, centers, center, screened, imprecise)
             lowered = minimum(current, screened)
             totals[run, own, tile] = total(lowered)
             if own == 0:
@@ -133,12 +126,18 @@ def _weigh_tile(
 
 @inlined
 def _recompute(
-    rows: Rows, frame: Frame, row_numbers: Array, candidates: Centers, candidate: int, costs: Vec, lanes: int
+    rows: RowView,
+    frame: Frame,
+    row_numbers: Array,
+    centers: ScreenedCenters,
+    center: int,
+    costs: Vec,
+    lanes: int,
 ) -> Vec:
     """Replace the costs in `lanes` by direct ones, in the screen's units."""
     while lanes:
         lane = first_lane(lanes)
-        exact = cost(rows, row_numbers[lane], candidates.exact, candidate, frame.squares)
+        exact = cost(rows, row_numbers[lane], centers.exact, center, frame.squares)
         scaled = exact * frame.scale * (frame.scale if frame.squares else 1)
         costs = where(lane_numbers(TILE) == lane, scaled, costs)
         lanes &= lanes - 1
@@ -146,24 +145,16 @@ def _recompute(
 
 
 @kernel
-def _nominate(
-    rows: Rows,
-    frame: Frame,
-    tiles: Tiles,
-    newest: Centers,
-    costs: Array,
-    running_totals: Array,
-    draws: Array,
-    spare_totals: Array,
-    nominees: Array,
+def _sample_candidates(
+    state: _State, running_totals: Array, draws: Array, spare_totals: Array, candidates: Array
 ) -> None:
     """Find each draw's tile, bring that tile's costs up to date, and find the row within it."""
     for run in range(len(draws)):
         ends = running_totals[run]
         for trial in range(draws.shape[1]):
             tile = drawn_tile(ends, draws[run, trial])
-            _weigh_tile(run, tile, rows, frame, tiles, newest, costs, spare_totals)
-            nominees[run, trial] = drawn_row(ends, draws[run, trial], costs[run], tile)
+            _weigh_tile(run, tile, state, spare_totals)
+            candidates[run, trial] = drawn_row(ends, draws[run, trial], state.costs[run], tile)
 
 
 @inlined

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpu_kernels.backends.cpu.jit import inlined, kernel, round_up
 from gpu_kernels.backends.cpu.kmeans.elkan_bounds import LANES, ROUND_UP
-from gpu_kernels.backends.cpu.rows import CHUNK, Rows
-from gpu_kernels.backends.cpu.screen import CenterBuffer, Centers, Frame, Screen, stage_center
+from gpu_kernels.backends.cpu.rows import CHUNK, RowView
+from gpu_kernels.backends.cpu.screen import CenterBuffer, Frame, Screen, ScreenedCenters, stage_center
 from gpu_kernels.backends.cpu.simd import absolute, fma, full, load, store, total
 from gpu_kernels.backends.cpu.strip import STRIP
 from gpu_kernels.common import Array
@@ -44,9 +44,9 @@ class Targets:
 
 
 @inlined
-def centers_of_run(centers: Centers, run: int, k: int, stride: int) -> Centers:
+def centers_of_run(centers: ScreenedCenters, run: int, k: int, stride: int) -> ScreenedCenters:
     first = run * stride
-    return Centers(
+    return ScreenedCenters(
         centers.exact[first : first + k],
         centers.values[first : first + stride],
         centers.norms[first : first + stride],
@@ -56,7 +56,13 @@ def centers_of_run(centers: Centers, run: int, k: int, stride: int) -> Centers:
 
 @kernel
 def _move(
-    runs: Array, centers: Array, frame: Frame, as_rows: Rows, targets: Centers, stride: int, moves: _Moves
+    runs: Array,
+    centers: Array,
+    frame: Frame,
+    as_rows: RowView,
+    targets: ScreenedCenters,
+    stride: int,
+    moves: _Moves,
 ) -> None:
     for run in runs:
         shift, is_bounded = 0.0, True

@@ -8,7 +8,7 @@ from gpu_kernels.backends.cpu.jit import kernel, round_up
 from gpu_kernels.backends.cpu.mixtures.expectation import (
     DIAGONAL,
     TILE,
-    Batch,
+    EmBatch,
     Mixture,
     as_mixture,
     expect,
@@ -16,7 +16,7 @@ from gpu_kernels.backends.cpu.mixtures.expectation import (
     new_batch,
 )
 from gpu_kernels.backends.cpu.mixtures.moments import Members, merge_blocks, new_members, new_sums, sum_blocks
-from gpu_kernels.backends.cpu.rows import Rows
+from gpu_kernels.backends.cpu.rows import RowView
 from gpu_kernels.backends.cpu.simd import store_lanes
 from gpu_kernels.backends.cpu.threads import PerThread, Threads
 from gpu_kernels.common import Array
@@ -25,9 +25,9 @@ from gpu_kernels.interface.mixtures import Gaussians, Moments, Posteriors
 
 
 class CpuEm:
-    def __init__(self, rows: Rows, threads: Threads) -> None:
+    def __init__(self, rows: RowView, threads: Threads) -> None:
         self._rows, self._threads = rows, threads
-        self._scratch: dict[tuple[int, bool], PerThread[tuple[Batch, Members]]] = {}
+        self._scratch: dict[tuple[int, bool], PerThread[tuple[EmBatch, Members]]] = {}
 
     def moments(self, gaussians: Gaussians, origins: Array, *, hard: bool = False) -> Moments:
         mixture, (k, d) = as_mixture(gaussians, keeps_ties=hard), origins.shape
@@ -70,14 +70,14 @@ class CpuEm:
         row_ns = 2 * len(mixture.means) + self._rows.n_features / 4 + 0.03 * mixture.whiteners.size
         return float(self._rows.n_rows / n_blocks * row_ns)
 
-    def _scratch_for(self, mixture: Mixture) -> PerThread[tuple[Batch, Members]]:
+    def _scratch_for(self, mixture: Mixture) -> PerThread[tuple[EmBatch, Members]]:
         key = len(mixture.means), mixture.form == DIAGONAL
         if key not in self._scratch:
             self._scratch[key] = PerThread(partial(_new_scratch, self._rows, *key))
         return self._scratch[key]
 
 
-def _new_scratch(rows: Rows, k: int, is_diagonal: bool) -> tuple[Batch, Members]:
+def _new_scratch(rows: RowView, k: int, is_diagonal: bool) -> tuple[EmBatch, Members]:
     d = rows.n_features
     batch_rows = round_up(em_batch_rows(rows.n_rows, d, is_diagonal=is_diagonal), TILE)
     batch = new_batch(batch_rows, d, k, is_diagonal=is_diagonal)
@@ -88,9 +88,9 @@ def _new_scratch(rows: Rows, k: int, is_diagonal: bool) -> tuple[Batch, Members]
 def _label(
     start: int,
     stop: int,
-    rows: Rows,
+    rows: RowView,
     mixture: Mixture,
-    batch: Batch,
+    batch: EmBatch,
     log_likelihoods: Array,
     labels: Array,
     doubles: Array,

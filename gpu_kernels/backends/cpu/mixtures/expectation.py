@@ -6,7 +6,7 @@ import numpy as np
 
 from gpu_kernels.backends.cpu.elementary import exp, log
 from gpu_kernels.backends.cpu.jit import aligned_zeros, inlined, kernel, round_up
-from gpu_kernels.backends.cpu.rows import CHUNK, Rows, read, transpose
+from gpu_kernels.backends.cpu.rows import CHUNK, RowView, read, transpose
 from gpu_kernels.backends.cpu.simd import (
     WIDE_BYTES,
     Vec,
@@ -41,7 +41,7 @@ class Mixture(NamedTuple):
     white_means: Array  # (k, d) if SHARED
 
 
-class Batch(NamedTuple):
+class EmBatch(NamedTuple):
     """One thread's working arrays."""
 
     staged: Array  # (TILE, padded d)
@@ -51,9 +51,9 @@ class Batch(NamedTuple):
     shares: Array  # log densities, then responsibilities: (k, batch)
 
 
-def new_batch(n_rows: int, n_features: int, k: int, *, is_diagonal: bool) -> Batch:
+def new_batch(n_rows: int, n_features: int, k: int, *, is_diagonal: bool) -> EmBatch:
     n_whitened = 0 if is_diagonal else n_features
-    return Batch(
+    return EmBatch(
         aligned_zeros((TILE, round_up(n_features, 2 * CHUNK) + CHUNK), np.float64),  # Odd in cache lines.
         aligned_zeros((n_rows // TILE if is_diagonal else 1, n_features, TILE), np.float64),
         aligned_zeros((n_whitened, TILE), np.float64),
@@ -85,7 +85,7 @@ def _can_share(whiteners: Array, offsets: Array) -> bool:
 
 
 @kernel
-def expect(rows: Rows, first_row: int, count: int, mixture: Mixture, hard: bool, batch: Batch) -> float:
+def expect(rows: RowView, first_row: int, count: int, mixture: Mixture, hard: bool, batch: EmBatch) -> float:
     """Put the responsibilities in `batch.shares`, 0 past `count`, and return the log-likelihood."""
     shares, log_likelihood = batch.shares, 0.0
     for lane in range(0, count, TILE):
@@ -117,7 +117,7 @@ def expect(rows: Rows, first_row: int, count: int, mixture: Mixture, hard: bool,
 
 
 @inlined
-def _squared_mahalanobis(mixture: Mixture, component: int, tile: Array, batch: Batch) -> Vec:
+def _squared_mahalanobis(mixture: Mixture, component: int, tile: Array, batch: EmBatch) -> Vec:
     """The components must come in order."""
     n_features = len(tile)
     zero = sums = wide_zero(tile)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.backends.cpu.jit import aligned_empty, aligned_zeros, inlined, kernel, round_up
-from gpu_kernels.backends.cpu.mixtures.expectation import DIAGONAL, TILE, Batch, Mixture, expect
-from gpu_kernels.backends.cpu.rows import CHUNK, Rows, read
+from gpu_kernels.backends.cpu.mixtures.expectation import DIAGONAL, TILE, EmBatch, Mixture, expect
+from gpu_kernels.backends.cpu.rows import CHUNK, RowView, read
 from gpu_kernels.backends.cpu.simd import (
     REGISTER_BYTES,
     Vec,
@@ -67,11 +67,11 @@ def new_members(n_rows: int, n_features: int, *, is_diagonal: bool) -> Members:
 def sum_blocks(
     start: int,
     stop: int,
-    rows: Rows,
+    rows: RowView,
     mixture: Mixture,
     origins: Array,
     hard: bool,
-    batch: Batch,
+    batch: EmBatch,
     members: Members,
     sums: Sums,
 ) -> None:
@@ -133,7 +133,7 @@ def _add_tiles(tiles: Array, shares: Array, origin: Array, first: Array, second:
 
 @inlined
 def _add_members(
-    rows: Rows,
+    rows: RowView,
     first_row: int,
     members: Members,
     n_members: int,

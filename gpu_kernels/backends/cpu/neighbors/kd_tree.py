@@ -20,7 +20,7 @@ _NS_PER_VALUE = 1.0
 _CACHED_VALUES = 1 << 16  # A subtree this small is finished before the next is begun.
 
 
-class Tree(NamedTuple):
+class KdTree(NamedTuple):
     columns: Array  # float64 (d, positions), padded to whole leaves with copies of a row
     order: Array  # the row at each position
     boxes: Array  # (nodes, 2, d): the least and greatest coordinates
@@ -28,19 +28,19 @@ class Tree(NamedTuple):
     first_positions: Array  # (nodes,)
 
 
-def build_tree(rows: Array, threads: Threads) -> Tree:
+def build_tree(rows: Array, threads: Threads) -> KdTree:
     n_rows, n_features = rows.shape
     depth = ((n_rows - 1) // LEAF).bit_length()
     columns, spare_columns = aligned_empty((2, n_features, round_up(n_rows, LEAF)), np.float64)
     columns[:, :n_rows], columns[:, n_rows:] = rows.T, rows[-1:].T
-    tree = Tree(
+    tree = KdTree(
         columns,
         np.arange(n_rows, dtype=np.int32),
         np.zeros((2 << depth, 2, n_features)),
         np.full(2 << depth, NO_ROW, np.int32),
         np.empty(2 << depth, np.int64),
     )
-    spare, keys = Tree(spare_columns, np.empty_like(tree.order), *tree[2:]), np.empty(n_rows)
+    spare, keys = KdTree(spare_columns, np.empty_like(tree.order), *tree[2:]), np.empty(n_rows)
     trees, row_ns = (tree, spare), (n_features + 2) * _NS_PER_VALUE
 
     def split(levels: range, start: int, stop: int) -> None:
@@ -60,7 +60,7 @@ def build_tree(rows: Array, threads: Threads) -> Tree:
 
 
 def _split_nodes(
-    start: int, stop: int, tree: Tree, out: Tree, first_node: int, size: int, keys: Array
+    start: int, stop: int, tree: KdTree, out: KdTree, first_node: int, size: int, keys: Array
 ) -> None:
     """Part each node's rows along its widest side, so that the first `size / 2` form the left child."""
     n_full, half, key_bits = len(keys) // size, size // 2, keys.view(np.int64)
@@ -75,7 +75,7 @@ def _split_nodes(
 
 @kernel
 def _measure(
-    start: int, stop: int, tree: Tree, first_node: int, size: int, keys: Array, key_bits: Array
+    start: int, stop: int, tree: KdTree, first_node: int, size: int, keys: Array, key_bits: Array
 ) -> None:
     """Find the boxes of a level's nodes, and the keys that order their rows.
 
@@ -109,8 +109,8 @@ def _fit_box(columns: Array, first: int, end: int, box: Array) -> int:
 
 
 @kernel
-def _move_rows(first: int, end: int, size: int, key_bits: Array, tree: Tree, out: Tree) -> None:
-    """The keys are spent: they become each position's source."""
+def _move_rows(first: int, end: int, size: int, key_bits: Array, tree: KdTree, out: KdTree) -> None:
+    """The keys are overwritten with each position's source."""
     sources, order = key_bits[first:end], out.order[first:end]
     for place in range(len(sources)):
         sources[place] = (first + place & -size) + (sources[place] & size - 1)
@@ -124,7 +124,7 @@ def _move_rows(first: int, end: int, size: int, key_bits: Array, tree: Tree, out
 
 
 @kernel
-def _describe_nodes(tree: Tree) -> None:
+def _describe_nodes(tree: KdTree) -> None:
     lowest, first_leaf = tree.lowest_rows, len(tree.boxes) // 2
     for position in range(len(tree.order)):
         leaf = first_leaf + position // LEAF

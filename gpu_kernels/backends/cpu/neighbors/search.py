@@ -17,12 +17,12 @@ from gpu_kernels.interface.neighbors import NO_ROW
 NEAREST, OUTSIDE, COUNT, UNITE = map(int, Goal)
 DONE = -1.0  # the bound of a query that wants no more rows
 NO_LABEL = NO_ROW
-# Outweighs the rounding between a fold and its distance.
-FOLD_SLACK = 2.0**-48
+# Outweighs the rounding between a reduced value and its distance.
+ROUNDING_SLACK = 2.0**-48
 _MOST_LANES = 64
 
 
-class Table(NamedTuple):
+class IndexedRows(NamedTuple):
     """By position."""
 
     order: Array  # the row's number
@@ -31,7 +31,7 @@ class Table(NamedTuple):
     ceilings: Array  # by label
 
 
-class Search(NamedTuple):
+class SearchState(NamedTuple):
     """By slot. Each list is a heap with its farthest entry first, and that entry is the query's bound."""
 
     goal: int
@@ -43,7 +43,7 @@ class Search(NamedTuple):
 
 
 class Finish(NamedTuple):
-    """The steps of a `DistanceKernel` that follow the fold."""
+    """The steps of a `DistanceKernel` that follow the reduction."""
 
     root: bool
     divisor: float
@@ -62,7 +62,7 @@ def _gather(values: Array, places: Array, out: Array) -> None:
         out[index] = values[np.uint32(places[index])]
 
 
-def new_table(request: Request, order: Array) -> Table:
+def new_table(request: Request, order: Array) -> IndexedRows:
     labels = np.full(round_up(len(order), _MOST_LANES), ABSENT, np.int32)
     if request.is_member is None:
         labels[: len(order)] = 0 if request.labels is None else request.labels
@@ -71,37 +71,37 @@ def new_table(request: Request, order: Array) -> Table:
         labels[members] = members
     floors = np.empty(0) if request.floors is None else request.floors
     ceilings = np.empty(0) if request.ceilings is None else request.ceilings.copy()
-    return Table(order, labels, floors, ceilings)
+    return IndexedRows(order, labels, floors, ceilings)
 
 
-def new_search(request: Request, n_queries: int, positions: Array) -> Search:
+def new_search(request: Request, n_queries: int, positions: Array) -> SearchState:
     shape = n_queries, request.k
     rows, distances = np.full(shape, NO_ROW, np.int32), np.full(shape, float(request.limit))
     counts = np.zeros(n_queries, np.int32)
-    return Search(int(request.goal), int(request.enough), positions, rows, distances, counts)
+    return SearchState(int(request.goal), int(request.enough), positions, rows, distances, counts)
 
 
 @inlined
-def finished(finish: Finish, folded: float) -> float:
-    distance: float = np.sqrt(folded) if finish.root else folded
+def finished(finish: Finish, reduced: float) -> float:
+    distance: float = np.sqrt(reduced) if finish.root else reduced
     return distance if finish.divisor == 1 else distance / finish.divisor
 
 
 @inlined
-def bound(search: Search, slot: int) -> float:
+def bound(search: SearchState, slot: int) -> float:
     distance: float = item(search.distances, (slot, 0))
     return distance
 
 
 @inlined
-def reach(finish: Finish, search: Search, slot: int) -> float:
-    """No fold above this is within the query's bound. It is negative once the query is done."""
+def reach(finish: Finish, search: SearchState, slot: int) -> float:
+    """No reduced value above this is within the query's bound. It is negative once the query is done."""
     distance = bound(search, slot) * finish.divisor
-    return (distance * abs(distance) if finish.root else distance) * (1 + FOLD_SLACK)
+    return (distance * abs(distance) if finish.root else distance) * (1 + ROUNDING_SLACK)
 
 
 @inlined
-def own_label(table: Table, search: Search, slot: int) -> int:
+def own_label(table: IndexedRows, search: SearchState, slot: int) -> int:
     """The label of rows that the query has no use for."""
     if search.goal == OUTSIDE:
         label: int = item(table.labels, item(search.positions, slot))
@@ -110,7 +110,7 @@ def own_label(table: Table, search: Search, slot: int) -> int:
 
 
 @inlined
-def eligible(table: Table, label: int, first: int, width: Vec) -> int:
+def eligible(table: IndexedRows, label: int, first: int, width: Vec) -> int:
     """The mask of the positions from `first` on that are present and lack `label`."""
     labels = load(table.labels, first, width)
     mask: int = bits((labels != label) & (labels != ABSENT))
@@ -118,7 +118,7 @@ def eligible(table: Table, label: int, first: int, width: Vec) -> int:
 
 
 @inlined
-def precedes(distance: float, row: int, search: Search, slot: int, place: int) -> bool:
+def precedes(distance: float, row: int, search: SearchState, slot: int, place: int) -> bool:
     """Whether the row is nearer than an entry of the list."""
     listed = item(search.distances, (slot, place))
     is_nearer: bool = (distance < listed) | ((distance == listed) & (row < item(search.rows, (slot, place))))
@@ -126,7 +126,7 @@ def precedes(distance: float, row: int, search: Search, slot: int, place: int) -
 
 
 @inlined
-def offer(table: Table, search: Search, slot: int, position: int, distance: float) -> None:
+def offer(table: IndexedRows, search: SearchState, slot: int, position: int, distance: float) -> None:
     if search.goal == OUTSIDE:
         distance = max(distance, item(table.floors, position), item(table.floors, search.positions[slot]))
     row = item(table.order, position)
@@ -143,7 +143,7 @@ def offer(table: Table, search: Search, slot: int, position: int, distance: floa
 
 
 @inlined
-def _replace_farthest(search: Search, slot: int, row: int, distance: float) -> None:
+def _replace_farthest(search: SearchState, slot: int, row: int, distance: float) -> None:
     rows, distances, k = search.rows, search.distances, search.rows.shape[1]
     place = 0
     while 2 * place + 1 < k:

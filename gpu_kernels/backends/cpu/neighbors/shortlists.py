@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from gpu_kernels.backends.cpu.jit import inlined
-from gpu_kernels.backends.cpu.neighbors.search import Search
+from gpu_kernels.backends.cpu.neighbors.search import SearchState
 from gpu_kernels.backends.cpu.simd import Vec, item, load, maximum, minimum, store, where
 from gpu_kernels.common import Array
 from gpu_kernels.interface.neighbors import NO_ROW
@@ -74,7 +74,7 @@ def would_take(lists: Shortlists, lane: int, distance: float, row: int) -> bool:
 
 
 @inlined
-def hand_over(lists: Shortlists, lane: int, search: Search, slot: int) -> float:
+def hand_over(lists: Shortlists, lane: int, search: SearchState, slot: int) -> float:
     """Write a list to the search, by position. Returns its least distance, which is the limit if empty."""
     for place in range(LENGTH):
         search.rows[np.uint64(slot), place] = item(lists.keys, (place, lane)) & NO_ROW

@@ -11,8 +11,8 @@ from gpu_kernels.backends.cpu.neighbors.search import (
     NEAREST,
     UNITE,
     Finish,
-    Search,
-    Table,
+    IndexedRows,
+    SearchState,
     bound,
     eligible,
     finished,
@@ -22,13 +22,13 @@ from gpu_kernels.backends.cpu.neighbors.search import (
     reach,
 )
 from gpu_kernels.backends.cpu.packing import PAIRS
-from gpu_kernels.backends.cpu.rows import Rows, view_rows
+from gpu_kernels.backends.cpu.rows import RowView, view_rows
 from gpu_kernels.backends.cpu.screen import (
     TILE,
     CenterBuffer,
-    Centers,
     Frame,
     Screen,
+    ScreenedCenters,
     Tiles,
     cost_floor,
     strip_costs,
@@ -63,7 +63,7 @@ _FLOAT32_ROUND_UP = 1 + 2.0**-22
 
 
 class _Screened(NamedTuple):
-    rows: Rows
+    rows: RowView
     frame: Frame
     tiles: Tiles
     stride: int
@@ -78,7 +78,9 @@ class _Sweep(ABC):
     def arrange(self, queries: Array) -> Array:
         return np.arange(len(queries), dtype=np.int32)
 
-    def run(self, table: Table, search: Search, source: Array, queries: Array, report: Report) -> None:
+    def run(
+        self, table: IndexedRows, search: SearchState, source: Array, queries: Array, report: Report
+    ) -> None:
         most = min(
             _MOST_BLOCK_ROWS, int(_LONGEST_BLOCK_NS / self._query_ns), len(queries) // self._threads.count
         )
@@ -91,17 +93,19 @@ class _Sweep(ABC):
         self._threads.run(task, -(-len(queries) // height), height * self._query_ns, report)
 
     @abstractmethod
-    def _sweep(self, table: Table, search: Search, first_slot: int, block: Array) -> None:
+    def _sweep(self, table: IndexedRows, search: SearchState, first_slot: int, block: Array) -> None:
         """Search for a block of queries, whose slots begin at `first_slot`."""
 
 
 class TileSweep(_Sweep):
-    def __init__(self, rows: Array, threads: Threads, core: DistanceKernel) -> None:
-        self._pairs, self._core = pack_pairs(rows[:1], rows, core), core
+    def __init__(self, rows: Array, threads: Threads, distance_kernel: DistanceKernel) -> None:
+        self._pairs, self._distance_kernel = pack_pairs(rows[:1], rows, distance_kernel), distance_kernel
         super().__init__(rows, threads, row_ns(self._pairs))
 
-    def _sweep(self, table: Table, search: Search, first_slot: int, block: Array) -> None:
-        pairs = self._pairs._replace(rows=pack_pairs(block, block[:1], self._core).rows, n_rows=len(block))
+    def _sweep(self, table: IndexedRows, search: SearchState, first_slot: int, block: Array) -> None:
+        pairs = self._pairs._replace(
+            rows=pack_pairs(block, block[:1], self._distance_kernel).rows, n_rows=len(block)
+        )
         measured = aligned_empty((STRIP, pairs.tiles.shape[2]), pairs.tiles.dtype)
         _sweep_tiles(pairs, tile_stride(len(pairs.tiles)), table, search, first_slot, measured)
 
@@ -109,17 +113,19 @@ class TileSweep(_Sweep):
 class ScreenedSweep(_Sweep):
     """The screen of k-means, with the queries as its centres. Each row that passes is measured in float64."""
 
-    def __init__(self, rows: Array, summary: Summary, threads: Threads, core: DistanceKernel) -> None:
+    def __init__(
+        self, rows: Array, summary: Summary, threads: Threads, distance_kernel: DistanceKernel
+    ) -> None:
         """`summary` may be that of a table which holds more rows."""
         view = view_rows(rows)
         self._screen = Screen(rows, view, summary, central_row(rows), Reduction.SQUARES, threads).packed(
             PAIRS
         )
-        tiles, finish = self._screen.new_tiles(), Finish(core.root, float(core.divisor))
+        tiles, finish = self._screen.new_tiles(), Finish(distance_kernel.root, float(distance_kernel.divisor))
         self._screened = _Screened(view, self._screen.frame, tiles, tile_stride(len(tiles.norms)), finish)
         super().__init__(rows, threads, rows.size * _SCREENED_NS_PER_VALUE)
 
-    def _sweep(self, table: Table, search: Search, first_slot: int, block: Array) -> None:
+    def _sweep(self, table: IndexedRows, search: SearchState, first_slot: int, block: Array) -> None:
         queries = CenterBuffer(self._screen, len(block))
         queries.exact[:] = block
         is_bounded = queries.refresh()
@@ -128,14 +134,14 @@ class ScreenedSweep(_Sweep):
 
 
 @inlined
-def _end_position(table: Table, search: Search, last_slot: int) -> int:
+def _end_position(table: IndexedRows, search: SearchState, last_slot: int) -> int:
     """Uniting needs each pair only once: from the later position."""
     return int(search.positions[last_slot]) if search.goal == UNITE else len(table.order)
 
 
 @inlined
-def _candidates(table: Table, search: Search, slot: int, first: int, width: Vec) -> int:
-    """The mask of a tile's rows that the query could use: none, once it has its fill of lower copies."""
+def _candidates(table: IndexedRows, search: SearchState, slot: int, first: int, width: Vec) -> int:
+    """The mask of a tile's rows that the query could use: none, once earlier copies fill its list."""
     if not precedes(0.0, first, search, slot, 0):
         return 0
     return eligible(table, own_label(table, search, slot), first, width)
@@ -143,7 +149,7 @@ def _candidates(table: Table, search: Search, slot: int, first: int, width: Vec)
 
 @kernel
 def _sweep_tiles(
-    pairs: Pairs, stride: int, table: Table, search: Search, first_slot: int, measured: Array
+    pairs: Pairs, stride: int, table: IndexedRows, search: SearchState, first_slot: int, measured: Array
 ) -> None:
     lanes, width, last_slot = pairs.tiles.shape[2], wide_zero(measured), first_slot + pairs.n_rows - 1
     for step in range(len(pairs.tiles)):
@@ -176,10 +182,10 @@ def _sweep_tiles(
 @kernel
 def _sweep_screened(
     screened: _Screened,
-    table: Table,
-    search: Search,
+    table: IndexedRows,
+    search: SearchState,
     first_slot: int,
-    queries: Centers,
+    queries: ScreenedCenters,
     is_bounded: bool,
     live: Array,
     reaches: Array,
@@ -215,10 +221,10 @@ def _sweep_screened(
 @inlined
 def _recheck(
     screened: _Screened,
-    table: Table,
-    search: Search,
+    table: IndexedRows,
+    search: SearchState,
     first_slot: int,
-    queries: Centers,
+    queries: ScreenedCenters,
     query: int,
     first: int,
     floors: Vec,
@@ -235,8 +241,8 @@ def _recheck(
             likeliest = bits(floors == least(floors)) & wanted  # The lowest floor may be of no candidate.
             lane = first_lane(likeliest or wanted)
             floors = where(lane_numbers(floors) == lane, np.inf, floors)
-        folded = cost(screened.rows, first + lane, queries.exact, query, True)
-        offer(table, search, slot, first + lane, finished(screened.finish, folded))
+        reduced = cost(screened.rows, first + lane, queries.exact, query, True)
+        offer(table, search, slot, first + lane, finished(screened.finish, reduced))
         reaches[query] = _screened_reach(screened.frame, screened.finish, search, slot)
         wanted &= ~(1 << lane)
         if is_open:
@@ -245,7 +251,7 @@ def _recheck(
 
 @inlined
 def _list_live(
-    frame: Frame, finish: Finish, search: Search, first_slot: int, live: Array, reaches: Array
+    frame: Frame, finish: Finish, search: SearchState, first_slot: int, live: Array, reaches: Array
 ) -> int:
     """List the queries that still want rows, padded to whole strips, and return their number."""
     n_live = 0
@@ -259,7 +265,7 @@ def _list_live(
 
 
 @inlined
-def _screened_reach(frame: Frame, finish: Finish, search: Search, slot: int) -> float:
+def _screened_reach(frame: Frame, finish: Finish, search: SearchState, slot: int) -> float:
     if bound(search, slot) < 0:
         return -np.inf
     return reach(finish, search, slot) * frame.scale * frame.scale * _FLOAT32_ROUND_UP

@@ -1,6 +1,6 @@
 """The route for few columns: a packet of neighbouring queries walks a k-d tree together, one to a lane.
 
-A box is folded exactly as a row is, and rounding is monotone, so no row folds to less than its box.
+A box is measured exactly as a row is, and rounding is monotone, so no row is nearer than its box.
 """
 
 from functools import partial
@@ -10,16 +10,16 @@ import numpy as np
 
 from gpu_kernels.backends.cpu.jit import aligned_empty, inlined, kernel, round_up
 from gpu_kernels.backends.cpu.neighbors import shortlists
-from gpu_kernels.backends.cpu.neighbors.kd_tree import LEAF, Tree, build_tree
+from gpu_kernels.backends.cpu.neighbors.kd_tree import LEAF, KdTree, build_tree
 from gpu_kernels.backends.cpu.neighbors.search import (
     COUNT,
     DONE,
-    FOLD_SLACK,
     OUTSIDE,
+    ROUNDING_SLACK,
     UNITE,
     Finish,
-    Search,
-    Table,
+    IndexedRows,
+    SearchState,
     bound,
     eligible,
     finished,
@@ -61,8 +61,8 @@ _STACK = 32  # deeper than any tree
 _PACKET_NS, _COST_PER_COLUMN = 1500.0, 1.5  # A rough time: each column multiplies it.
 
 
-class Walk(NamedTuple):
-    tree: Tree
+class Traversal(NamedTuple):
+    tree: KdTree
     reduction: int
     finish: Finish
     node_labels: Array  # the label that a node's present rows share, or MIXED, or ABSENT if it has none
@@ -76,26 +76,31 @@ class Packet(NamedTuple):
     reaches: Array
     labels: Array
     nodes: Array  # the stack of nodes yet to be visited
-    gaps: Array  # (stack, LEAF): the fold from each query to each of those
-    folded: Array  # from one query to the rows of a leaf
+    gaps: Array  # (stack, LEAF): the reduced distance from each query to each of those
+    reduced: Array  # from one query to the rows of a leaf
     floors: Array
     lists: Shortlists
 
 
 class TreeWalk:
-    def __init__(self, rows: Array, threads: Threads, core: DistanceKernel) -> None:
-        self._tree, self._threads, self._core = build_tree(rows, threads), threads, core
+    def __init__(self, rows: Array, threads: Threads, distance_kernel: DistanceKernel) -> None:
+        self._tree, self._threads, self._distance_kernel = build_tree(rows, threads), threads, distance_kernel
         self.order = self._tree.order
         self._packet = PerThread(partial(_new_packet, rows.shape[1]))
 
     def arrange(self, queries: Array) -> Array:
         return build_tree(queries, self._threads).order
 
-    def run(self, table: Table, search: Search, source: Array, queries: Array, report: Report) -> None:
-        finish, n_features = Finish(self._core.root, float(self._core.divisor)), source.shape[1]
+    def run(
+        self, table: IndexedRows, search: SearchState, source: Array, queries: Array, report: Report
+    ) -> None:
+        finish, n_features = (
+            Finish(self._distance_kernel.root, float(self._distance_kernel.divisor)),
+            source.shape[1],
+        )
         node_labels = np.full(len(self._tree.boxes), ABSENT, np.int32)
         overreach = _OVERREACH_VOLUME ** (1 / n_features)
-        walk = Walk(self._tree, int(self._core.reduction), finish, node_labels, overreach)
+        walk = Traversal(self._tree, int(self._distance_kernel.reduction), finish, node_labels, overreach)
         _label_nodes(table.labels[: round_up(len(self.order), LEAF)], walk.node_labels)
 
         def task(start: int, stop: int) -> None:
@@ -122,7 +127,7 @@ def _new_packet(n_features: int) -> Packet:
         labels=np.empty(LEAF, np.int32),
         nodes=np.empty(_STACK, np.int64),
         gaps=stacked[:_STACK],
-        folded=vectors[1],
+        reduced=vectors[1],
         floors=vectors[2],
         lists=Shortlists(lists[:length], lists[length : 2 * length].view(np.int64)),
     )
@@ -154,7 +159,13 @@ def _shared_label(left: int, right: int) -> int:
 
 @kernel
 def _walk_packets(
-    walk: Walk, table: Table, search: Search, start: int, columns: Array, places: Array, packet: Packet
+    walk: Traversal,
+    table: IndexedRows,
+    search: SearchState,
+    start: int,
+    columns: Array,
+    places: Array,
+    packet: Packet,
 ) -> None:
     """The query in slot `start + i` is `columns[:, places[i]]`."""
     for offset in range(0, len(places), LEAF):
@@ -181,11 +192,13 @@ def _walk_packets(
 def _reaches(finish: Finish, bounds: Vec) -> Vec:
     """`reach`, for a vector."""
     distances = bounds * finish.divisor
-    return (distances * absolute(distances) if finish.root else distances) * (1 + FOLD_SLACK)
+    return (distances * absolute(distances) if finish.root else distances) * (1 + ROUNDING_SLACK)
 
 
 @inlined
-def _hand_over_lists(table: Table, search: Search, first_slot: int, count: int, packet: Packet) -> None:
+def _hand_over_lists(
+    table: IndexedRows, search: SearchState, first_slot: int, count: int, packet: Packet
+) -> None:
     """Threads may overwrite each other's ceilings, but any distance to an outsider is a valid one."""
     for lane in range(count):
         nearest = shortlists.hand_over(packet.lists, lane, search, first_slot + lane)
@@ -195,7 +208,9 @@ def _hand_over_lists(table: Table, search: Search, first_slot: int, count: int, 
 
 
 @inlined
-def _walk(walk: Walk, table: Table, search: Search, first_slot: int, count: int, packet: Packet) -> None:
+def _walk(
+    walk: Traversal, table: IndexedRows, search: SearchState, first_slot: int, count: int, packet: Packet
+) -> None:
     tree, first_leaf = walk.tree, len(walk.node_labels) // 2
     # Uniting needs each pair only once: from the later position.
     last_position = search.positions[first_slot + count - 1] if search.goal == UNITE else NO_ROW
@@ -212,7 +227,7 @@ def _walk(walk: Walk, table: Table, search: Search, first_slot: int, count: int,
         lanes &= bits(load(packet.labels, 0, LEAF) != label)
         if label == ABSENT or not lanes:
             continue
-        is_close_call = not lanes & bits(gaps < reaches * (1 - 4 * FOLD_SLACK))
+        is_close_call = not lanes & bits(gaps < reaches * (1 - 4 * ROUNDING_SLACK))
         if is_close_call and not _may_win_tie(walk, search, first_slot, lanes, node, height, packet):
             continue
 
@@ -229,8 +244,8 @@ def _walk(walk: Walk, table: Table, search: Search, first_slot: int, count: int,
 
 
 @inlined
-def _merged_label(walk: Walk, table: Table, node: int) -> int:
-    """The root of a node's set. A node learns here that its rows have been united, and is then passed by."""
+def _merged_label(walk: Traversal, table: IndexedRows, node: int) -> int:
+    """The root of a node's set. A node whose rows have been united is marked here, and then skipped."""
     label: int = walk.node_labels[node]
     if label != MIXED:
         return label if label == ABSENT else find(table.labels, label)
@@ -253,7 +268,7 @@ def _merged_label(walk: Walk, table: Table, node: int) -> int:
 
 @inlined
 def _may_win_tie(
-    walk: Walk, search: Search, first_slot: int, lanes: int, node: int, height: int, packet: Packet
+    walk: Traversal, search: SearchState, first_slot: int, lanes: int, node: int, height: int, packet: Packet
 ) -> bool:
     """Without this test, each of many copies of a row would visit all the others."""
     while lanes:
@@ -268,7 +283,7 @@ def _may_win_tie(
 
 
 @inlined
-def _push_children(walk: Walk, node: int, leader: int, height: int, packet: Packet) -> None:
+def _push_children(walk: Traversal, node: int, leader: int, height: int, packet: Packet) -> None:
     """The child nearer to the leading lane goes on top."""
     left, right = _box_gaps(walk, 2 * node, packet), _box_gaps(walk, 2 * node + 1, packet)
     is_right_first = bits(right < left) >> leader & 1
@@ -281,40 +296,40 @@ def _push_children(walk: Walk, node: int, leader: int, height: int, packet: Pack
 
 
 @inlined
-def _box_gaps(walk: Walk, node: int, packet: Packet) -> Vec:
-    folded = full(0, LEAF, np.float64)
+def _box_gaps(walk: Traversal, node: int, packet: Packet) -> Vec:
+    reduced = full(0, LEAF, np.float64)
     for column in range(len(packet.queries)):
         values = load(packet.queries, (column, 0), LEAF)
         low, high = item(walk.tree.boxes, (node, 0, column)), item(walk.tree.boxes, (node, 1, column))
-        folded = _fold(walk.reduction, folded, values - minimum(maximum(values, low), high))
-    return folded
+        reduced = _accumulate(walk.reduction, reduced, values - minimum(maximum(values, low), high))
+    return reduced
 
 
 @inlined
-def _fold(reduction: int, folded: Vec, gaps: Vec) -> Vec:
+def _accumulate(reduction: int, reduced: Vec, gaps: Vec) -> Vec:
     if reduction == _SQUARES:
-        return fma(gaps, gaps, folded)
-    return folded + absolute(gaps) if reduction == _ABSOLUTE else maximum(folded, absolute(gaps))
+        return fma(gaps, gaps, reduced)
+    return reduced + absolute(gaps) if reduction == _ABSOLUTE else maximum(reduced, absolute(gaps))
 
 
 @inlined
-def _folds_to_leaf(walk: Walk, first: int, lane: int, packet: Packet) -> Vec:
-    folded = full(0, LEAF, np.float64)
+def _reduce_to_leaf(walk: Traversal, first: int, lane: int, packet: Packet) -> Vec:
+    reduced = full(0, LEAF, np.float64)
     for column in range(len(packet.queries)):
         gaps = load(walk.tree.columns, (column, first), LEAF) - item(packet.queries, (column, lane))
-        folded = _fold(walk.reduction, folded, gaps)
-    return folded
+        reduced = _accumulate(walk.reduction, reduced, gaps)
+    return reduced
 
 
 @inlined
-def _shortlist_leaf(walk: Walk, table: Table, lanes: int, first: int, packet: Packet) -> None:
+def _shortlist_leaf(walk: Traversal, table: IndexedRows, lanes: int, first: int, packet: Packet) -> None:
     """A row that one lane wants is offered to that lane's whole group."""
     while lanes:
         start, wanted = first_lane(lanes) & -GROUP, 0
         while lanes & (1 << start + GROUP) - 1:
             lane, lanes = first_lane(lanes), lanes & (lanes - 1)
-            folded, own = _folds_to_leaf(walk, first, lane, packet), item(packet.labels, lane)
-            wanted |= bits(folded <= item(packet.reaches, lane)) & eligible(table, own, first, folded)
+            reduced, own = _reduce_to_leaf(walk, first, lane, packet), item(packet.labels, lane)
+            wanted |= bits(reduced <= item(packet.reaches, lane)) & eligible(table, own, first, reduced)
         group = shortlists.load_group(packet.lists, start)
         while wanted:
             position, wanted = first + first_lane(wanted), wanted & (wanted - 1)
@@ -324,12 +339,14 @@ def _shortlist_leaf(walk: Walk, table: Table, lanes: int, first: int, packet: Pa
 
 
 @inlined
-def _entry(walk: Walk, table: Table, position: int, start: int, packet: Packet) -> shortlists.Entry:
+def _entry(
+    walk: Traversal, table: IndexedRows, position: int, start: int, packet: Packet
+) -> shortlists.Entry:
     """One row, as the lanes from `start` on would list it."""
     distances = full(0, GROUP, np.float64)
     for column in range(len(packet.queries)):
         gaps = load(packet.queries, (column, start), GROUP) - item(walk.tree.columns, (column, position))
-        distances = _fold(walk.reduction, distances, gaps)
+        distances = _accumulate(walk.reduction, distances, gaps)
     distances = sqrt(distances) if walk.finish.root else distances
     distances = distances if walk.finish.divisor == 1 else distances / walk.finish.divisor
     distances = maximum(distances, maximum(load(packet.floors, start, GROUP), item(table.floors, position)))
@@ -340,9 +357,9 @@ def _entry(walk: Walk, table: Table, position: int, start: int, packet: Packet) 
 
 @inlined
 def _visit_leaf(
-    walk: Walk,
-    table: Table,
-    search: Search,
+    walk: Traversal,
+    table: IndexedRows,
+    search: SearchState,
     first_slot: int,
     lanes: int,
     first: int,
@@ -357,21 +374,23 @@ def _visit_leaf(
             own = own_label(table, search, slot)
             if is_one_set and own == find(table.labels, label):
                 continue
-        folded = _folds_to_leaf(walk, first, lane, packet)
-        wanted = bits(folded <= item(packet.reaches, lane)) & eligible(table, own, first, folded)
-        store(packet.folded, 0, folded)
+        reduced = _reduce_to_leaf(walk, first, lane, packet)
+        wanted = bits(reduced <= item(packet.reaches, lane)) & eligible(table, own, first, reduced)
+        store(packet.reduced, 0, reduced)
         while wanted:
             chosen = first_lane(wanted)
             if search.goal not in (COUNT, UNITE) and wanted & (wanted - 1):
-                chosen = _least_of(folded, wanted)  # Nearest first, so that the bound falls at once.
-            distance = finished(walk.finish, item(packet.folded, chosen))
+                chosen = _least_of(reduced, wanted)  # Nearest first, so that the bound falls at once.
+            distance = finished(walk.finish, item(packet.reduced, chosen))
             offer(table, search, slot, first + chosen, distance)
             wanted &= ~(1 << chosen)
             packet.reaches[lane] = new_reach = reach(walk.finish, search, slot)
-            wanted &= bits(folded <= new_reach)
+            wanted &= bits(reduced <= new_reach)
             if wanted and distance == bound(search, slot):  # Of the rows as far away, only lower ones count.
                 rows = load_first(table.order, first, LEAF, min(LEAF, len(table.order) - first))
-                wanted &= bits((folded < item(packet.folded, chosen)) | (rows < item(search.rows, (slot, 0))))
+                wanted &= bits(
+                    (reduced < item(packet.reduced, chosen)) | (rows < item(search.rows, (slot, 0)))
+                )
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""The `Svm` of `svm.py`."""
+"""The `Svm` of `interface/svm.py`."""
 
 from functools import cached_property
 

@@ -36,7 +36,7 @@ def store_values(
         for first in range(0, n_vectors, STRIP):
             # The first two strips each fetch every other cache line of the next tile.
             ahead = tiles[tile].size + first // STRIP * LINE // 2 if first < 2 * STRIP else 0
-            a, b, c, d = _fold_strip(formula, vectors, first, tiles[tile], ahead)
+            a, b, c, d = _reduce_strip(formula, vectors, first, tiles[tile], ahead)
             for vector in range(first, min(first + STRIP, n_vectors)):
                 store_lanes(out, (vector, first_row), _finish(formula, a), 0, n_rows - first_row)
                 a, b, c = b, c, d
@@ -50,7 +50,7 @@ def add_weighted(
     """Add each vector's kernel values, times each of its weights, to `sums` (tiles, weights, lanes)."""
     for tile in range(start, stop):
         for first in range(0, len(vectors), STRIP):
-            a, b, c, d = _fold_strip(formula, vectors, first, tiles[tile], None)
+            a, b, c, d = _reduce_strip(formula, vectors, first, tiles[tile], None)
             for vector in range(first, min(first + STRIP, len(vectors))):
                 values = _finish(formula, a)
                 for column in range(weights.shape[1]):
@@ -60,7 +60,7 @@ def add_weighted(
 
 
 @inlined
-def _fold_strip(
+def _reduce_strip(
     formula: Formula, vectors: Array, first: int, tile: Array, ahead: int | None
 ) -> tuple[Vec, Vec, Vec, Vec]:
     """The last vector stands in for any past the end."""
@@ -72,7 +72,7 @@ def _fold_strip(
 
 
 @inlined
-def _finish(formula: Formula, folded: Vec) -> Vec:
+def _finish(formula: Formula, reduced: Vec) -> Vec:
     if formula.is_rbf:
-        return exp(folded * -formula.gamma)
-    return whole_power(folded * formula.gamma, formula.degree)
+        return exp(reduced * -formula.gamma)
+    return whole_power(reduced * formula.gamma, formula.degree)

@@ -8,19 +8,21 @@
 #include "cluster_walk.cuh"
 #include "tile_loop.cuh"
 
-template <typename R, int FOLD>
-__global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, FOLD>)
-sum_by_cluster(const R* __restrict__ left, const R* __restrict__ right, int d, DistanceKernel core, Leg leg) {
+template <typename R, int REDUCTION>
+__global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, REDUCTION>)
+sum_by_cluster(const R* __restrict__ left, const R* __restrict__ right, int d, DistanceKernel metric,
+               WalkSpan span) {
   __shared__ TileMemory<R> memory;
-  ClusterWalk<TILE> walk(leg);
-  for (int tile = 0; tile < leg.n_right; tile += TILE) {
-    TileLoop<R, FOLD>::measure(left + i64(blockIdx.x) * TILE * d, right + i64(tile) * d, d, core, memory);
+  ClusterWalk<TILE> walk(span);
+  for (int tile = 0; tile < span.n_right; tile += TILE) {
+    TileLoop<R, REDUCTION>::measure(left + i64(blockIdx.x) * TILE * d, right + i64(tile) * d, d, metric,
+                                    memory);
     if (threadIdx.x < TILE) {
       walk.cross_tile(tile, [&](int start, int stop) {
         R sum = 0;
 #pragma unroll 2
         for (int column = start; column < stop; column++) {
-          sum += core.finish(memory.folded[threadIdx.x][column]);
+          sum += metric.finish(memory.reduced[threadIdx.x][column]);
         }
         return sum;
       });

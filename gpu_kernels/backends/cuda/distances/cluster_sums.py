@@ -20,7 +20,7 @@ _N_STATES = 3
 _MIN_TENSOR_CLUSTER_SIZE = 16
 
 
-class _Leg(NamedTuple):
+class _WalkSpan(NamedTuple):
     """The struct of cluster_walk.cuh."""
 
     state: DeviceArray
@@ -32,13 +32,15 @@ class _Leg(NamedTuple):
 
 
 def cluster_distances(
-    points: DeviceRows, core: DistanceKernel, starts: Array, progress: Progress
+    points: DeviceRows, distance_kernel: DistanceKernel, starts: Array, progress: Progress
 ) -> tuple[Array, Array]:
     """See `Points.cluster_distances`."""
     gpu = points.gpu
     has_large_clusters = points.n_rows >= _MIN_TENSOR_CLUSTER_SIZE * (len(starts) - 1)
-    use_tensor_cores = has_large_clusters and suits_tensor_cores(points, points, core)
-    route: Packer[Any] = TensorRoute(points, points, core) if use_tensor_cores else Panels(points, core)
+    use_tensor_cores = has_large_clusters and suits_tensor_cores(points, points, distance_kernel)
+    route: Packer[Any] = (
+        TensorRoute(points, points, distance_kernel) if use_tensor_cores else Panels(points, distance_kernel)
+    )
     kernel = _SUM[route.variant] if isinstance(route, Panels) else _TENSOR_SUM[points.rows.dtype]
 
     device_starts = gpu.upload(starts.astype(np.int64))
@@ -49,9 +51,9 @@ def cluster_distances(
             progress("silhouette", share_done(points.n_rows, left, right, triangle=False))
             first_cluster = int(np.searchsorted(starts, right.start, side="right")) - 1
             place = (left.start, right.start, len(left.rows), len(right.rows))
-            leg = _Leg(state, device_starts[first_cluster:], *place)
+            span = _WalkSpan(state, device_starts[first_cluster:], *place)
             n_blocks = route.n_tiles(packed_left)
-            gpu.launch(kernel, n_blocks, route.threads, packed_left, packed_right, *route.settings, leg)
+            gpu.launch(kernel, n_blocks, route.threads, packed_left, packed_right, *route.settings, span)
         band = slice(left.start, left.stop)
         own_sums[band], nearest_means[band], _ = gpu.download(state)
     return own_sums, nearest_means

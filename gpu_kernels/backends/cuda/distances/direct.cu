@@ -11,8 +11,8 @@
 
 // Each thread walks down part of one column.
 template <typename R, typename V>
-__device__ __forceinline__ void store_tile(const TileMemory<R>& memory, const DistanceKernel& core, const Output& out,
-                                           V* values, int first_row, int first_column) {
+__device__ __forceinline__ void store_tile(const TileMemory<R>& memory, const DistanceKernel& metric,
+                                           const Output& out, V* values, int first_row, int first_column) {
   constexpr int ROWS_PER_THREAD = TILE * TILE / TILE_THREADS<R>;
   const int column = threadIdx.x % TILE;
   const int start = threadIdx.x / TILE * ROWS_PER_THREAD;
@@ -20,20 +20,22 @@ __device__ __forceinline__ void store_tile(const TileMemory<R>& memory, const Di
   Cursor<V> cursor = out.locate(values, first_row + start, first_column + column);
 #pragma unroll 2
   for (int row = start; row < stop; row++, cursor.next_row()) {
-    __stcs(cursor.at, V(core.finish(memory.folded[row][column])));
+    __stcs(cursor.at, V(metric.finish(memory.reduced[row][column])));
   }
 }
 
-template <typename R, int FOLD>
-__global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, FOLD>)
-store_distances(const R* __restrict__ left, const R* __restrict__ right, int d, DistanceKernel core, Output out) {
+template <typename R, int REDUCTION>
+__global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, REDUCTION>)
+store_distances(const R* __restrict__ left, const R* __restrict__ right, int d, DistanceKernel metric,
+                Output out) {
   __shared__ TileMemory<R> memory;
   const int first_row = blockIdx.y * TILE, first_column = blockIdx.x * TILE;
   if (out.skips_tile(first_row, first_column, TILE)) return;
-  TileLoop<R, FOLD>::measure(left + i64(first_row) * d, right + i64(first_column) * d, d, core, memory);
+  TileLoop<R, REDUCTION>::measure(left + i64(first_row) * d, right + i64(first_column) * d, d, metric,
+                                  memory);
   if (sizeof(R) == sizeof(double) && out.wide) {
-    store_tile(memory, core, out, out.wide, first_row, first_column);
+    store_tile(memory, metric, out, out.wide, first_row, first_column);
   } else {
-    store_tile(memory, core, out, out.narrow, first_row, first_column);
+    store_tile(memory, metric, out, out.narrow, first_row, first_column);
   }
 }

@@ -25,7 +25,7 @@ class Output(NamedTuple):
     condensed: bool
 
 
-class Layout(NamedTuple):
+class OutputLayout(NamedTuple):
     width: int  # rows in the right table
     condensed: bool
 

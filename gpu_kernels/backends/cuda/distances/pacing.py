@@ -61,7 +61,7 @@ def right_parts(
 ) -> Iterator[tuple[Chunk, Packed]]:
     """Each part of the rows from `start` on, with its panel, once the work before it is done.
 
-    Without that wait, every launch would be queued before a cancel could be heard.
+    Without that wait, every launch would be queued before a cancel could take effect.
     """
     max_rows = part_rows(packer, left)
     for part in points.chunks(

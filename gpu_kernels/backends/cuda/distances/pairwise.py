@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray
 from gpu_kernels.backends.cuda.distances.direct import DirectRoute
-from gpu_kernels.backends.cuda.distances.output import MAX_LEFT_ROWS, Layout, Output
+from gpu_kernels.backends.cuda.distances.output import MAX_LEFT_ROWS, Output, OutputLayout
 from gpu_kernels.backends.cuda.distances.panels import TILE
 from gpu_kernels.backends.cuda.distances.tensor import TensorRoute, suits_tensor_cores
 from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
@@ -28,12 +28,14 @@ class _Route(Protocol):
 class Bands:
     """Computes the distances from any run of the rows. Together they are one span of the flat result."""
 
-    def __init__(self, points: DeviceRows, core: DistanceKernel, other: DeviceRows | None) -> None:
+    def __init__(self, points: DeviceRows, distance_kernel: DistanceKernel, other: DeviceRows | None) -> None:
         self.other = points if other is None else other
-        self.layout = Layout(self.other.n_rows, condensed=other is None)
-        use_tensor_cores = suits_tensor_cores(points, self.other, core)
+        self.layout = OutputLayout(self.other.n_rows, condensed=other is None)
+        use_tensor_cores = suits_tensor_cores(points, self.other, distance_kernel)
         self.route: _Route = (
-            TensorRoute(points, self.other, core) if use_tensor_cores else DirectRoute(points, core)
+            TensorRoute(points, self.other, distance_kernel)
+            if use_tensor_cores
+            else DirectRoute(points, distance_kernel)
         )
 
     def span(self, left: Chunk) -> slice:
@@ -51,10 +53,14 @@ class Bands:
 
 
 def pairwise(
-    points: DeviceRows, core: DistanceKernel, other: DeviceRows | None, out: Array, progress: Progress
+    points: DeviceRows,
+    distance_kernel: DistanceKernel,
+    other: DeviceRows | None,
+    out: Array,
+    progress: Progress,
 ) -> None:
     """See `Points.pairwise`."""
-    bands, flat = Bands(points, core, other), out.reshape(-1)
+    bands, flat = Bands(points, distance_kernel, other), out.reshape(-1)
     out_per_row = bands.layout.width * out.itemsize
     max_rows = max(1, min(_MAX_BAND_BYTES // out_per_row, MAX_LEFT_ROWS))
     scratch_per_row = out_per_row + bands.route.bytes_per_row
@@ -67,10 +73,10 @@ def pairwise(
 
 
 def pairwise_on_device(
-    points: DeviceRows, core: DistanceKernel, other: DeviceRows | None, dtype: DTypeLike
+    points: DeviceRows, distance_kernel: DistanceKernel, other: DeviceRows | None, dtype: DTypeLike
 ) -> DeviceArray:
     """The flat result of `pairwise`, left on the device. The work may still be running on return."""
-    bands = Bands(points, core, other)
+    bands = Bands(points, distance_kernel, other)
     out = points.gpu.empty(bands.layout.row_start(points.n_rows), dtype)
     for left in points.chunks(TILE, scratch_per_row=bands.route.bytes_per_row, max_rows=MAX_LEFT_ROWS):
         bands.store(left, out[bands.span(left)])

@@ -1,4 +1,4 @@
-"""Prepare rows for the tile loop of tile_loop.cuh, whatever the reduction."""
+"""Prepare rows for the tile loop of tile_loop.cuh, whichever kernel runs it."""
 
 from typing import Any
 
@@ -22,42 +22,54 @@ TILE = _SOURCE.constant("TILE")
 
 _LOOP = Source(__file__, "tile_loop.cuh")
 _LOOP_THREADS = {np.float32: _LOOP.constant("FLOAT_THREADS"), np.float64: _LOOP.constant("DOUBLE_THREADS")}
-# The rarer folds always run in float64, which halves their variants.
-_FLOAT32_FOLDS = (Reduction.SQUARES, Reduction.ABSOLUTE, Reduction.LARGEST)
+# The rarer reductions always run in float64, which halves their variants.
+_FLOAT32_REDUCTIONS = (Reduction.SQUARES, Reduction.ABSOLUTE, Reduction.LARGEST)
 # Past this, the loop's bound on float32 rounding no longer holds to 1e-5.
 _MAX_FLOAT32_COLUMNS = 4096
 # Of one term, for pacing.py.
 _FLOAT64_COST, _POWER_COST = 32, 1024
 
-# The variants that every reduction declares.
+# The variants that every kernel on the tile loop declares.
 LOOP_VARIANTS = [
-    *((np.float32, reduction) for reduction in _FLOAT32_FOLDS),
+    *((np.float32, reduction) for reduction in _FLOAT32_REDUCTIONS),
     *((np.float64, reduction) for reduction in Reduction),
 ]
 
 
 class Panels:
-    """The tile loop's variant for one table and core, and the packing of rows for it."""
+    """The tile loop's variant for one table and distance kernel, and the packing of rows for it."""
 
-    def __init__(self, points: DeviceRows, core: DistanceKernel, *, always_wide: bool = False) -> None:
+    def __init__(
+        self, points: DeviceRows, distance_kernel: DistanceKernel, *, always_wide: bool = False
+    ) -> None:
         self.gpu, self.n_features = points.gpu, points.n_features
         is_narrow = points.rows.itemsize < 8 and points.n_features <= _MAX_FLOAT32_COLUMNS and not always_wide
-        self.dtype = np.float32 if is_narrow and core.reduction in _FLOAT32_FOLDS else np.float64
-        self.variant = (self.dtype, core.reduction)
+        self.dtype = (
+            np.float32 if is_narrow and distance_kernel.reduction in _FLOAT32_REDUCTIONS else np.float64
+        )
+        self.variant = (self.dtype, distance_kernel.reduction)
         self.tile, self.threads = TILE, _LOOP_THREADS[self.dtype]
         self.term_cost = (
             _POWER_COST
-            if core.reduction is Reduction.POWERS
+            if distance_kernel.reduction is Reduction.POWERS
             else _FLOAT64_COST
             if self.dtype == np.float64
             else 1
         )
         self.bytes_per_row = points.n_features * np.dtype(self.dtype).itemsize
-        columns = None if core.columns is None else self.gpu.upload(core.columns.settings)
-        table = None if core.table is None else resident_table(self.gpu, core.table)
-        self.core = (core.divisor, core.p, core.root, columns, table or NO_TABLE)  # the struct of folds.cuh
-        self.settings: tuple[Any, ...] = (self.n_features, self.core)
-        self._streamed_table = None if table else core.table
+        columns = (
+            None if distance_kernel.columns is None else self.gpu.upload(distance_kernel.columns.settings)
+        )
+        table = None if distance_kernel.table is None else resident_table(self.gpu, distance_kernel.table)
+        self.distance_kernel = (
+            distance_kernel.divisor,
+            distance_kernel.p,
+            distance_kernel.root,
+            columns,
+            table or NO_TABLE,
+        )  # the struct of reductions.cuh
+        self.settings: tuple[Any, ...] = (self.n_features, self.distance_kernel)
+        self._streamed_table = None if table else distance_kernel.table
         if self._streamed_table:
             self.bytes_per_row += record_bytes(self._streamed_table)
 

@@ -1,4 +1,4 @@
-// A given dissimilarity matrix on the device: `Table` in table.py.
+// A given dissimilarity matrix on the device: `MatrixView` in table.py.
 //
 // If the matrix is resident, a panel holds row numbers. If not, each row brings its own row of the matrix, as
 // a record of doubles: its number, then its dissimilarity to every row. The panel then holds the bits of the
@@ -6,7 +6,7 @@
 
 #include "common.cuh"
 
-struct Table {
+struct MatrixView {
   const float* narrow;  // One of the two holds a resident matrix. Otherwise both are null.
   const double* wide;
   i64 n_rows;

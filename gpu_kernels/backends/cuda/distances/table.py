@@ -6,16 +6,16 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray, round_up
-from gpu_kernels.backends.cuda.gpu import Gpu, Shelf
+from gpu_kernels.backends.cuda.gpu import DeviceCache, Gpu
 from gpu_kernels.metrics import Dissimilarities
 
 _CELLS_PER_UPLOAD = 1 << 20
 
 # The copy belongs to the matrix and not to one set of rows, so that every subset of them shares it.
-_shelves: WeakKeyDictionary[Dissimilarities, dict[Gpu, Shelf]] = WeakKeyDictionary()
+_device_caches: WeakKeyDictionary[Dissimilarities, dict[Gpu, DeviceCache]] = WeakKeyDictionary()
 
 
-class Table(NamedTuple):
+class MatrixView(NamedTuple):
     """The struct of table.cuh."""
 
     narrow: DeviceArray | None
@@ -24,20 +24,20 @@ class Table(NamedTuple):
     condensed: bool
 
 
-NO_TABLE = Table(None, None, 0, False)
+NO_TABLE = MatrixView(None, None, 0, False)
 
 
-def resident_table(gpu: Gpu, table: Dissimilarities) -> Table | None:
+def resident_table(gpu: Gpu, table: Dissimilarities) -> MatrixView | None:
     """The matrix on the device, uploaded now if need be, or None if it does not fit."""
-    shelf = _shelves.setdefault(table, {}).setdefault(gpu, Shelf())
-    gpu.touch(shelf)
-    if not shelf:
+    device_cache = _device_caches.setdefault(table, {}).setdefault(gpu, DeviceCache())
+    gpu.touch(device_cache)
+    if not device_cache:
         if not table.values.size or not gpu.make_room(table.values.nbytes):
             return None
-        shelf["values"] = (gpu.upload(table.values),)
-    [values] = shelf["values"]
+        device_cache["values"] = (gpu.upload(table.values),)
+    [values] = device_cache["values"]
     narrow, wide = (values, None) if values.dtype == np.float32 else (None, values)
-    return Table(narrow, wide, table.n_rows, table.condensed)
+    return MatrixView(narrow, wide, table.n_rows, table.condensed)
 
 
 def record_bytes(table: Dissimilarities) -> int:

@@ -6,7 +6,7 @@
 // split_rows: lay rows out for store_euclidean.
 //
 // Contract  rows (n, d), row-major, with |row - center| * scale <= 2^14 in every column. Writes whole tiles
-//           of `halves`, zeros past the edges, and of their squared `norms`, NaN past the last row. The grid
+//           of `split`, zeros past the edges, and of their squared `norms`, NaN past the last row. The grid
 //           covers whole tiles.
 // Tile      16 lanes per row.
 // Numerics  Centres in float64. A value is kept to 2^-22 relatively, or 2^-25 absolutely.
@@ -14,11 +14,11 @@
 template <typename T>
 __global__ void __launch_bounds__(THREADS)
 split_rows(const T* __restrict__ rows, int n, int d, const double* __restrict__ center, double scale,
-           __half* __restrict__ halves, float* __restrict__ norms) {
+           __half* __restrict__ split, float* __restrict__ norms) {
   const int row = blockIdx.x * (THREADS / STEP) + threadIdx.x / STEP;
   const int place = threadIdx.x % STEP;
   const int n_steps = ceil_div(d, STEP);
-  __half* high = halves + i64(row / TILE) * n_steps * STEP_SIZE + row % TILE * PART_WIDTH;
+  __half* high = split + i64(row / TILE) * n_steps * STEP_SIZE + row % TILE * PART_WIDTH;
   high += place / PART_WIDTH * PART_SIZE + place % PART_WIDTH;
   double norm = 0;
   for (int step = 0; step < n_steps; step++, high += STEP_SIZE) {
@@ -81,7 +81,7 @@ store_euclidean(SplitRows<T> left, SplitRows<T> right, int d, float close_ratio,
   if (out.skips_tile(blockIdx.y * TILE, blockIdx.x * TILE, TILE)) return;
   const int warp = warp_index(), lane = lane_index();
   WarpDots dots = {};
-  multiply_tiles(left.halves, blockIdx.y, right.halves, blockIdx.x, d, memory, dots);
+  multiply_tiles(left.split, blockIdx.y, right.split, blockIdx.x, d, memory, dots);
 
   const int first_row = blockIdx.y * TILE + warp_row(), first_column = blockIdx.x * TILE + warp_column();
   const float lanes_row_norm = left.norms[first_row + lane];

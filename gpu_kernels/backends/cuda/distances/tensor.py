@@ -29,7 +29,7 @@ class SplitRows(NamedTuple):
     """The struct of tensor_loop.cuh."""
 
     rows: DeviceArray
-    halves: DeviceArray
+    split: DeviceArray
     norms: DeviceArray
 
 
@@ -38,7 +38,7 @@ def close_ratio(n_features: int, *, root: bool) -> float:
 
     With u = 2⁻²⁴, the square's error is at most u (|x|² + |y|² + d) times the sum of:
       12  splitting x and y, and leaving out low × low
-       1  low halves that underflow
+       1  low parts that underflow
       25  truncation within a step's mma, taken as 24-bit alignment and a truncated sum per 4 products
        1  per step, for adding it to the total
        4  rounding the norms, their sum and the square
@@ -48,16 +48,18 @@ def close_ratio(n_features: int, *, root: bool) -> float:
     return error / (2 * tolerance if root else tolerance)
 
 
-def suits_tensor_cores(points: DeviceRows, other: DeviceRows, core: DistanceKernel) -> bool:
+def suits_tensor_cores(points: DeviceRows, other: DeviceRows, distance_kernel: DistanceKernel) -> bool:
     """A fixed sample of the rows decides, so the same data always takes the same route."""
     is_narrow_euclidean = (
-        core.reduction is Reduction.SQUARES and core.divisor == 1 and points.rows.itemsize < 8
+        distance_kernel.reduction is Reduction.SQUARES
+        and distance_kernel.divisor == 1
+        and points.rows.itemsize < 8
     )
     if not (is_narrow_euclidean and points.n_features in _COLUMNS and points.gpu.hardware.has_tensor_cores):
         return False
     left, right = (_sample(side.rows) - points.summary.mean for side in (points, other))
     norms = (left**2).sum(axis=1)[:, None] + (right**2).sum(axis=1)
-    is_close = norms - 2 * left @ right.T <= close_ratio(points.n_features, root=core.root) * norms
+    is_close = norms - 2 * left @ right.T <= close_ratio(points.n_features, root=distance_kernel.root) * norms
     if other is points:
         np.fill_diagonal(is_close, False)
     return bool(is_close.mean() <= _MAX_CLOSE_SHARE)
@@ -68,7 +70,7 @@ def _sample(rows: Array) -> Array:
 
 
 class TensorRoute:
-    def __init__(self, points: DeviceRows, other: DeviceRows, core: DistanceKernel) -> None:
+    def __init__(self, points: DeviceRows, other: DeviceRows, distance_kernel: DistanceKernel) -> None:
         self.gpu, self.n_features = points.gpu, points.n_features
         self.tile, self.threads = _TILE, _THREADS
         self.term_cost = 1  # Close pairs can make it as slow as the direct route.
@@ -77,18 +79,18 @@ class TensorRoute:
         reach = np.abs(ends - center).max()
         self.scale = 2.0 ** (_SCALED_REACH_BITS - math.frexp(reach)[1])  # A power of two rounds nothing.
         self.center = self.gpu.upload(center)
-        self.halves_per_row = 2 * round_up(self.n_features, _STEP)
-        self.bytes_per_row = 2 * self.halves_per_row + 4
-        ratio = close_ratio(self.n_features, root=core.root)
-        self.settings: tuple[Any, ...] = (self.n_features, ratio, 1 / self.scale, core.root)
+        self.values_per_row = 2 * round_up(self.n_features, _STEP)
+        self.bytes_per_row = 2 * self.values_per_row + 4
+        ratio = close_ratio(self.n_features, root=distance_kernel.root)
+        self.settings: tuple[Any, ...] = (self.n_features, ratio, 1 / self.scale, distance_kernel.root)
 
     def pack(self, chunk: Chunk) -> SplitRows:
         rows, n_padded = chunk.rows, round_up(len(chunk.rows), _TILE)
-        halves = self.gpu.empty(n_padded * self.halves_per_row, np.float16)
+        split = self.gpu.empty(n_padded * self.values_per_row, np.float16)
         norms = self.gpu.empty(n_padded, np.float32)
-        arguments = (rows, *rows.shape, self.center, self.scale, halves, norms)
+        arguments = (rows, *rows.shape, self.center, self.scale, split, norms)
         self.gpu.launch(_SPLIT[rows.dtype], n_padded * _STEP // _THREADS, _THREADS, *arguments)
-        return SplitRows(rows, halves, norms)
+        return SplitRows(rows, split, norms)
 
     def n_tiles(self, packed: SplitRows) -> int:
         return len(packed.norms) // _TILE

@@ -1,8 +1,8 @@
 // Euclidean distances on tensor cores, as |x|² + |y|² - 2 x·y with close pairs recomputed directly.
 //
-// A centred, scaled value is split into two halves, high + low, which hold 22 bits of it. A tile of split
-// rows is (steps, PARTS, TILE, 8): a step is 16 columns, and its parts are the high halves of the first and
-// last 8, then the low ones. So a step is one flat copy, and ldmatrix meets no bank conflict.
+// A centred, scaled value is split into two fp16 values, high + low, which hold 22 bits of it. A tile of
+// split rows is (steps, PARTS, TILE, 8): a step is 16 columns, and its parts are the high parts of the first
+// and last 8, then the low ones. So a step is one flat copy, and ldmatrix meets no bank conflict.
 
 #include "ptx.cuh"
 
@@ -19,7 +19,7 @@ __device__ __forceinline__ float not_a_number() { return __int_as_float(0x7FFFFF
 
 template <typename T> struct SplitRows {
   const T* rows;
-  const __half* halves;
+  const __half* split;
   const float* norms;
 };
 

@@ -1,4 +1,4 @@
-// The tensor loop's results for reductions, which keep them in the registers where mma left them.
+// The tensor loop's results for sums and extremes, which keep them in the registers where mma left them.
 //
 // A quad of lanes shares four rows, 8 apart, and each of its lanes holds two of every 8 columns. Pairs are
 // close as in store_euclidean. A pair with a row of padding is not close, and its square is NaN.
@@ -27,7 +27,7 @@ template <typename T> struct TensorPairs {
   template <typename Convert>
   __device__ __forceinline__ void measure(float close_ratio, float blank, TensorMemory& memory,
                                           Convert convert) {
-    multiply_tiles(left.halves, first_row / TILE, right.halves, first_column / TILE, d, memory, values);
+    multiply_tiles(left.split, first_row / TILE, right.split, first_column / TILE, d, memory, values);
     const int lane = lane_index();
     const float close_floor = close_ratio * d;
     float row_norms[LANE_ROWS];

@@ -39,10 +39,10 @@ __device__ __forceinline__ float sum_columns(TensorPairs<T>& pairs, int start, i
 template <typename T>
 __global__ void __launch_bounds__(THREADS, TENSOR_BLOCKS)
 sum_euclidean_by_cluster(SplitRows<T> left, SplitRows<T> right, int d, float close_ratio, float unscale,
-                         bool root, Leg leg) {
+                         bool root, WalkSpan span) {
   __shared__ TensorMemory memory;
-  ClusterWalk<TILE> walk(leg);
-  for (int tile = 0; tile < leg.n_right; tile += TILE) {
+  ClusterWalk<TILE> walk(span);
+  for (int tile = 0; tile < span.n_right; tile += TILE) {
     TensorPairs<T> pairs = {left, right, int(blockIdx.x) * TILE, tile, d};
     pairs.measure(close_ratio, 0, memory, [&](float square) {
       return square * (root ? rsqrtf(square) : unscale);

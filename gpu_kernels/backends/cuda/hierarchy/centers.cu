@@ -4,11 +4,11 @@
 
 #include "distances/tile_loop.cuh"
 
-struct Centers {
+struct ClusterCenters {
   // By cluster. A centre is its anchor plus its offset.
   const double* anchors;
   double* offsets;
-  double* lightness;
+  double* inverse_weights;
   int* births;
   int* slots;
   int d;
@@ -46,7 +46,7 @@ constexpr int EMPTY = -1;
 // Numerics  Rounds once to float.
 // Bound     Latency: the reads are a gather, and negligible beside the search.
 __global__ void __launch_bounds__(THREADS)
-pack_centers(Centers centers, const int* __restrict__ names, int count, bool are_slots,
+pack_centers(ClusterCenters centers, const int* __restrict__ names, int count, bool are_slots,
              float* __restrict__ panel) {
   const int slot = blockIdx.x * TILE + threadIdx.x % TILE;
   for (int column = threadIdx.x / TILE; column < centers.d; column += THREADS / TILE) {
@@ -62,8 +62,8 @@ pack_centers(Centers centers, const int* __restrict__ names, int count, bool are
 // Numerics  float64. Only the offset changes, so the error scales with the cluster's own extent.
 // Bound     Latency.
 __global__ void __launch_bounds__(WARP)
-merge_centers(Centers centers, const int* __restrict__ merges, int first_birth, int* __restrict__ names,
-              float* __restrict__ panel) {
+merge_centers(ClusterCenters centers, const int* __restrict__ merges, int first_birth,
+              int* __restrict__ names, float* __restrict__ panel) {
   const int* merge = merges + 4 * i64(blockIdx.x);
   const int kept = merge[0], absorbed = merge[1];
   const double weight = double(merge[2]) + merge[3], share = merge[3] / weight;
@@ -72,7 +72,7 @@ merge_centers(Centers centers, const int* __restrict__ merges, int first_birth, 
     panel[centers.panel_index(centers.slots[kept], column)] = centers.screened(kept, column);
   }
   if (threadIdx.x == 0) {
-    if (centers.is_ward) centers.lightness[kept] = 0.5 / weight;
+    if (centers.is_ward) centers.inverse_weights[kept] = 0.5 / weight;
     centers.births[kept] = first_birth + blockIdx.x;
     names[centers.slots[absorbed]] = EMPTY;
   }
@@ -84,13 +84,13 @@ constexpr int SEED_SLOTS = 8;
 static_assert(THREADS_PER_QUERY * TILE == FLOAT_THREADS && PART == 32);
 
 // One thread's best answer so far, and the screen's limit that follows from it.
-struct Search {
+struct NearestCenter {
   int name;
   int neighbor = EMPTY;
   double best = infinity<double>();
   float factor = infinity<float>();
 
-  __device__ __forceinline__ void recheck(const Centers& centers, int other) {
+  __device__ __forceinline__ void recheck(const ClusterCenters& centers, int other) {
     if (other == EMPTY || other == name) return;
     if (centers.only_older && centers.births[other] > centers.births[name]) return;
     double squares = 0;
@@ -99,7 +99,7 @@ struct Search {
       const double gap = centers.gap(name, other, column);
       squares = fma(gap, gap, squares);
     }
-    squares /= centers.lightness[name] + centers.lightness[other];
+    squares /= centers.inverse_weights[name] + centers.inverse_weights[other];
     if (squares < best || (squares == best && other < neighbor)) {
       neighbor = other;
       best = squares;
@@ -117,18 +117,18 @@ struct Search {
 // Numerics  The float screen only rules pairs out. Every answer is the float64 formula's, ties to the lowest.
 // Bound     The tile loop's arithmetic; a thread rechecks about ln(span) pairs.
 __global__ void __launch_bounds__(FLOAT_THREADS, TILE_BLOCKS<float, SQUARES>)
-nearest_centers(Centers centers, const int* __restrict__ queries, int n_queries,
+nearest_centers(ClusterCenters centers, const int* __restrict__ queries, int n_queries,
                 const float* __restrict__ query_panel, const int* __restrict__ names, int n_slots,
                 const float* __restrict__ panel, int span, double* __restrict__ answers) {
   __shared__ TileMemory<float> memory;
-  __shared__ float slot_lightness[TILE];
+  __shared__ float slot_inverse_weights[TILE];
   const int row = threadIdx.x % TILE, part = threadIdx.x / TILE;
   const int query = blockIdx.x * TILE + row;
   const bool has_query = query < n_queries;
   const float* query_tile = query_panel + i64(blockIdx.x) * TILE * centers.d;
 
-  Search search{has_query ? queries[query] : EMPTY};
-  float lightness = 0, slack = 0;
+  NearestCenter search{has_query ? queries[query] : EMPTY};
+  float inverse_weights = 0, slack = 0;
   if (has_query) {
     double norm = 0;
     for (int column = 0; column < centers.d; column++) {
@@ -136,7 +136,7 @@ nearest_centers(Centers centers, const int* __restrict__ queries, int n_queries,
       norm = fma(value, value, norm);
     }
     slack = float(centers.slack_per_norm * norm + centers.slack);
-    lightness = float(centers.lightness[search.name]);
+    inverse_weights = float(centers.inverse_weights[search.name]);
     // In sorted data every slot on the way here would beat the last, so start with one close by.
     const int own_slot = centers.slots[search.name];
     for (int slot = own_slot - 1; slot > max(own_slot - SEED_SLOTS, -1) && search.neighbor == EMPTY; slot--) {
@@ -149,16 +149,18 @@ nearest_centers(Centers centers, const int* __restrict__ queries, int n_queries,
     if (part == 0) {
       const int name = first + row < n_slots ? names[first + row] : EMPTY;
       const float not_a_number = __int_as_float(0x7FC00000);  // fails the screen
-      slot_lightness[row] = name == EMPTY ? not_a_number : float(centers.lightness[name]);
+      slot_inverse_weights[row] = name == EMPTY ? not_a_number : float(centers.inverse_weights[name]);
     }
-    TileLoop<float, SQUARES>::measure(query_tile, panel + i64(first) * centers.d, centers.d, DistanceKernel{}, memory);
+    TileLoop<float, SQUARES>::measure(query_tile, panel + i64(first) * centers.d, centers.d,
+                                      DistanceKernel{}, memory);
     // A bit for each slot still to be rechecked, so that a warp's threads make their rechecks together.
     for (u32 left = has_query ? ~0u : 0; left; left &= left - 1) {
       u32 passing = 0;
 #pragma unroll 8
       for (int bit = 0; bit < PART; bit++) {
-        const float limit = fma(lightness + slot_lightness[part * PART + bit], search.factor, slack);
-        passing |= u32(memory.folded[row][part * PART + bit] <= limit) << bit;
+        const float limit = fma(inverse_weights + slot_inverse_weights[part * PART + bit], search.factor,
+                                slack);
+        passing |= u32(memory.reduced[row][part * PART + bit] <= limit) << bit;
       }
       left &= passing;
       if (!left) break;

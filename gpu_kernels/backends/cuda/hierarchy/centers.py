@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpu_kernels.backends.center_screen import center_screen, lightness_of
+from gpu_kernels.backends.center_screen import center_screen, inverse_weights_of
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div, round_up
 from gpu_kernels.backends.cuda.distances.panels import TILE
 from gpu_kernels.backends.cuda.hierarchy.rounds import RoundByRound
@@ -35,7 +35,7 @@ class CenterClusters(RoundByRound):
         self._centers = (  # the struct of centers.cu
             gpu.upload(anchors),
             gpu.zeros(anchors.shape, np.float64),
-            gpu.upload(lightness_of(linkage, sizes)),
+            gpu.upload(inverse_weights_of(linkage, sizes)),
             gpu.upload(np.arange(n_rows, dtype=np.int32)),
             gpu.empty(n_rows, np.int32),
             points.n_features,

@@ -13,16 +13,17 @@
 enum State { SUM_D, SUM_H, SUM_DD, SUM_HH, SUM_DH, LINK_PLUS_ONE, HEIGHT };
 constexpr int N_STATES = 7;
 
-template <typename R, int FOLD>
-__global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, FOLD>)
+template <typename R, int REDUCTION>
+__global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, REDUCTION>)
 sum_cophenetic(const R* __restrict__ left, int n_left, int first_row, const R* __restrict__ right,
-               int n_right, int first_column, int d, DistanceKernel core, const int* __restrict__ links,
+               int n_right, int first_column, int d, DistanceKernel metric, const int* __restrict__ links,
                const double* __restrict__ heights, double origin, double scale, double* __restrict__ state) {
   __shared__ TileMemory<R> memory;
   const int row = blockIdx.x * TILE + threadIdx.x;
   const int own_tile = first_row + int(blockIdx.x) * TILE - first_column;
   for (int tile = max(own_tile, 0); tile < n_right; tile += TILE) {
-    TileLoop<R, FOLD>::measure(left + i64(blockIdx.x) * TILE * d, right + i64(tile) * d, d, core, memory);
+    TileLoop<R, REDUCTION>::measure(left + i64(blockIdx.x) * TILE * d, right + i64(tile) * d, d, metric,
+                                    memory);
     if (threadIdx.x < TILE && row < n_left) {
       // Kept in memory between tiles, since the tile loop needs the registers.
       double own[N_STATES];
@@ -37,7 +38,7 @@ sum_cophenetic(const R* __restrict__ left, int n_left, int first_row, const R* _
           link = links[other];
           own[HEIGHT] = heights[other];
         }
-        const double distance = (core.finish(memory.folded[threadIdx.x][column]) - origin) * scale;
+        const double distance = (metric.finish(memory.reduced[threadIdx.x][column]) - origin) * scale;
         own[SUM_D] += distance;
         own[SUM_H] += own[HEIGHT];
         own[SUM_DD] += distance * distance;

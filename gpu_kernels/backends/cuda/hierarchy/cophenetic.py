@@ -15,9 +15,11 @@ _SUM = _SOURCE.kernel("sum_cophenetic", LOOP_VARIANTS)
 _N_STATES = _SOURCE.constant("N_STATES")
 
 
-def cophenetic_sums(points: DeviceRows, core: DistanceKernel, links: LeafLinks, progress: Progress) -> Array:
+def cophenetic_sums(
+    points: DeviceRows, distance_kernel: DistanceKernel, links: LeafLinks, progress: Progress
+) -> Array:
     """See `Hierarchy.cophenetic_sums`."""
-    gpu, panels = points.gpu, Panels(points, core)
+    gpu, panels = points.gpu, Panels(points, distance_kernel)
     tree = (gpu.upload(links.numbers.astype(np.int32)), gpu.upload(links.heights), links.origin, links.scale)
     sums = np.empty((N_COPHENETIC_SUMS, points.n_rows))
     for left, left_panel in left_bands(points, panels, scratch_per_row=8 * _N_STATES):
@@ -30,7 +32,7 @@ def cophenetic_sums(points: DeviceRows, core: DistanceKernel, links: LeafLinks, 
                 panels.threads,
                 *(left_panel, len(left.rows), left.start),
                 *(right_panel, len(right.rows), right.start),
-                *(points.n_features, panels.core, *tree, state),
+                *(points.n_features, panels.distance_kernel, *tree, state),
             )
         sums[:, left.start : left.stop] = gpu.download(state[:N_COPHENETIC_SUMS])
     return sums

@@ -4,7 +4,7 @@
 class RoundByRound:
     """Every round is a trip to the device, so the planner makes each as wide as it can."""
 
-    survey_cost = 0
+    scan_cost = 0
 
-    def run_narrow_rounds(self, ledger: object) -> None:
+    def run_short_rounds(self, plan: object) -> None:
         pass

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray
-from gpu_kernels.backends.cuda.kmeans.fixed_point_sums import FixedPointSums, open_ledger
-from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows, Rows, as_rows
+from gpu_kernels.backends.cuda.kmeans.fixed_point_sums import FixedPointSums, new_cluster_sums
+from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows, RowView, as_rows
 from gpu_kernels.interface.kmeans import CenterRule
 
 
-class Run(NamedTuple):
+class LloydRun(NamedTuple):
     number: int
     first_center: int
     k: int
@@ -23,10 +23,10 @@ class Run(NamedTuple):
         return slice(self.first_center, self.first_center + self.k)
 
 
-class Runs(NamedTuple):
+class LloydRuns(NamedTuple):
     """Some of a batch's runs."""
 
-    members: list[Run]
+    members: list[LloydRun]
     on_device: tuple[DeviceArray, int]
     max_k: int
 
@@ -36,20 +36,22 @@ class Labels(NamedTuple):
     run_stride: int
 
 
-class Books(NamedTuple):
+class LloydArrays(NamedTuple):
     """See moves.cuh."""
 
-    rows: Rows
+    rows: RowView
     targets: DeviceArray
     labels: Labels
-    ledger: FixedPointSums
+    cluster_sums: FixedPointSums
 
 
-class Batch:
+class RunBatch:
     def __init__(self, points: DeviceRows, rule: CenterRule, ks: Sequence[int]) -> None:
         self.points, self.rule = points, rule
         self.gpu = gpu = points.gpu
-        self.runs = [Run(*run) for run in zip(range(len(ks)), accumulate(ks, initial=0), ks, strict=False)]
+        self.runs = [
+            LloydRun(*run) for run in zip(range(len(ks)), accumulate(ks, initial=0), ks, strict=False)
+        ]
         shape = (sum(ks), points.n_features)
         self.centers = gpu.empty(shape, np.float64)
         # What rows are compared with.
@@ -58,20 +60,20 @@ class Batch:
         self.shifts = gpu.zeros(sum(ks), np.float64)
         self.labels = gpu.empty((len(ks), points.n_rows), np.int32)
         gpu.fill_bytes(self.labels, 0xFF)
-        self.ledger = open_ledger(points, ks, with_sums=rule is not CenterRule.MEDIAN)
-        self._selections: dict[tuple[int, ...], Runs] = {}
+        self.cluster_sums = new_cluster_sums(points, ks, with_sums=rule is not CenterRule.MEDIAN)
+        self._selections: dict[tuple[int, ...], LloydRuns] = {}
 
-    def select(self, numbers: Sequence[int]) -> Runs:
+    def select(self, numbers: Sequence[int]) -> LloydRuns:
         """These runs, uploaded only the first time that they are asked for together."""
         key = tuple(numbers)
         if key not in self._selections:
             members = [self.runs[number] for number in key]
             on_device = (self.gpu.upload(np.array(members, np.int32)), len(members))
-            self._selections[key] = Runs(members, on_device, max(run.k for run in members))
+            self._selections[key] = LloydRuns(members, on_device, max(run.k for run in members))
         return self._selections[key]
 
     def labels_of(self, chunk: Chunk) -> Labels:
         return Labels(self.labels.reshape(-1)[chunk.start :], self.points.n_rows)
 
-    def books(self, chunk: Chunk, ledger: FixedPointSums) -> Books:
-        return Books(as_rows(chunk.rows), self.targets, self.labels_of(chunk), ledger)
+    def lloyd_arrays(self, chunk: Chunk, cluster_sums: FixedPointSums) -> LloydArrays:
+        return LloydArrays(as_rows(chunk.rows), self.targets, self.labels_of(chunk), cluster_sums)

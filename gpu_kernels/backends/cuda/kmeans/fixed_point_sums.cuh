@@ -6,13 +6,13 @@
 
 #include "batch.cuh"
 
-constexpr int N_TALLIES = 3;
-enum Tally { MOVED, SKIPPED, RECHECKED };  // rows, since the last report
+constexpr int N_COUNTERS = 3;
+enum Counter { MOVED, SKIPPED, RECHECKED };  // rows, since the last report
 
 struct FixedPointSums {
-  u64* cells;  // for each centre its size, then (n_limbs, d) sums; then N_TALLIES for each run
+  u64* cells;  // for each centre its size, then (n_limbs, d) sums; then N_COUNTERS for each run
   const int* quanta;
-  i64 first_tally;
+  i64 first_counter;
   int d;
   int n_limbs;
   int limb_bits;
@@ -22,8 +22,8 @@ struct FixedPointSums {
   __device__ __forceinline__ i64 sum_cell(int center, int column) const {
     return size_cell(center) + 1 + column;
   }
-  __device__ __forceinline__ i64 tally_cell(Run run, Tally tally) const {
-    return first_tally + run.number * N_TALLIES + tally;
+  __device__ __forceinline__ i64 counter_cell(LloydRun run, Counter counter) const {
+    return first_counter + run.number * N_COUNTERS + counter;
   }
 
   // A block that may gather its changes calls `open` first and `close` last.

@@ -9,21 +9,21 @@ from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.rows import DeviceRows
 
-_N_TALLIES = Source(__file__, "fixed_point_sums.cuh").constant("N_TALLIES")
+_N_COUNTERS = Source(__file__, "fixed_point_sums.cuh").constant("N_COUNTERS")
 
 
 class FixedPointSums(NamedTuple):
     cells: DeviceArray
     quanta: DeviceArray
-    first_tally: int
+    first_counter: int
     d: int
     n_limbs: int
     limb_bits: int
     n_shared_cells: int = 0
 
 
-def open_ledger(points: DeviceRows, ks: Sequence[int], *, with_sums: bool) -> FixedPointSums:
-    """An empty ledger for runs of `ks` centres. Without sums it only counts."""
+def new_cluster_sums(points: DeviceRows, ks: Sequence[int], *, with_sums: bool) -> FixedPointSums:
+    """Zeroed sums for runs of `ks` centres. Without `with_sums` they hold only sizes."""
     summary, gpu, d = points.summary, points.gpu, points.n_features
     limb_bits = 63 - points.n_rows.bit_length()
     largest = np.maximum(-summary.low, summary.high)
@@ -33,6 +33,6 @@ def open_ledger(points: DeviceRows, ks: Sequence[int], *, with_sums: bool) -> Fi
     n_limbs = ceil_div(int((top - bottom).max()), limb_bits) if with_sums else 0
     # Aligned at the top, most float32 values fit one limb, and cost one atomic.
     quanta = gpu.upload((top - n_limbs * limb_bits).astype(np.int32))
-    first_tally = sum(ks) * (n_limbs * d + 1)
-    cells = gpu.zeros(first_tally + _N_TALLIES * len(ks), np.uint64)
-    return FixedPointSums(cells, quanta, first_tally, d, n_limbs, limb_bits)
+    first_counter = sum(ks) * (n_limbs * d + 1)
+    cells = gpu.zeros(first_counter + _N_COUNTERS * len(ks), np.uint64)
+    return FixedPointSums(cells, quanta, first_counter, d, n_limbs, limb_bits)

@@ -1,4 +1,4 @@
-// to_halves: the copy of the rows, or of the centres, that the tensor cores read.
+// to_fp16: the copy of the rows, or of the centres, that the tensor cores read.
 //
 // Contract  Writes `n_out` >= n vectors; those past n can never be the nearest. Values are multiplied by
 //           `sign`. The pitch is even.
@@ -11,10 +11,10 @@
 constexpr int THREADS = 256;
 
 __global__ void __launch_bounds__(THREADS)
-to_halves(Rows vectors, Frame frame, double sign, int n_out, Fp16Rows out) {
+to_fp16(RowView vectors, Frame frame, double sign, int n_out, Fp16Rows out) {
   const int vector = blockIdx.x * (THREADS / WARP) + warp_index();
   if (vector >= n_out) return;
-  __half* const halves = out.at(vector, 0);
+  __half* const converted = out.at(vector, 0);
 
   double squares = 0, lost_squares = 0;
   vectors.with_row(min(vector, vectors.n - 1), [&](auto values) {
@@ -29,7 +29,7 @@ to_halves(Rows vectors, Frame frame, double sign, int n_out, Fp16Rows out) {
         squares = fma(value, value, squares);
         lost_squares = fma(lost, lost, lost_squares);
       }
-      store_pack(halves + first, pair);
+      store_pack(converted + first, pair);
     }
   });
   squares = warp_reduce(squares, Sum());
@@ -37,13 +37,13 @@ to_halves(Rows vectors, Frame frame, double sign, int n_out, Fp16Rows out) {
 
   constexpr float LEAST_REACH = 0x1p-50f;  // Two reaches never underflow.
   const double reach_squared = (BALANCE + out.rounding) * squares + (1 / BALANCE + 2) * lost_squares;
-  Extent extent = {float((1.0 - out.rounding) * squares / 2),
+  NormBounds norm = {float((1.0 - out.rounding) * squares / 2),
                    fmaf(sqrtf(float(reach_squared)), ROUND_UP, LEAST_REACH)};
   if (vector >= vectors.n || !(squares < FAR_LENGTH * FAR_LENGTH)) {
     for (int first = 2 * lane_index(); first < out.pitch; first += 2 * WARP) {
-      store_pack(halves + first, Pack<__half, 2>{});
+      store_pack(converted + first, Pack<__half, 2>{});
     }
-    extent = {vector < vectors.n ? FAR_FLOOR : NO_SCORE, 0};
+    norm = {vector < vectors.n ? FAR_FLOOR : NO_SCORE, 0};
   }
-  if (lane_index() == 0) out.extents()[vector] = extent;
+  if (lane_index() == 0) out.norm_bounds()[vector] = norm;
 }

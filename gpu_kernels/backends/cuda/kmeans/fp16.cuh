@@ -1,6 +1,6 @@
 // The half-precision screen's error bound.
 //
-// A centre's score is |c|²/2 − x·c, in the frame. Let v' be v rounded to halves and r = |v − v'|, as
+// A centre's score is |c|²/2 − x·c, in the frame. Let v' be v rounded to fp16 and r = |v − v'|, as
 // measured. Then |x'·c' − x·c| ≤ r(x)|c| + |x| r(c) + r(x) r(c). Summing in float32 on tensor cores, which
 // truncate, adds at most rounding × (|c|²/2 + |x||c|). By Cauchy-Schwarz all but the |c|² term is within
 // reach(x) × reach(c), where reach(v)² = (BALANCE + rounding)|v|² + (1 / BALANCE + 2) r². So a sum that
@@ -17,9 +17,9 @@ constexpr double FAR_LENGTH = 0x1p15;
 constexpr float FAR_FLOOR = 0x1p28f, FAR_ROW_FLOOR = 0x1p24f;
 constexpr float NO_SCORE = 1e30f;  // of the centres that pad a tile
 
-constexpr int PIECE = 8;  // halves in one 16-byte copy
+constexpr int PIECE = 8;  // fp16 values in one 16-byte copy
 
-struct alignas(8) Extent {
+struct alignas(8) NormBounds {
   float floor;
   float reach;
 };
@@ -27,11 +27,13 @@ struct alignas(8) Extent {
 // Vectors in half precision, padded with zeros to `pitch` columns.
 struct Fp16Rows {
   __half* values;
-  float* extent_pairs;
+  float* norm_pairs;
   int pitch;
   float rounding;
 
-  __device__ __forceinline__ Extent* extents() const { return reinterpret_cast<Extent*>(extent_pairs); }
+  __device__ __forceinline__ NormBounds* norm_bounds() const {
+    return reinterpret_cast<NormBounds*>(norm_pairs);
+  }
 
   // Counted in bytes, the address takes one wide multiply-add.
   __device__ __forceinline__ __half* at(u32 vector, u32 column) const {

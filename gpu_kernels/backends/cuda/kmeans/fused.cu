@@ -1,9 +1,9 @@
-// A Lloyd step in one pass and without tensor cores, for any n, d and k and for both folds.
+// A Lloyd step in one pass and without tensor cores, for any n, d and k and for both reductions.
 //
 // Rows and centres are screened in float32, in the frame. A centre's score is its cost less whatever all
-// centres share: |c|²/2 − x·c under SQUARES, Σ|x − c| under ABSOLUTE. With a vector's size as its fold
-// to the origin, rounding moves a score by at most rounding × (size of x + size of c). Each score starts
-// lower by its centre's part of that, so a far centre widens no bound but its own.
+// centres share: |c|²/2 − x·c under SQUARES, Σ|x − c| under ABSOLUTE. With a vector's size as its reduced
+// distance to the origin, rounding moves a score by at most rounding × (size of x + size of c). Each score
+// starts lower by its centre's part of that, so a far centre widens no bound but its own.
 
 #include "moves.cuh"
 
@@ -25,17 +25,17 @@ struct Groups {
   const int* firsts;  // each run's first group
   float rounding;
 
-  __device__ __forceinline__ float* at(Run run, int label, int d) const {
+  __device__ __forceinline__ float* at(LloydRun run, int label, int d) const {
     return values + i64(firsts[run.number] + label / GROUP) * (d + EXTRA_LINES) * GROUP + label % GROUP;
   }
 };
 
-template <typename R> __device__ __forceinline__ R add_size(int fold, R size, R value) {
-  return fold == SQUARES ? fma(value, value, size) : size + fabs(value);
+template <typename R> __device__ __forceinline__ R add_size(int reduction, R size, R value) {
+  return reduction == SQUARES ? fma(value, value, size) : size + fabs(value);
 }
 
-template <int FOLD> __device__ __forceinline__ float add_term(float score, float x, float c) {
-  return FOLD == SQUARES ? fmaf(-x, c, score) : score + fabsf(x - c);
+template <int REDUCTION> __device__ __forceinline__ float add_term(float score, float x, float c) {
+  return REDUCTION == SQUARES ? fmaf(-x, c, score) : score + fabsf(x - c);
 }
 
 // tile_rows: the float32 copy that `fused_step` reads.
@@ -44,7 +44,7 @@ template <int FOLD> __device__ __forceinline__ float add_term(float score, float
 // Tile      A thread per row.
 // Numerics  One rounding, of the value in the frame. It may overflow, which makes the row a close call.
 // Bound     One read and one write of the rows, once for each table.
-__global__ void __launch_bounds__(TILE_ROWS) tile_rows(Rows rows, Frame frame, float* __restrict__ tiles) {
+__global__ void __launch_bounds__(TILE_ROWS) tile_rows(RowView rows, Frame frame, float* __restrict__ tiles) {
   const int row = blockIdx.x * TILE_ROWS + threadIdx.x % LANE_ROWS * WARP + threadIdx.x / LANE_ROWS;
   float* const out = tiles + i64(blockIdx.x) * rows.d * TILE_ROWS + threadIdx.x;
   rows.with_row(min(row, rows.n - 1), [&](auto values) {
@@ -61,8 +61,9 @@ __global__ void __launch_bounds__(TILE_ROWS) tile_rows(Rows rows, Frame frame, f
 // Numerics  Sizes in float64. A far centre becomes a constant score that is too low, with infinite slack.
 // Bound     Launch latency, or one read of the centres.
 __global__ void __launch_bounds__(THREADS)
-group_centers(const double* __restrict__ targets, int d, Runs runs, Frame frame, int fold, Groups groups) {
-  const Run run = runs[blockIdx.y];
+group_centers(const double* __restrict__ targets, int d, LloydRuns runs, Frame frame, int reduction,
+              Groups groups) {
+  const LloydRun run = runs[blockIdx.y];
   const int label = blockIdx.x * WARPS + warp_index();
   if (label >= ceil_div(run.k, GROUP) * GROUP) return;
   const double* const target = targets + i64(run.first_center + min(label, run.k - 1)) * d;
@@ -70,7 +71,7 @@ group_centers(const double* __restrict__ targets, int d, Runs runs, Frame frame,
 
   double size = 0;
   for (int column = lane_index(); column < d; column += WARP) {
-    size = add_size(fold, size, frame.place(target[column], column));
+    size = add_size(reduction, size, frame.place(target[column], column));
   }
   size = warp_reduce(size, Sum());
   const bool is_near = size < FAR_CENTER;
@@ -79,7 +80,7 @@ group_centers(const double* __restrict__ targets, int d, Runs runs, Frame frame,
   }
   if (lane_index() > 0) return;
   const double error = groups.rounding * size;
-  const float start = is_near ? float((fold == SQUARES ? size / 2 : 0) - error) : FAR_SCORE;
+  const float start = is_near ? float((reduction == SQUARES ? size / 2 : 0) - error) : FAR_SCORE;
   out[i64(d) * GROUP] = label < run.k ? start : infinity<float>();
   out[i64(d + 1) * GROUP] = is_near ? float(2 * error) : infinity<float>();
 }
@@ -97,7 +98,7 @@ struct BestTwo {
 };
 
 // Scores one group against the lane's rows, which start at `mine`.
-template <int FOLD>
+template <int REDUCTION>
 __device__ __forceinline__ void score_group(const float* __restrict__ mine, const float* __restrict__ group,
                                             int d, int first_label, BestTwo (&found)[LANE_ROWS]) {
   float scores[LANE_ROWS][GROUP];
@@ -116,7 +117,7 @@ __device__ __forceinline__ void score_group(const float* __restrict__ mine, cons
 #pragma unroll
     for (int j = 0; j < GROUP; j++) {
 #pragma unroll
-      for (int i = 0; i < LANE_ROWS; i++) scores[i][j] = add_term<FOLD>(scores[i][j], x[i], c[j]);
+      for (int i = 0; i < LANE_ROWS; i++) scores[i][j] = add_term<REDUCTION>(scores[i][j], x[i], c[j]);
     }
     mine += TILE_ROWS;
     group += GROUP;
@@ -129,7 +130,7 @@ __device__ __forceinline__ void score_group(const float* __restrict__ mine, cons
 }
 
 // Twice each row's part of the error; infinity for a row that is too large to screen.
-template <int FOLD>
+template <int REDUCTION>
 __device__ __forceinline__ Pack<float, LANE_ROWS> row_slacks(const float* __restrict__ mine, int d,
                                                              float rounding) {
   Pack<float, LANE_ROWS> sizes = {};
@@ -137,7 +138,7 @@ __device__ __forceinline__ Pack<float, LANE_ROWS> row_slacks(const float* __rest
   for (int column = 0; column < d; column++, mine += TILE_ROWS) {
     const Pack<float, LANE_ROWS> x = load_pack<LANE_ROWS>(mine);
 #pragma unroll
-    for (int i = 0; i < LANE_ROWS; i++) sizes[i] = add_size(FOLD, sizes[i], x[i]);
+    for (int i = 0; i < LANE_ROWS; i++) sizes[i] = add_size(REDUCTION, sizes[i], x[i]);
   }
   Pack<float, LANE_ROWS> slacks;
 #pragma unroll
@@ -158,8 +159,8 @@ __device__ __forceinline__ void prefetch_tile(const float* tile, int d) {
 }
 
 // Scores a close call again, a centre per lane, so that only those under its threshold cost float64.
-template <int FOLD>
-__device__ __forceinline__ void offer_rivals(const float* tile, int d, Groups groups, Run run, Move move,
+template <int REDUCTION>
+__device__ __forceinline__ void offer_marked(const float* tile, int d, Groups groups, LloydRun run, Move move,
                                              Recheck& recheck) {
   const float* const x = tile + move.row % WARP * LANE_ROWS + move.row % TILE_ROWS / WARP;
   for (int first = 0; first < run.k; first += WARP) {
@@ -168,40 +169,40 @@ __device__ __forceinline__ void offer_rivals(const float* tile, int d, Groups gr
     float score = c[i64(d) * GROUP];
 #pragma unroll 4
     for (int column = 0; column < d; column++) {
-      score = add_term<FOLD>(score, x[i64(column) * TILE_ROWS], c[i64(column) * GROUP]);
+      score = add_term<REDUCTION>(score, x[i64(column) * TILE_ROWS], c[i64(column) * GROUP]);
     }
     recheck.offer(first, __ballot_sync(ALL_LANES, label < run.k && !(score > move.threshold)));
   }
 }
 
-// fused_step: label every row in every run, and book the rows that moved.
+// fused_step: label every row in every run, and record the rows that moved.
 //
-// Contract  Any grid. Labels are those of the direct formula. Dynamic shared memory holds the ledger's
+// Contract  Any grid. Labels are those of the direct formula. Dynamic shared memory holds the sums'
 //           `n_shared_cells`.
 // Tile      A warp takes 128 rows at a time, and serves all the runs while they are in L1. A thread holds
 //           4 rows x 8 centres of scores; centres arrive as broadcast 16-byte loads.
 // Numerics  As at the top of this file. A row is sure only if every other score is above its threshold.
 // Bound     Bandwidth, at 4d + 4 bytes a row, up to about 16 centres in all; then k (d + 5) instructions.
-template <int FOLD>
+template <int REDUCTION>
 __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
-fused_step(const float* __restrict__ tiles, Groups groups, Runs runs, Books books) {
+fused_step(const float* __restrict__ tiles, Groups groups, LloydRuns runs, LloydArrays arrays) {
   __shared__ Move queued[WARPS][TILE_ROWS];
-  const int n = books.rows.n, d = books.rows.d;
+  const int n = arrays.rows.n, d = arrays.rows.d;
   const int n_tiles = ceil_div(n, TILE_ROWS), stride = gridDim.x * WARPS;
-  books.ledger.open();
+  arrays.cluster_sums.open();
 
   for (int t = blockIdx.x * WARPS + warp_index(); t < n_tiles; t += stride) {
     const float* const tile = tiles + i64(t) * d * TILE_ROWS;
     const float* const mine = tile + lane_index() * LANE_ROWS;
     if (t + stride < n_tiles) prefetch_tile(tile + i64(stride) * d * TILE_ROWS, d);
-    const Pack<float, LANE_ROWS> slacks = row_slacks<FOLD>(mine, d, groups.rounding);
+    const Pack<float, LANE_ROWS> slacks = row_slacks<REDUCTION>(mine, d, groups.rounding);
 
     for (int r = 0; r < runs.count; r++) {
-      const Run run = runs[r];
-      prefetch_to_l2(books.labels.of(run) + min(t * TILE_ROWS + lane_index() * LANE_ROWS, n - 1));
+      const LloydRun run = runs[r];
+      prefetch_to_l2(arrays.labels.of(run) + min(t * TILE_ROWS + lane_index() * LANE_ROWS, n - 1));
       BestTwo found[LANE_ROWS];
       for (int first = 0; first < run.k; first += GROUP) {
-        score_group<FOLD>(mine, groups.at(run, first, d), d, first, found);
+        score_group<REDUCTION>(mine, groups.at(run, first, d), d, first, found);
       }
 
       Move moves[LANE_ROWS];
@@ -211,15 +212,15 @@ fused_step(const float* __restrict__ tiles, Groups groups, Runs runs, Books book
         const float center_slack = groups.at(run, found[i].label, d)[i64(d + 1) * GROUP];
         const float threshold = found[i].best + (center_slack + slacks[i]);
         const int label = found[i].second > threshold ? found[i].label : -1;
-        moves[i] = {row, books.labels.of(run)[min(row, n - 1)], label, threshold};
+        moves[i] = {row, arrays.labels.of(run)[min(row, n - 1)], label, threshold};
       }
       MoveQueue queue{queued[warp_index()]};
 #pragma unroll
-      for (int i = 0; i < LANE_ROWS; i++) queue.push_if_changed(moves[i], books.rows);
-      queue.settle(FOLD, books, run, [&](Move move, Recheck& recheck) {
-        offer_rivals<FOLD>(tile, d, groups, run, move, recheck);
+      for (int i = 0; i < LANE_ROWS; i++) queue.push_if_changed(moves[i], arrays.rows);
+      queue.settle(REDUCTION, arrays, run, [&](Move move, Recheck& recheck) {
+        offer_marked<REDUCTION>(tile, d, groups, run, move, recheck);
       });
     }
   }
-  books.ledger.close();
+  arrays.cluster_sums.close();
 }

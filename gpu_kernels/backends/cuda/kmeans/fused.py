@@ -9,7 +9,7 @@ import numpy as np
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div, round_up
 from gpu_kernels.backends.cuda.gpu import Gpu
 from gpu_kernels.backends.cuda.kernel import Source
-from gpu_kernels.backends.cuda.kmeans.batch import Batch, Runs
+from gpu_kernels.backends.cuda.kmeans.batch import LloydRuns, RunBatch
 from gpu_kernels.backends.cuda.kmeans.screen import Frame, ScreenCopy, choose_frame
 from gpu_kernels.backends.cuda.rows import as_rows
 from gpu_kernels.metrics import Reduction
@@ -32,13 +32,15 @@ def score_rounding(d: int) -> float:
 
 
 class FusedSearch:
-    """With `shared_sums`, each block gathers its changes to the ledger in shared memory."""
+    """With `shared_sums`, each block gathers its changes to the cluster sums in shared memory."""
 
-    def __init__(self, batch: Batch, *, shared_sums: bool) -> None:
+    def __init__(self, batch: RunBatch, *, shared_sums: bool) -> None:
         self._batch = batch
         gpu, d = batch.gpu, batch.points.n_features
         self._frame = choose_frame(batch.points)
-        self._ledger = batch.ledger._replace(n_shared_cells=batch.ledger.cells.size if shared_sums else 0)
+        self._cluster_sums = batch.cluster_sums._replace(
+            n_shared_cells=batch.cluster_sums.cells.size if shared_sums else 0
+        )
         *firsts, n_groups = accumulate((ceil_div(run.k, _GROUP) for run in batch.runs), initial=0)
         values = gpu.empty((n_groups, d + _EXTRA_LINES, _GROUP), np.float32)
         self._groups = (values, gpu.upload(np.array(firsts, np.int32)), score_rounding(d))
@@ -46,7 +48,7 @@ class FusedSearch:
             "k-means tiles", _TILE_ROWS, [((d, _TILE_ROWS), np.float32)], partial(_tile, gpu, self._frame)
         )
 
-    def centers_moved(self, runs: Runs, *, by_shifts: bool) -> None:
+    def centers_moved(self, runs: LloydRuns, *, by_shifts: bool) -> None:
         batch = self._batch
         grid = (ceil_div(round_up(runs.max_k, _GROUP), _WARPS), len(runs.members))
         arguments = (
@@ -58,13 +60,13 @@ class FusedSearch:
         )
         batch.gpu.launch(_GROUP_CENTERS, grid, _THREADS, *arguments, self._groups)
 
-    def assign(self, runs: Runs) -> None:
+    def assign(self, runs: LloydRuns) -> None:
         batch, gpu = self._batch, self._batch.gpu
         max_blocks = _BLOCKS_PER_MULTIPROCESSOR * gpu.hardware.n_multiprocessors
-        shared_bytes = self._ledger.n_shared_cells * self._ledger.cells.dtype.itemsize
+        shared_bytes = self._cluster_sums.n_shared_cells * self._cluster_sums.cells.dtype.itemsize
         for chunk, (tiles,) in self._copy.chunks(batch.points):
             n_blocks = min(ceil_div(len(chunk.rows), _WARPS * _TILE_ROWS), max_blocks)
-            arguments = (tiles, self._groups, runs.on_device, batch.books(chunk, self._ledger))
+            arguments = (tiles, self._groups, runs.on_device, batch.lloyd_arrays(chunk, self._cluster_sums))
             gpu.launch(_STEP[batch.rule.reduction], n_blocks, _THREADS, *arguments, shared_bytes=shared_bytes)
 
 

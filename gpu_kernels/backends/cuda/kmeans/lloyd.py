@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpu_kernels.backends.cuda.kmeans.batch import Batch
-from gpu_kernels.backends.cuda.kmeans.centers import Report, find_means, move_centers, report_pass
+from gpu_kernels.backends.cuda.kmeans.batch import RunBatch
+from gpu_kernels.backends.cuda.kmeans.centers import PassReport, find_means, move_centers, report_pass
 from gpu_kernels.backends.cuda.kmeans.medians import find_medians
 from gpu_kernels.backends.cuda.kmeans.results import read_labels, read_sizes, sum_costs
 from gpu_kernels.backends.cuda.kmeans.routes import Route, choose_route, open_search
@@ -17,9 +17,9 @@ from gpu_kernels.interface.kmeans import Assignment, CenterRule
 class CudaLloyd:
     """`route` and `reports`, which describe the last `assign`, are for tests and tuning."""
 
-    def __init__(self, batch: Batch, starts: Sequence[Array], route: Route) -> None:
+    def __init__(self, batch: RunBatch, starts: Sequence[Array], route: Route) -> None:
         self.route = route
-        self.reports: list[Report] = []
+        self.reports: list[PassReport] = []
         self._batch = batch
         self._search = open_search(batch, route)
         self._proposals = batch.gpu.empty(batch.centers.shape, np.float64)
@@ -82,5 +82,5 @@ def start_lloyd(
     points: DeviceRows, rule: CenterRule, starts: Sequence[Array], route: Route | None = None
 ) -> CudaLloyd:
     """Start one run from each of `starts`. Tests and benchmarks may force a `route`."""
-    batch = Batch(points, rule, [len(start) for start in starts])
+    batch = RunBatch(points, rule, [len(start) for start in starts])
     return CudaLloyd(batch, starts, route or choose_route(batch))

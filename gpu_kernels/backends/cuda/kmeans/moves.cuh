@@ -1,5 +1,5 @@
 // How every route ends: a warp queues the rows whose label may change, settles the close calls among
-// them, and books the moves. Rows that stay where they were cost nothing here.
+// them, and records the moves. Rows that stay where they were cost nothing here.
 
 #include "direct.cuh"
 #include "fixed_point_sums.cuh"
@@ -13,11 +13,11 @@ struct alignas(16) Move {
 };
 
 // What a search reads and changes, for one chunk of rows.
-struct Books {
-  Rows rows;
+struct LloydArrays {
+  RowView rows;
   const double* targets;  // the centres that rows are compared with
   Labels labels;
-  FixedPointSums ledger;
+  FixedPointSums cluster_sums;
 };
 
 // The whole warp calls each method.
@@ -25,7 +25,7 @@ struct MoveQueue {
   Move* moves;  // the warp's own shared memory
   int count = 0;
 
-  __device__ __forceinline__ void push_if_changed(Move move, Rows rows) {
+  __device__ __forceinline__ void push_if_changed(Move move, RowView rows) {
     const bool is_pushed = move.row < rows.n && (move.to != move.from || move.to < 0);
     const u32 pushed = __ballot_sync(ALL_LANES, is_pushed);
     if (is_pushed) {
@@ -37,28 +37,30 @@ struct MoveQueue {
 
   // Empties the queue. `offer_candidates(move, recheck)` names the centres that a close call may join.
   template <typename Offer>
-  __device__ __forceinline__ void settle(int fold, const Books& books, Run run, Offer offer_candidates) {
+  __device__ __forceinline__ void settle(int reduction, const LloydArrays& arrays, LloydRun run,
+                                         Offer offer_candidates) {
     if (!count) return;
     __syncwarp();
-    decide_close_calls(fold, books, run, offer_candidates);
+    decide_close_calls(reduction, arrays, run, offer_candidates);
     __syncwarp();
-    relabel(books, run);
-    if (books.ledger.n_limbs) transfer_values(books, run);
+    relabel(arrays, run);
+    if (arrays.cluster_sums.n_limbs) transfer_values(arrays, run);
     __syncwarp();
     count = 0;
   }
 
  private:
   template <typename Offer>
-  __device__ __forceinline__ void decide_close_calls(int fold, const Books& books, Run run, Offer offer) {
-    const double* const targets = books.targets + i64(run.first_center) * books.rows.d;
+  __device__ __forceinline__ void decide_close_calls(int reduction, const LloydArrays& arrays, LloydRun run,
+                                                     Offer offer) {
+    const double* const targets = arrays.targets + i64(run.first_center) * arrays.rows.d;
     for (int first = 0; first < count; first += WARP) {
       const int mine = first + lane_index();
       u32 close = __ballot_sync(ALL_LANES, mine < count && moves[mine].to < 0);
-      tally(books, run, RECHECKED, close);
+      add_count(arrays, run, RECHECKED, close);
       for (; close; close &= close - 1) {
         Move& move = moves[first + __ffs(close) - 1];
-        Recheck recheck{fold, books.rows, move.row, targets};
+        Recheck recheck{reduction, arrays.rows, move.row, targets};
         offer(move, recheck);
         __syncwarp();
         if (lane_index() == 0) move.to = recheck.nearest;
@@ -66,30 +68,30 @@ struct MoveQueue {
     }
   }
 
-  __device__ __forceinline__ void relabel(const Books& books, Run run) const {
-    const FixedPointSums& ledger = books.ledger;
+  __device__ __forceinline__ void relabel(const LloydArrays& arrays, LloydRun run) const {
+    const FixedPointSums& cluster_sums = arrays.cluster_sums;
     for (int first = 0; first < count; first += WARP) {
       const int mine = first + lane_index();
       const Move move = mine < count ? moves[mine] : Move{};
-      tally(books, run, MOVED, __ballot_sync(ALL_LANES, move.to != move.from));
+      add_count(arrays, run, MOVED, __ballot_sync(ALL_LANES, move.to != move.from));
       if (move.to == move.from) continue;
-      books.labels.of(run)[move.row] = move.to;
-      ledger.add(ledger.size_cell(run.first_center + move.to), 1);
-      if (move.from >= 0) ledger.add(ledger.size_cell(run.first_center + move.from), -1);
+      arrays.labels.of(run)[move.row] = move.to;
+      cluster_sums.add(cluster_sums.size_cell(run.first_center + move.to), 1);
+      if (move.from >= 0) cluster_sums.add(cluster_sums.size_cell(run.first_center + move.from), -1);
     }
   }
 
   // Lanes spread over columns, and over several moves at once if the rows are narrow.
-  __device__ __forceinline__ void transfer_values(const Books& books, Run run) const {
+  __device__ __forceinline__ void transfer_values(const LloydArrays& arrays, LloydRun run) const {
     constexpr int IN_FLIGHT = 4;  // loads that a lane starts before it waits for the first
-    const int d = books.rows.d, bits = team_bits(d), n_teams = WARP >> bits;
+    const int d = arrays.rows.d, bits = team_bits(d), n_teams = WARP >> bits;
 #pragma unroll 1
     for (int column = lane_index() & ((1 << bits) - 1); column < d; column += WARP) {
-      const int quantum = books.ledger.quanta[column];
+      const int quantum = arrays.cluster_sums.quanta[column];
 #pragma unroll 1
       for (int first = lane_index() >> bits; first < count; first += IN_FLIGHT * n_teams) {
         double values[IN_FLIGHT];
-        books.rows.with_row(0, [&](auto table) {
+        arrays.rows.with_row(0, [&](auto table) {
 #pragma unroll
           for (int i = 0; i < IN_FLIGHT; i++) {
             const int row = moves[min(first + i * n_teams, count - 1)].row;
@@ -102,13 +104,16 @@ struct MoveQueue {
           const Move move = moves[first + i * n_teams];
           if (move.to == move.from) continue;
           const int from = move.from < 0 ? -1 : run.first_center + move.from;
-          books.ledger.transfer(values[i], column, quantum, from, run.first_center + move.to);
+          arrays.cluster_sums.transfer(values[i], column, quantum, from, run.first_center + move.to);
         }
       }
     }
   }
 
-  __device__ __forceinline__ static void tally(const Books& books, Run run, Tally which, u32 lanes) {
-    if (lanes && lane_index() == 0) books.ledger.add(books.ledger.tally_cell(run, which), __popc(lanes));
+  __device__ __forceinline__ static void add_count(const LloydArrays& arrays, LloydRun run, Counter which,
+                                                   u32 lanes) {
+    if (lanes && lane_index() == 0) {
+      arrays.cluster_sums.add(arrays.cluster_sums.counter_cell(run, which), __popc(lanes));
+    }
   }
 };

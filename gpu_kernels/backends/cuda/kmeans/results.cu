@@ -13,14 +13,15 @@ constexpr int THREADS = 256;
 // Numerics  The direct formula, summed in a fixed order.
 // Bound     One read of the rows; the centres come from cache.
 __global__ void __launch_bounds__(THREADS)
-measure_costs(Rows rows, const int* __restrict__ labels, const double* __restrict__ targets, int fold,
+measure_costs(RowView rows, const int* __restrict__ labels, const double* __restrict__ targets, int reduction,
               int block_rows, double* __restrict__ costs, double* __restrict__ sums) {
   const int bits = team_bits(rows.d), width = 1 << bits;
   const int first = blockIdx.x * block_rows, stop = min(first + block_rows, rows.n);
   double sum = 0;
   for (int base = first; base < stop; base += THREADS >> bits) {
     const int row = base + (threadIdx.x >> bits), measured = min(row, stop - 1);
-    const double cost = direct_cost(fold, rows, measured, targets + i64(labels[measured]) * rows.d, width);
+    const double cost = direct_cost(reduction, rows, measured, targets + i64(labels[measured]) * rows.d,
+                                    width);
     if (row >= stop || threadIdx.x & (width - 1)) continue;
     sum += cost;
     if (costs) costs[row] = cost;
@@ -38,8 +39,9 @@ renumber_labels(const int* __restrict__ labels, i64 n, const Label* __restrict__
   if (row < n) out[row] = numbering[labels[row]];
 }
 
-// gather_sizes: copy one run's k cluster sizes out of the ledger. A thread per centre.
-__global__ void __launch_bounds__(THREADS) gather_sizes(FixedPointSums ledger, Run run, i64* __restrict__ sizes) {
+// gather_sizes: copy one run's k cluster sizes out of the cluster sums. A thread per centre.
+__global__ void __launch_bounds__(THREADS)
+gather_sizes(FixedPointSums cluster_sums, LloydRun run, i64* __restrict__ sizes) {
   const int label = blockIdx.x * THREADS + threadIdx.x;
-  if (label < run.k) sizes[label] = ledger.cells[ledger.size_cell(run.first_center + label)];
+  if (label < run.k) sizes[label] = cluster_sums.cells[cluster_sums.size_cell(run.first_center + label)];
 }

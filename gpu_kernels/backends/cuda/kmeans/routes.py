@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import Protocol
 
-from gpu_kernels.backends.cuda.kmeans.batch import Batch, Runs
+from gpu_kernels.backends.cuda.kmeans.batch import LloydRuns, RunBatch
 from gpu_kernels.backends.cuda.kmeans.fused import FusedSearch
 from gpu_kernels.backends.cuda.kmeans.tensor import NARROW, WIDE, TensorSearch
 from gpu_kernels.metrics import Reduction
@@ -24,15 +24,15 @@ class Route(Enum):
     WIDE_TENSOR = auto()
 
 
-class Search(Protocol):
-    def centers_moved(self, runs: Runs, *, by_shifts: bool) -> None:
+class CenterSearch(Protocol):
+    def centers_moved(self, runs: LloydRuns, *, by_shifts: bool) -> None:
         """Take note of new targets. With `by_shifts`, the batch's shifts say how far they went."""
 
-    def assign(self, runs: Runs) -> None:
-        """Bring the labels and the ledger up to date, without reading anything back."""
+    def assign(self, runs: LloydRuns) -> None:
+        """Bring the labels and the cluster sums up to date, without reading anything back."""
 
 
-def choose_route(batch: Batch) -> Route:
+def choose_route(batch: RunBatch) -> Route:
     hardware, d = batch.gpu.hardware, batch.points.n_features
     k = max(run.k for run in batch.runs)
     is_large = d in _TENSOR_COLUMNS and k >= _MIN_TENSOR_K and k * d >= _MIN_TENSOR_VALUES
@@ -44,12 +44,14 @@ def choose_route(batch: Batch) -> Route:
             else Route.TENSOR
         )
     # A quarter leaves room for a second block, the queues of moves, and L1.
-    return Route.FUSED if batch.ledger.cells.nbytes <= hardware.shared_memory_limit // 4 else Route.GENERAL
+    return (
+        Route.FUSED if batch.cluster_sums.cells.nbytes <= hardware.shared_memory_limit // 4 else Route.GENERAL
+    )
 
 
-def open_search(batch: Batch, route: Route) -> Search:
+def open_search(batch: RunBatch, route: Route) -> CenterSearch:
     if route in (Route.FUSED, Route.GENERAL):
         return FusedSearch(batch, shared_sums=route is Route.FUSED)
     if batch.rule.reduction is not Reduction.SQUARES:
-        raise ValueError("tensor cores serve only the squared fold")
+        raise ValueError("tensor cores serve only squared distances")
     return TensorSearch(batch, WIDE if route is Route.WIDE_TENSOR else NARROW)

@@ -59,10 +59,10 @@ struct ScoreTiles {
 
   __device__ __forceinline__ void start_scores(Scores& scores, const float (&reaches)[THREAD_ROWS],
                                                int tile) const {
-    const Extent* const extents = centers.extents() + tile * TILE_CENTERS;
+    const NormBounds* const norm_bounds = centers.norm_bounds() + tile * TILE_CENTERS;
 #pragma unroll
     for (int center = 0; center < THREAD_CENTERS; center += 2) {
-      const Pack<Extent, 2> pair = load_pack<2>(extents + tile_center(center));
+      const Pack<NormBounds, 2> pair = load_pack<2>(norm_bounds + tile_center(center));
 #pragma unroll
       for (int row = 0; row < THREAD_ROWS; row++) {
         scores.at(row, center) = fmaf(-reaches[row], pair[0].reach, pair[0].floor);
@@ -102,7 +102,7 @@ struct ScoreTiles {
   }
 
   // Calls `visit(scores, tile)` for each tile of centres in [first_tile, end_tile). `shared` holds
-  // STAGES x (TILE_ROWS + TILE_CENTERS) x DEPTH halves, and is free again on return.
+  // STAGES x (TILE_ROWS + TILE_CENTERS) x DEPTH fp16 values, and is free again on return.
   template <typename Visit>
   __device__ __forceinline__ void for_each(__half* shared, int first_tile, int end_tile, Visit visit) const {
     __half* const row_ring = shared;
@@ -116,9 +116,11 @@ struct ScoreTiles {
     for (int i = 0; i < ROW_COPIES; i++) copied_rows[i] = row_at(line + i * LINES_PER_COPY);
     float reaches[THREAD_ROWS];
 #pragma unroll
-    for (int row = 0; row < THREAD_ROWS; row++) reaches[row] = rows.extents()[row_at(tile_row(row))].reach;
+    for (int row = 0; row < THREAD_ROWS; row++) {
+      reaches[row] = rows.norm_bounds()[row_at(tile_row(row))].reach;
+    }
 
-    // Past the end it repeats the last tile, which nobody reads. That spares the loop a branch.
+    // Past the end it repeats the last tile, which is never read. That spares the loop a branch.
     int fetch_tile = first_tile, fetch_step = 0;
     auto fetch_into = [&](int stage) {
       const int column = fetch_step * DEPTH + piece * PIECE;

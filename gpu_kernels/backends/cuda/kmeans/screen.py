@@ -35,7 +35,7 @@ def choose_frame(points: DeviceRows) -> Frame:
 
 
 class ScreenCopy(NamedTuple):
-    """A recipe for float32 or half-precision rows, in arrays whose first axis counts tiles of rows."""
+    """How to make float32 or half-precision rows, in arrays whose first axis counts tiles of rows."""
 
     key: Hashable
     tile_rows: int

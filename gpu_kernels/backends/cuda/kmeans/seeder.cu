@@ -1,7 +1,7 @@
-// Greedy k-means++. One centre takes three launches: `nominate_rows`, `weigh_nominees` and `keep_best`.
+// Greedy k-means++. One centre takes three launches: `sample_candidates`, `weigh_candidates` and `keep_best`.
 //
-// The stored costs lag one centre behind. The next pass folds the newest centre in while it weighs the
-// next nominees, so a centre costs one read of the rows. R is float unless that could lose the costs.
+// The stored costs lag one centre behind. The next pass adds the newest centre while it weighs the
+// next candidates, so a centre costs one read of the rows. R is float unless that could lose the costs.
 
 #include "batch.cuh"
 
@@ -17,10 +17,10 @@ template <typename R> constexpr int LEAST_BLOCKS = sizeof(R) == sizeof(float) ? 
 template <typename R> struct Seeding {
   R* costs;             // (runs, n), without the newest centre; NaN before there is any other
   R* newest;            // (runs, d)
-  R* nominees;          // (runs, trials, d)
-  i64* nominated_rows;  // (runs, trials)
+  R* candidates;          // (runs, trials, d)
+  i64* candidate_rows;  // (runs, trials)
   double* sums;         // (runs, n_blocks): each block of rows' costs, with the newest centre
-  double* trial_sums;   // (runs, trials, n_blocks): the same, if the nominee were added too
+  double* trial_sums;   // (runs, trials, n_blocks): the same, if the candidate were added too
   i64 n;
   int n_runs;
   int n_trials;
@@ -33,15 +33,16 @@ template <typename R> struct alignas(16) Stage {
   R rows[THREADS][COLUMNS + 1];  // The odd pitch spreads a column over the banks.
 };
 
-// Gives thread t the folds between row `first_row + t` and `newest`, then each of `n_nominees` nominees.
-// Differences are taken before anything is rounded, so offsets cost no digits. The whole block calls it.
-template <int FOLD, typename R>
-__device__ __forceinline__ void fold_tile(Rows rows, int first_row, const R* newest, const R* nominees,
-                                          int n_nominees, Stage<R>& stage, R (&folds)[SLOTS]) {
+// Gives thread t the reduced distances between row `first_row + t` and `newest`, then each of `n_candidates`
+// candidates. Differences are taken before anything is rounded, so offsets cost no digits. The whole block
+// calls it.
+template <int REDUCTION, typename R>
+__device__ __forceinline__ void reduce_tile(RowView rows, int first_row, const R* newest, const R* candidates,
+                                          int n_candidates, Stage<R>& stage, R (&distances)[SLOTS]) {
   constexpr int LINES = THREADS / COLUMNS;
   const int line = threadIdx.x / COLUMNS, place = threadIdx.x % COLUMNS;
 #pragma unroll
-  for (int slot = 0; slot < SLOTS; slot++) folds[slot] = 0;
+  for (int slot = 0; slot < SLOTS; slot++) distances[slot] = 0;
 
   for (int first_column = 0; first_column < rows.d; first_column += COLUMNS) {
     const int column = first_column + place;
@@ -54,7 +55,7 @@ __device__ __forceinline__ void fold_tile(Rows rows, int first_row, const R* new
           stage.rows[line + i][place] = R(widen(values[i64(row) * rows.d + column]));
         }
       });
-      const R* const point = line > 0 && line <= n_nominees ? nominees + i64(line - 1) * rows.d : newest;
+      const R* const point = line > 0 && line <= n_candidates ? candidates + i64(line - 1) * rows.d : newest;
       if (line < SLOTS) stage.points[place][line] = point[column];
     }
     __syncthreads();
@@ -62,7 +63,7 @@ __device__ __forceinline__ void fold_tile(Rows rows, int first_row, const R* new
     const int n_columns = min(rows.d - first_column, COLUMNS);
 #pragma unroll
     for (int first_slot = 0; first_slot < SLOTS; first_slot += SLOTS_PER_LOAD) {
-      if (first_slot > n_nominees) break;
+      if (first_slot > n_candidates) break;
 #pragma unroll 4
       for (int i = 0; i < n_columns; i++) {
         const R value = stage.rows[threadIdx.x][i];
@@ -70,8 +71,8 @@ __device__ __forceinline__ void fold_tile(Rows rows, int first_row, const R* new
 #pragma unroll
         for (int j = 0; j < SLOTS_PER_LOAD; j++) {
           const R gap = value - points[j];
-          R& fold = folds[first_slot + j];
-          fold = FOLD == SQUARES ? fma(gap, gap, fold) : fold + fabs(gap);
+          R& sum = distances[first_slot + j];
+          sum = REDUCTION == SQUARES ? fma(gap, gap, sum) : sum + fabs(gap);
         }
       }
     }
@@ -79,7 +80,7 @@ __device__ __forceinline__ void fold_tile(Rows rows, int first_row, const R* new
 }
 
 // Walks along weights to the first at which their running sum passes a target.
-struct Walk {
+struct PrefixSearch {
   double remaining;
   int reached;  // If rounding leaves the target unpassed, the last place with any weight.
   bool has_arrived;
@@ -97,19 +98,19 @@ struct Walk {
   }
 };
 
-// nominate_rows: turn each draw into a row, with chance in proportion to its cost.
+// sample_candidates: turn each draw into a row, with chance in proportion to its cost.
 //
 // Contract  Block (t, r) serves draws[r][t], if the row falls in this chunk, which starts at `first_block`.
-//           Writes its nominee and nominated row. A row of cost 0 is nominated only if all are.
+//           Writes its candidate and row number. A row of cost 0 is drawn only if all are.
 // Tile      Three levels: THREADS spans of blocks, the blocks of a span, the rows of a block.
 // Numerics  float64 running sums, in a fixed order.
-// Bound     Latency: one block of rows is folded again, with the newest centre alone.
-template <typename R, int FOLD>
+// Bound     Latency: one block of rows is measured again, with the newest centre alone.
+template <typename R, int REDUCTION>
 __global__ void __launch_bounds__(THREADS)
-nominate_rows(Rows rows, int first_block, const double* __restrict__ draws, Seeding<R> seeding) {
+sample_candidates(RowView rows, int first_block, const double* __restrict__ draws, Seeding<R> seeding) {
   __shared__ Stage<R> stage;
   __shared__ double weights[THREADS];
-  __shared__ Walk shared_walk;
+  __shared__ PrefixSearch shared_search;
   const int run = blockIdx.y, trial = run * seeding.n_trials + blockIdx.x;
   const double* const sums = seeding.sums + i64(run) * seeding.n_blocks;
 
@@ -119,81 +120,81 @@ nominate_rows(Rows rows, int first_block, const double* __restrict__ draws, Seed
     span_sum += sums[block];
   }
   weights[threadIdx.x] = span_sum;
-  Walk walk = {draws[trial] * block_reduce(span_sum, Sum()), 0, false};  // Only thread 0 walks.
+  PrefixSearch search = {draws[trial] * block_reduce(span_sum, Sum()), 0, false};  // Only thread 0 walks.
   if (threadIdx.x == 0) {
-    for (int i = 0; i < THREADS; i++) walk.step(i, weights[i]);
-    const int first = walk.reached * span;
-    walk.descend(first);
-    for (int i = first; i < min(first + span, seeding.n_blocks); i++) walk.step(i, sums[i]);
-    shared_walk = walk;
+    for (int i = 0; i < THREADS; i++) search.step(i, weights[i]);
+    const int first = search.reached * span;
+    search.descend(first);
+    for (int i = first; i < min(first + span, seeding.n_blocks); i++) search.step(i, sums[i]);
+    shared_search = search;
   }
   __syncthreads();
-  const i64 block_start = i64(shared_walk.reached - first_block) * seeding.block_rows;
+  const i64 block_start = i64(shared_search.reached - first_block) * seeding.block_rows;
   if (block_start < 0 || block_start >= rows.n) return;
 
   const i64 chunk_start = i64(first_block) * seeding.block_rows;
   const R* const costs = seeding.costs + run * seeding.n + chunk_start;
   const R* const newest = seeding.newest + i64(run) * rows.d;
   const int stop = min(int(block_start) + seeding.block_rows, rows.n);
-  walk.descend(int(block_start));
+  search.descend(int(block_start));
   for (int first_row = int(block_start); first_row < stop; first_row += THREADS) {
-    R folds[SLOTS];
-    fold_tile<FOLD>(rows, first_row, newest, newest, 0, stage, folds);
+    R distances[SLOTS];
+    reduce_tile<REDUCTION>(rows, first_row, newest, newest, 0, stage, distances);
     const int row = first_row + threadIdx.x;
-    weights[threadIdx.x] = row < stop ? fmin(costs[row], folds[0]) : 0;
+    weights[threadIdx.x] = row < stop ? fmin(costs[row], distances[0]) : 0;
     __syncthreads();
     if (threadIdx.x == 0) {
-      for (int i = 0; i < THREADS; i++) walk.step(first_row + i, weights[i]);
-      shared_walk = walk;
+      for (int i = 0; i < THREADS; i++) search.step(first_row + i, weights[i]);
+      shared_search = search;
     }
     __syncthreads();
-    if (shared_walk.has_arrived) break;
+    if (shared_search.has_arrived) break;
   }
 
-  rows.with_row(shared_walk.reached, [&](auto values) {
+  rows.with_row(shared_search.reached, [&](auto values) {
     for (int column = threadIdx.x; column < rows.d; column += THREADS) {
-      seeding.nominees[i64(trial) * rows.d + column] = R(widen(values[column]));
+      seeding.candidates[i64(trial) * rows.d + column] = R(widen(values[column]));
     }
   });
-  if (threadIdx.x == 0) seeding.nominated_rows[trial] = chunk_start + shared_walk.reached;
+  if (threadIdx.x == 0) seeding.candidate_rows[trial] = chunk_start + shared_search.reached;
 }
 
-// weigh_nominees: fold the newest centre into the costs, and sum what each nominee would leave of them.
+// weigh_candidates: add the newest centre to the costs, and sum what each candidate would leave of them.
 //
 // Contract  Block b x runs + r serves block b of the chunk's rows for run r, so that the runs share one
 //           read through L2. Serves TRIALS_PER_BLOCK trials from `first_trial` on.
-// Tile      256 rows x 16 columns in shared memory; a thread holds one row's folds to all the slots.
+// Tile      256 rows x 16 columns in shared memory; a thread holds one row's distances to all the slots.
 // Numerics  Direct differences in R. Fixed order.
 // Bound     One read of the rows, against 2 (trials + 1) instructions per value and run.
-template <typename R, int FOLD>
+template <typename R, int REDUCTION>
 __global__ void __launch_bounds__(THREADS, LEAST_BLOCKS<R>)
-weigh_nominees(Rows rows, int first_block, int first_trial, Seeding<R> seeding) {
+weigh_candidates(RowView rows, int first_block, int first_trial, Seeding<R> seeding) {
   __shared__ Stage<R> stage;
   const int run = blockIdx.x % seeding.n_runs, block = blockIdx.x / seeding.n_runs;
   const int trial = run * seeding.n_trials + first_trial;
-  const int n_nominees = min(seeding.n_trials - first_trial, TRIALS_PER_BLOCK);
+  const int n_candidates = min(seeding.n_trials - first_trial, TRIALS_PER_BLOCK);
   R* const costs = seeding.costs + run * seeding.n + i64(first_block) * seeding.block_rows;
   const R* const newest = seeding.newest + i64(run) * rows.d;
-  const R* const nominees = seeding.nominees + i64(trial) * rows.d;
+  const R* const candidates = seeding.candidates + i64(trial) * rows.d;
   const int start = block * seeding.block_rows, stop = min(start + seeding.block_rows, rows.n);
 
   R sums[TRIALS_PER_BLOCK] = {};
   for (int first_row = start; first_row < stop; first_row += THREADS) {
     const int row = first_row + threadIdx.x;
     const R old_cost = row < stop ? costs[row] : 0;
-    R folds[SLOTS];
-    fold_tile<FOLD>(rows, first_row, newest, nominees, n_nominees, stage, folds);
-    const R cost = fmin(old_cost, folds[0]);
+    R distances[SLOTS];
+    reduce_tile<REDUCTION>(rows, first_row, newest, candidates, n_candidates, stage, distances);
+    const R cost = fmin(old_cost, distances[0]);
     if (cost != old_cost) costs[row] = cost;
 #pragma unroll
-    for (int i = 0; i < TRIALS_PER_BLOCK; i++) sums[i] += fmin(cost, folds[i + 1]);
+    for (int i = 0; i < TRIALS_PER_BLOCK; i++) sums[i] += fmin(cost, distances[i + 1]);
   }
 
   // Each thread leaves its sums in its own line of the stage, and then a warp adds up each trial.
 #pragma unroll
   for (int i = 0; i < TRIALS_PER_BLOCK; i++) stage.rows[threadIdx.x][i] = sums[i];
   __syncthreads();
-  for (int i = warp_index(); i < n_nominees; i += THREADS / WARP) {
+  for (int i = warp_index(); i < n_candidates; i += THREADS / WARP) {
     R sum = 0;
     for (int line = lane_index(); line < THREADS; line += WARP) sum += stage.rows[line][i];
     sum = warp_reduce(sum, Sum());
@@ -201,7 +202,7 @@ weigh_nominees(Rows rows, int first_block, int first_trial, Seeding<R> seeding) 
   }
 }
 
-// keep_best: make the nominee that leaves the least total the newest centre, the first of equals.
+// keep_best: make the candidate that leaves the least total the newest centre, the first of equals.
 //
 // Contract  Block r serves run r, and writes the kept row's number to chosen[r].
 // Tile      The block totals one trial at a time.
@@ -228,7 +229,7 @@ __global__ void __launch_bounds__(THREADS) keep_best(Seeding<R> seeding, int d, 
   double* __restrict__ const sums = seeding.sums + i64(run) * seeding.n_blocks;
   for (int block = threadIdx.x; block < seeding.n_blocks; block += THREADS) sums[block] = best_sums[block];
   for (int column = threadIdx.x; column < d; column += THREADS) {
-    seeding.newest[i64(run) * d + column] = seeding.nominees[i64(best) * d + column];
+    seeding.newest[i64(run) * d + column] = seeding.candidates[i64(best) * d + column];
   }
-  if (threadIdx.x == 0) chosen[run] = seeding.nominated_rows[best];
+  if (threadIdx.x == 0) chosen[run] = seeding.candidate_rows[best];
 }

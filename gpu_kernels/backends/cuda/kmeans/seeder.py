@@ -15,8 +15,8 @@ from gpu_kernels.metrics import Reduction
 _SOURCE = Source(__file__, "seeder.cu")
 _REALS = (np.float32, np.float64)
 _VARIANTS = [(real, reduction) for real in _REALS for reduction in (Reduction.SQUARES, Reduction.ABSOLUTE)]
-_NOMINATE = _SOURCE.kernel("nominate_rows", _VARIANTS)
-_WEIGH = _SOURCE.kernel("weigh_nominees", _VARIANTS)
+_SAMPLE_CANDIDATES = _SOURCE.kernel("sample_candidates", _VARIANTS)
+_WEIGH = _SOURCE.kernel("weigh_candidates", _VARIANTS)
 _KEEP_BEST = _SOURCE.kernel("keep_best", _REALS)
 _THREADS = _SOURCE.constant("THREADS")
 _TRIALS_PER_BLOCK = _SOURCE.constant("TRIALS_PER_BLOCK")
@@ -29,8 +29,8 @@ class _Seeding(NamedTuple):
 
     costs: DeviceArray
     newest: DeviceArray
-    nominees: DeviceArray
-    nominated_rows: DeviceArray
+    candidates: DeviceArray
+    candidate_rows: DeviceArray
     sums: DeviceArray
     trial_sums: DeviceArray
     n: int
@@ -46,7 +46,7 @@ class CudaSeedCosts:
     def __init__(
         self, points: DeviceRows, reduction: Reduction, n_runs: int, n_rows: int, summary: Summary
     ) -> None:
-        self._points, self._fold, gpu = points, reduction, points.gpu
+        self._points, self._reduction, gpu = points, reduction, points.gpu
         self._block_rows = round_up(seeding_block_rows(n_rows), _THREADS)
         self._real = _cost_dtype(points, summary, self._block_rows)
         self._costs = gpu.empty((n_runs, points.n_rows), self._real)
@@ -55,32 +55,34 @@ class CudaSeedCosts:
         self._sums = gpu.empty((n_runs, ceil_div(points.n_rows, self._block_rows)), np.float64)
         self._weighed: _Seeding | None = None
 
-    def nominate(self, draws: Array) -> Array:
-        return self._points.gpu.download(self._nominate(draws).nominated_rows)
+    def sample_candidates(self, draws: Array) -> Array:
+        return self._points.gpu.download(self._sample_candidates(draws).candidate_rows)
 
-    def weigh(self, nominees: Array) -> Array:
-        self._weighed = self._weigh_given(nominees)
+    def weigh(self, candidates: Array) -> Array:
+        self._weighed = self._weigh_given(candidates)
         return np.asarray(self._points.gpu.download(self._weighed.trial_sums).sum(axis=2))
 
     def keep(self, trials: Array) -> None:
         assert self._weighed is not None
         for run, trial in enumerate(trials.tolist()):
-            self._points.gpu.copy(self._weighed.nominees[run][trial], self._newest[run])
+            self._points.gpu.copy(self._weighed.candidates[run][trial], self._newest[run])
             self._points.gpu.copy(self._weighed.trial_sums[run][trial], self._sums[run])
 
-    def _nominate(self, draws: Array) -> _Seeding:
+    def _sample_candidates(self, draws: Array) -> _Seeding:
         gpu, (n_runs, n_trials) = self._points.gpu, draws.shape
         seeding, device_draws = self._open_round(n_trials), gpu.upload(draws)
         for start, _, rows in self._points.chunks(self._block_rows):
             arguments = (as_rows(rows), start // self._block_rows, device_draws, seeding)
-            gpu.launch(_NOMINATE[self._real, self._fold], (n_trials, n_runs), _THREADS, *arguments)
+            gpu.launch(
+                _SAMPLE_CANDIDATES[self._real, self._reduction], (n_trials, n_runs), _THREADS, *arguments
+            )
         return seeding
 
-    def _weigh_given(self, nominees: Array) -> _Seeding:
-        gpu, seeding = self._points.gpu, self._open_round(nominees.shape[1])
-        gpu.upload(np.ascontiguousarray(nominees, self._real), seeding.nominees)
+    def _weigh_given(self, candidates: Array) -> _Seeding:
+        gpu, seeding = self._points.gpu, self._open_round(candidates.shape[1])
+        gpu.upload(np.ascontiguousarray(candidates, self._real), seeding.candidates)
         if self._weighed is None:  # The first centre.
-            gpu.copy(seeding.nominees, self._newest)
+            gpu.copy(seeding.candidates, self._newest)
         self._weigh(seeding)
         return seeding
 
@@ -89,7 +91,7 @@ class CudaSeedCosts:
             n_blocks = ceil_div(len(rows), self._block_rows) * seeding.n_runs
             for first_trial in range(0, seeding.n_trials, _TRIALS_PER_BLOCK):
                 arguments = (as_rows(rows), start // self._block_rows, first_trial, seeding)
-                self._points.gpu.launch(_WEIGH[self._real, self._fold], n_blocks, _THREADS, *arguments)
+                self._points.gpu.launch(_WEIGH[self._real, self._reduction], n_blocks, _THREADS, *arguments)
 
     def _open_round(self, n_trials: int) -> _Seeding:
         gpu, (n_runs, n_blocks) = self._points.gpu, self._sums.shape
@@ -116,11 +118,11 @@ class CudaSeeder(CudaSeedCosts):
         self._chosen = points.gpu.empty((1, len(first_rows)), np.int64)  # It doubles when full.
         self._n_chosen = 0
         seeding = self._weigh_given(points.rows[first_rows][:, None])
-        points.gpu.upload(np.asarray(first_rows, np.int64), seeding.nominated_rows)
+        points.gpu.upload(np.asarray(first_rows, np.int64), seeding.candidate_rows)
         self._keep_best(seeding)
 
     def add_center(self, draws: Array) -> None:
-        seeding = self._nominate(draws)
+        seeding = self._sample_candidates(draws)
         self._weigh(seeding)
         self._keep_best(seeding)
         if self._points.rows.size * draws.size > _MAX_QUEUED_TERMS:

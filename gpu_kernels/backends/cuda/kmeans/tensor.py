@@ -6,10 +6,10 @@ import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div, round_up
 from gpu_kernels.backends.cuda.kernel import Source
-from gpu_kernels.backends.cuda.kmeans.batch import Batch, Run, Runs
+from gpu_kernels.backends.cuda.kmeans.batch import LloydRun, LloydRuns, RunBatch
 from gpu_kernels.backends.cuda.kmeans.fp16 import (
     Fp16Rows,
-    as_halves,
+    as_fp16,
     convert_centers,
     empty_centers,
     half_rows,
@@ -33,7 +33,7 @@ _WARP_SPAN = _SOURCE.constant("WARP_SPAN")
 _WARP = _SOURCE.constant("WARP")
 
 
-class Tiling(NamedTuple):
+class TensorTiling(NamedTuple):
     """The template arguments of `ScoreTiles`."""
 
     warps_across: int
@@ -54,13 +54,13 @@ class Tiling(NamedTuple):
 
 
 # Two blocks share a multiprocessor, so one ranks its scores while the other multiplies.
-NARROW = Tiling(warps_across=2, depth=32, stages=4)
+NARROW = TensorTiling(warps_across=2, depth=32, stages=4)
 _NARROW_BLOCKS_PER_MULTIPROCESSOR = 2
 # Long rows outgrow L2. This reads each of them half as often, and meets at half as many barriers.
-WIDE = Tiling(warps_across=4, depth=64, stages=3)
+WIDE = TensorTiling(warps_across=4, depth=64, stages=3)
 
 _FIND_NEAREST = _SOURCE.kernel("find_nearest", [NARROW, WIDE])
-_COLLECT_RIVALS = _SOURCE.kernel("collect_rivals", [NARROW])
+_COLLECT_CANDIDATES = _SOURCE.kernel("collect_candidates", [NARROW])
 
 # With fewer tiles of centres, a pass over the fastest tile would cost about what it saves.
 _MIN_TILES_FOR_FASTEST = 3
@@ -69,7 +69,7 @@ _MIN_TILES_FOR_FASTEST = 3
 class _RunState:
     """What the search keeps for one run."""
 
-    def __init__(self, batch: Batch, run: Run, tiling: Tiling, pitch: int) -> None:
+    def __init__(self, batch: RunBatch, run: LloydRun, tiling: TensorTiling, pitch: int) -> None:
         gpu, n_tiles = batch.gpu, ceil_div(run.k, tiling.centers)
         n_fastest = tiling.centers if n_tiles >= _MIN_TILES_FOR_FASTEST else 0
         self.centers = empty_centers(gpu, n_tiles * tiling.centers, pitch)
@@ -82,14 +82,14 @@ class _RunState:
 
 
 class TensorSearch:
-    def __init__(self, batch: Batch, tiling: Tiling) -> None:
+    def __init__(self, batch: RunBatch, tiling: TensorTiling) -> None:
         self._batch, self._tiling = batch, tiling
         pitch = round_up(batch.points.n_features, tiling.depth)
         self._frame = choose_frame(batch.points)
         self._copy = half_rows(batch.gpu, self._frame, pitch, _TILE_ROWS)
         self._states = {run: _RunState(batch, run, tiling, pitch) for run in batch.runs}
 
-    def centers_moved(self, runs: Runs, *, by_shifts: bool) -> None:
+    def centers_moved(self, runs: LloydRuns, *, by_shifts: bool) -> None:
         batch, gpu = self._batch, self._batch.gpu
         for run in runs.members:
             state = self._states[run]
@@ -100,15 +100,15 @@ class TensorSearch:
                 rank_drifts(gpu, shifts, self._frame.scale, state.centers, state.fastest, state.drifts)
             state.has_current_bounds = False
 
-    def assign(self, runs: Runs) -> None:
+    def assign(self, runs: LloydRuns) -> None:
         points = self._batch.points
         for chunk, arrays in self._copy.chunks(points, worklist_row_bytes(runs.max_k, points.n_features)):
             for run in runs.members:
-                self._assign_chunk(run, chunk, as_halves(*arrays))
+                self._assign_chunk(run, chunk, as_fp16(*arrays))
         for run in runs.members:
             self._states[run].has_current_bounds = True
 
-    def _assign_chunk(self, run: Run, chunk: Chunk, rows: Fp16Rows) -> None:
+    def _assign_chunk(self, run: LloydRun, chunk: Chunk, rows: Fp16Rows) -> None:
         batch, gpu, state = self._batch, self._batch.gpu, self._states[run]
         span = slice(chunk.start, chunk.stop)
         labels = batch.labels[run.number][span]
@@ -117,8 +117,8 @@ class TensorSearch:
         if state.drifts.n_fastest:
             self._find_nearest(rows, state.fastest, state.drifts.n_fastest, work, state.drifts.labels)
         self._find_nearest(rows, state.centers, run.k, work, None)
-        self._collect_rivals(rows, state.centers, run.k, work)
-        settle_listed(gpu, work, run, batch.books(chunk, batch.ledger))
+        self._collect_candidates(rows, state.centers, run.k, work)
+        settle_listed(gpu, work, run, batch.lloyd_arrays(chunk, batch.cluster_sums))
 
     def _find_nearest(
         self, rows: Fp16Rows, centers: Fp16Rows, k: int, work: Worklist, fastest_labels: DeviceArray | None
@@ -130,9 +130,13 @@ class TensorSearch:
             _FIND_NEAREST[tiling], n_blocks, tiling.threads, *arguments, shared_bytes=tiling.shared_bytes
         )
 
-    def _collect_rivals(self, rows: Fp16Rows, centers: Fp16Rows, k: int, work: Worklist) -> None:
+    def _collect_candidates(self, rows: Fp16Rows, centers: Fp16Rows, k: int, work: Worklist) -> None:
         gpu, arguments = self._batch.gpu, (rows, centers, k, work)
         n_blocks = _NARROW_BLOCKS_PER_MULTIPROCESSOR * gpu.hardware.n_multiprocessors
         gpu.launch(
-            _COLLECT_RIVALS[NARROW], n_blocks, NARROW.threads, *arguments, shared_bytes=NARROW.shared_bytes
+            _COLLECT_CANDIDATES[NARROW],
+            n_blocks,
+            NARROW.threads,
+            *arguments,
+            shared_bytes=NARROW.shared_bytes,
         )

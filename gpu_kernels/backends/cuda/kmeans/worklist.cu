@@ -14,7 +14,7 @@ struct Drifts {
   float* by_label;  // null if nothing is known
   float* by_rank;   // longest first
   int* labels;      // by rank
-  int n_fastest;    // less than k: the centres that doubtful rows are compared with, or 0
+  int n_fastest;    // less than k: the centres that borderline rows are compared with, or 0
 };
 
 // rank_drifts: fill `drifts` from the squared steps `shifts` (k,), and copy out the fastest centres.
@@ -44,7 +44,7 @@ rank_drifts(const double* __restrict__ shifts, int k, double scale, Fp16Rows cen
     drifts.labels[rank] = label;
   }
   if (rank >= drifts.n_fastest) return;
-  if (lane_index() == 0) fastest.extents()[rank] = centers.extents()[label];
+  if (lane_index() == 0) fastest.norm_bounds()[rank] = centers.norm_bounds()[label];
   for (int column = lane_index() * PIECE; column < centers.pitch; column += WARP * PIECE) {
     store_pack(fastest.at(rank, column), load_pack<PIECE>(centers.at(label, column)));
   }
@@ -69,15 +69,15 @@ struct BlockList {
 // list_unsettled: loosen each row's bounds by the drifts (Hamerly, 2010), and list the rows they fail.
 //
 // A few small clusters always move far, and would spoil every row's bound. So a row whose bound outlasts
-// all but the fastest centres is only doubtful: comparing it with those few may yet settle it.
+// all but the fastest centres is only borderline: comparing it with those few may yet settle it.
 //
 // Contract  Without drifts, all n rows are listed. The counts start at 0.
 // Tile      BLOCK_ROWS rows per block.
 // Numerics  Every rounding loosens the bounds.
 // Bound     20 bytes a row.
 __global__ void __launch_bounds__(THREADS) list_unsettled(int n, int k, Drifts drifts, Worklist work) {
-  __shared__ BlockList listed, doubtful;
-  if (threadIdx.x == 0) listed.count = doubtful.count = 0;
+  __shared__ BlockList listed, borderline;
+  if (threadIdx.x == 0) listed.count = borderline.count = 0;
   __syncthreads();
 
   const int first = blockIdx.x * BLOCK_ROWS, stop = min(first + BLOCK_ROWS, n);
@@ -98,37 +98,40 @@ __global__ void __launch_bounds__(THREADS) list_unsettled(int n, int k, Drifts d
       work.bounds(row) = for_all;
     } else if (for_slow.settle_the_row()) {
       work.bounds(row) = for_slow;
-      doubtful.push(row);
+      borderline.push(row);
     } else {
       listed.push(row);
     }
   }
   listed.append_to(work.listed_rows, work.counts + LISTED);
-  doubtful.append_to(work.doubtful_rows, work.counts + DOUBTFUL);
+  borderline.append_to(work.borderline_rows, work.counts + BORDERLINE);
 }
 
-// settle_listed: recheck the close calls among their rivals, and book the rows that moved.
+// settle_listed: recheck the close calls among their candidates, and record the rows that moved.
 //
-// Contract  A thread per listed row; spare blocks leave at once. The ledger has no shared cells.
+// Contract  A thread per listed row; spare blocks leave at once. The sums have no shared cells.
 // Tile      A warp takes its rows' close calls and moves in turn, with lanes across the columns.
 // Numerics  The direct formula.
-// Bound     A float64 centre per rival, and 2d atomics per move.
-__global__ void __launch_bounds__(THREADS, SETTLE_BLOCKS) settle_listed(Worklist work, Run run, Books books) {
+// Bound     A float64 centre per candidate, and 2d atomics per move.
+__global__ void __launch_bounds__(THREADS, SETTLE_BLOCKS)
+settle_listed(Worklist work, LloydRun run, LloydArrays arrays) {
   __shared__ Move queued[THREADS];
   const int position = blockIdx.x * THREADS + threadIdx.x, n_listed = work.counts[LISTED];
-  if (position == 0) books.ledger.add(books.ledger.tally_cell(run, SKIPPED), books.rows.n - n_listed);
+  if (position == 0) {
+    arrays.cluster_sums.add(arrays.cluster_sums.counter_cell(run, SKIPPED), arrays.rows.n - n_listed);
+  }
   if (position - lane_index() >= n_listed) return;
 
   Move move = {};
   if (position < n_listed) {
     move.row = work.listed_rows[position];
     move.from = work.labels[move.row];
-    move.to = work.verdicts[position];
+    move.to = work.outcomes[position];
   }
   MoveQueue queue{queued + warp_index() * WARP};
-  queue.push_if_changed(move, books.rows);
-  queue.settle(SQUARES, books, run, [&](Move close, Recheck& recheck) {
-    const u32 my_word = lane_index() < work.n_words ? work.rivals_of(-1 - close.to)[lane_index()] : 0;
+  queue.push_if_changed(move, arrays.rows);
+  queue.settle(SQUARES, arrays, run, [&](Move close, Recheck& recheck) {
+    const u32 my_word = lane_index() < work.n_words ? work.candidates_of(-1 - close.to)[lane_index()] : 0;
     for (u32 words = __ballot_sync(ALL_LANES, my_word != 0); words; words &= words - 1) {
       const int word = __ffs(words) - 1;
       const u32 mask = __shfl_sync(ALL_LANES, my_word, word);

@@ -4,7 +4,7 @@
 #include "batch.cuh"
 
 constexpr int N_COUNTS = 3;
-enum Count { LISTED, DOUBTFUL, CLOSE_CALLS };
+enum Count { LISTED, BORDERLINE, CLOSE_CALLS };
 
 // A row's distances in the frame. While `to_own` is the smaller, its label cannot change.
 struct alignas(8) Bounds {
@@ -18,19 +18,19 @@ struct Worklist {
   const int* labels;   // by row
   float* bound_pairs;  // by row
   int* counts;         // (N_COUNTS,)
-  int* doubtful_rows;  // the rows that are settled unless one of the fastest centres came near
+  int* borderline_rows;  // the rows that are settled unless one of the fastest centres came near
   int* listed_rows;    // the rows to search in full
-  int* verdicts;       // for each listed row its label, or -1 - c if it is close call c
+  int* outcomes;       // for each listed row its label, or -1 - c if it is close call c
   int* close_rows;     // by close call
   float* thresholds;   // by close call: no centre with a higher score can be the nearest
-  u32* rivals;         // by close call, n_words of bits: bit b stands for every label ≡ b mod 32 n_words
+  u32* candidates;         // by close call, n_words of bits: bit b stands for every label ≡ b mod 32 n_words
   int n_words;         // at most 32
 
   __device__ __forceinline__ Bounds& bounds(int row) const {
     return reinterpret_cast<Bounds*>(bound_pairs)[row];
   }
-  __device__ __forceinline__ u32* rivals_of(int call) const { return rivals + i64(call) * n_words; }
-  __device__ __forceinline__ void mark_rival(int call, int label) const {
-    atomicOr(rivals_of(call) + label / 32 % n_words, 1u << label % 32);
+  __device__ __forceinline__ u32* candidates_of(int call) const { return candidates + i64(call) * n_words; }
+  __device__ __forceinline__ void mark_candidate(int call, int label) const {
+    atomicOr(candidates_of(call) + label / 32 % n_words, 1u << label % 32);
   }
 };

@@ -7,7 +7,7 @@ import numpy as np
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
 from gpu_kernels.backends.cuda.gpu import Gpu
 from gpu_kernels.backends.cuda.kernel import Source
-from gpu_kernels.backends.cuda.kmeans.batch import Books, Run
+from gpu_kernels.backends.cuda.kmeans.batch import LloydArrays, LloydRun
 from gpu_kernels.backends.cuda.kmeans.fp16 import Fp16Rows
 
 _SOURCE = Source(__file__, "worklist.cu")
@@ -18,7 +18,7 @@ _THREADS = _SOURCE.constant("THREADS")
 _WARP = _SOURCE.constant("WARP")
 _BLOCK_ROWS = _SOURCE.constant("BLOCK_ROWS")
 _N_COUNTS = _SOURCE.constant("N_COUNTS")
-_N_LISTS = 5  # of 4 bytes a row, beside the rivals
+_N_LISTS = 5  # of 4 bytes a row, beside the candidates
 _WORD_BITS = 32
 
 
@@ -38,12 +38,12 @@ class Worklist(NamedTuple):
     labels: DeviceArray
     bounds: DeviceArray
     counts: DeviceArray
-    doubtful_rows: DeviceArray
+    borderline_rows: DeviceArray
     listed_rows: DeviceArray
-    verdicts: DeviceArray
+    outcomes: DeviceArray
     close_rows: DeviceArray
     thresholds: DeviceArray
-    rivals: DeviceArray
+    candidates: DeviceArray
     n_words: int
 
 
@@ -59,16 +59,18 @@ def rank_drifts(
 
 
 def worklist_row_bytes(k: int, d: int) -> int:
-    return 4 * (_N_LISTS + _rival_words(k, d))
+    return 4 * (_N_LISTS + _candidate_words(k, d))
 
 
 def empty_worklist(gpu: Gpu, labels: DeviceArray, bounds: DeviceArray, k: int, d: int) -> Worklist:
     """Lists with room for every row of `labels`, even if all are close calls."""
-    n, n_words = len(labels), _rival_words(k, d)
-    doubtful, listed, verdicts, close = (gpu.empty(n, np.int32) for _ in range(4))
-    thresholds, rivals = gpu.empty(n, np.float32), gpu.empty((n, n_words), np.uint32)
+    n, n_words = len(labels), _candidate_words(k, d)
+    borderline, listed, outcomes, close = (gpu.empty(n, np.int32) for _ in range(4))
+    thresholds, candidates = gpu.empty(n, np.float32), gpu.empty((n, n_words), np.uint32)
     counts = gpu.empty(_N_COUNTS, np.int32)
-    return Worklist(labels, bounds, counts, doubtful, listed, verdicts, close, thresholds, rivals, n_words)
+    return Worklist(
+        labels, bounds, counts, borderline, listed, outcomes, close, thresholds, candidates, n_words
+    )
 
 
 def list_unsettled(gpu: Gpu, work: Worklist, k: int, drifts: Drifts) -> None:
@@ -78,10 +80,10 @@ def list_unsettled(gpu: Gpu, work: Worklist, k: int, drifts: Drifts) -> None:
     gpu.launch(_LIST, ceil_div(n, _BLOCK_ROWS), _THREADS, n, k, drifts, work)
 
 
-def settle_listed(gpu: Gpu, work: Worklist, run: Run, books: Books) -> None:
-    gpu.launch(_SETTLE, ceil_div(books.rows.n, _THREADS), _THREADS, work, run, books)
+def settle_listed(gpu: Gpu, work: Worklist, run: LloydRun, lloyd_arrays: LloydArrays) -> None:
+    gpu.launch(_SETTLE, ceil_div(lloyd_arrays.rows.n, _THREADS), _THREADS, work, run, lloyd_arrays)
 
 
-def _rival_words(k: int, d: int) -> int:
-    """A bit for each centre, up to a word for each lane and the room that the row takes in halves."""
+def _candidate_words(k: int, d: int) -> int:
+    """A bit for each centre, up to a word for each lane and the room that the row takes in fp16."""
     return min(ceil_div(k, _WORD_BITS), _WARP, ceil_div(d, 2))

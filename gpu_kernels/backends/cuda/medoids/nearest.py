@@ -4,20 +4,20 @@ import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import ceil_div
 from gpu_kernels.backends.cuda.distances.direct import DirectRoute
-from gpu_kernels.backends.cuda.distances.output import Layout
+from gpu_kernels.backends.cuda.distances.output import OutputLayout
 from gpu_kernels.backends.cuda.distances.panels import TILE
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.medoids.blocks import DISTANCE_DTYPES, MAX_BLOCK_BYTES, pack_chosen
 from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.interface.medoids import Nearest
+from gpu_kernels.interface.medoids import TwoNearest
 
 _SOURCE = Source(__file__, "nearest.cu")
 _TWO_NEAREST = _SOURCE.kernel("two_nearest", DISTANCE_DTYPES)
 _THREADS = _SOURCE.constant("THREADS")
 
 
-def two_nearest(points: DeviceRows, route: DirectRoute, medoids: Array, progress: Progress) -> Nearest:
+def two_nearest(points: DeviceRows, route: DirectRoute, medoids: Array, progress: Progress) -> TwoNearest:
     """See `Medoids.nearest`."""
     gpu, k = points.gpu, len(medoids)
     chosen, medoid_panel = pack_chosen(points, route, medoids)
@@ -30,10 +30,10 @@ def two_nearest(points: DeviceRows, route: DirectRoute, medoids: Array, progress
         progress("assign", chunk.start / points.n_rows)
         n_rows, band = len(chunk.rows), slice(chunk.start, chunk.stop)
         block = gpu.empty(k * n_rows, route.dtype)
-        output = Layout(n_rows, condensed=False).output(block, chosen, Chunk(0, n_rows, chunk.rows))
+        output = OutputLayout(n_rows, condensed=False).output(block, chosen, Chunk(0, n_rows, chunk.rows))
         route.store(medoid_panel, route.pack(chunk), output)
         results = labels[band], nearest_two[0][band], nearest_two[1][band]
         gpu.launch(
             _TWO_NEAREST[route.dtype], ceil_div(n_rows, _THREADS), _THREADS, block, k, n_rows, *results
         )
-    return Nearest(k, gpu.download(labels), *gpu.download(nearest_two))
+    return TwoNearest(k, gpu.download(labels), *gpu.download(nearest_two))

@@ -1,9 +1,9 @@
-// sum_pieces, choose_leavers: FasterPAM's swap costs, as `Medoids.best_swaps` defines them.
+// sum_pieces, choose_removals: FasterPAM's swap costs, as `Medoids.best_swaps` defines them.
 //
-// Contract  distances is (rows, n_candidates). The rows are listed by cluster, and the list is cut into pieces
-//           that each lie in one cluster; every cluster has one. `sum_pieces` fills gains and losses, both
-//           (pieces, n_candidates), and `choose_leavers` turns them into each candidate's best swap. Ties go
-//           to the lowest medoid.
+// Contract  distances is (rows, n_candidates). The rows are listed by cluster, and the list is cut into
+//           pieces that each lie in one cluster; every cluster has one. `sum_pieces` fills gains and losses,
+//           both (pieces, n_candidates), and `choose_removals` turns them into each candidate's best swap.
+//           Ties go to the lowest medoid.
 // Tile      One thread per candidate, so a warp reads 32 consecutive distances and shares all else. Block
 //           (x, y) of `sum_pieces` takes piece x.
 // Numerics  Float64 sums of non-negative terms, in the list's order. No atomics.
@@ -41,12 +41,12 @@ sum_pieces(const R* __restrict__ distances, int n_candidates, Pieces pieces, dou
 }
 
 __global__ void __launch_bounds__(THREADS)
-choose_leavers(const double* __restrict__ gains, const double* __restrict__ losses, int n_candidates,
-               Pieces pieces, double* __restrict__ changes, int* __restrict__ leavers) {
+choose_removals(const double* __restrict__ gains, const double* __restrict__ losses, int n_candidates,
+               Pieces pieces, double* __restrict__ changes, int* __restrict__ removals) {
   const int candidate = blockIdx.x * THREADS + threadIdx.x;
   if (candidate >= n_candidates) return;
   double gain = 0, loss = 0, least_loss = infinity<double>();
-  int leaver = 0;
+  int removal = 0;
 #pragma unroll 4
   for (int piece = 0; piece < pieces.count; piece++) {
     gain += gains[i64(piece) * n_candidates + candidate];
@@ -55,10 +55,10 @@ choose_leavers(const double* __restrict__ gains, const double* __restrict__ loss
     if (cluster == pieces.clusters[piece + 1]) continue;
     if (loss < least_loss) {
       least_loss = loss;
-      leaver = cluster;
+      removal = cluster;
     }
     loss = 0;
   }
   changes[candidate] = least_loss - gain;
-  leavers[candidate] = leaver;
+  removals[candidate] = removal;
 }

@@ -6,18 +6,18 @@ import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
 from gpu_kernels.backends.cuda.distances.direct import DirectRoute
-from gpu_kernels.backends.cuda.distances.output import MAX_LEFT_ROWS, Layout
+from gpu_kernels.backends.cuda.distances.output import MAX_LEFT_ROWS, OutputLayout
 from gpu_kernels.backends.cuda.distances.panels import TILE
 from gpu_kernels.backends.cuda.gpu import Gpu
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.medoids.blocks import DISTANCE_DTYPES, MAX_BLOCK_BYTES, pack_chosen
 from gpu_kernels.backends.cuda.rows import DeviceRows
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.interface.medoids import Nearest, Swaps
+from gpu_kernels.interface.medoids import Swaps, TwoNearest
 
 _SOURCE = Source(__file__, "swaps.cu")
 _SUM_PIECES = _SOURCE.kernel("sum_pieces", DISTANCE_DTYPES)
-_CHOOSE_LEAVERS = _SOURCE.kernel("choose_leavers")
+_CHOOSE_REMOVALS = _SOURCE.kernel("choose_removals")
 _THREADS = _SOURCE.constant("THREADS")
 _MAX_PIECE_ROWS = 256
 
@@ -33,7 +33,7 @@ class Pieces(NamedTuple):
     n_pieces: int
 
 
-def cut_into_pieces(gpu: Gpu, nearest: Nearest) -> Pieces:
+def cut_into_pieces(gpu: Gpu, nearest: TwoNearest) -> Pieces:
     """The cuts follow from the labels alone, so the sums do not depend on the free memory."""
     # NumPy sorts narrow integers by radix.
     rows = np.argsort(nearest.labels.astype(np.min_scalar_type(nearest.k)), kind="stable")
@@ -50,18 +50,18 @@ def best_swaps(
 ) -> Swaps:
     """See `Medoids.best_swaps`."""
     gpu = points.gpu
-    changes, leavers = gpu.empty(len(candidates), np.float64), gpu.empty(len(candidates), np.int32)
+    changes, removals = gpu.empty(len(candidates), np.float64), gpu.empty(len(candidates), np.int32)
     bytes_per_candidate = (
         points.n_rows * np.dtype(route.dtype).itemsize + 2 * 8 * pieces.n_pieces + route.bytes_per_row
     )
     width = max(min(gpu.scratch_budget(), MAX_BLOCK_BYTES) // bytes_per_candidate // TILE, 1) * TILE
     for start in range(0, len(candidates), width):
         if start:
-            gpu.synchronize()  # Otherwise every block would be queued before a cancel could be heard.
+            gpu.synchronize()  # Otherwise every block would be queued before a cancel could take effect.
         progress("swap", start / len(candidates))
         part = slice(start, start + width)
-        _weigh(points, route, pieces, candidates[part], changes[part], leavers[part])
-    return Swaps(gpu.download(changes), gpu.download(leavers))
+        _weigh(points, route, pieces, candidates[part], changes[part], removals[part])
+    return Swaps(gpu.download(changes), gpu.download(removals))
 
 
 def _weigh(
@@ -70,11 +70,11 @@ def _weigh(
     pieces: Pieces,
     candidates: Array,
     changes: DeviceArray,
-    leavers: DeviceArray,
+    removals: DeviceArray,
 ) -> None:
     gpu, width = points.gpu, len(candidates)
     chosen, panel = pack_chosen(points, route, candidates)
-    block, layout = gpu.empty((points.n_rows, width), route.dtype), Layout(width, condensed=False)
+    block, layout = gpu.empty((points.n_rows, width), route.dtype), OutputLayout(width, condensed=False)
     for chunk in points.chunks(TILE, scratch_per_row=route.bytes_per_row, max_rows=MAX_LEFT_ROWS):
         route.store(route.pack(chunk), panel, layout.output(block[chunk.start : chunk.stop], chunk, chosen))
 
@@ -82,4 +82,4 @@ def _weigh(
     gains, losses = sums[0], sums[1]
     grid = pieces.n_pieces, n_groups
     gpu.launch(_SUM_PIECES[route.dtype], grid, _THREADS, block, width, pieces, gains, losses)
-    gpu.launch(_CHOOSE_LEAVERS, n_groups, _THREADS, gains, losses, width, pieces, changes, leavers)
+    gpu.launch(_CHOOSE_REMOVALS, n_groups, _THREADS, gains, losses, width, pieces, changes, removals)

@@ -21,13 +21,13 @@ template <typename R> struct DiagonalGroup {
   Pack<R, GROUP> scales, means, biases;
 };
 
-// Deals the pairs of a segment and a component to the warps in turn.
-struct Turn {
+// Assigns the pairs of a segment and a component to the warps in turn.
+struct WorkItem {
   int segment = 0;
   int component = 0;
 
-  __device__ __forceinline__ Turn after(int n_turns, int k) const {
-    Turn later = {segment, component + n_turns};
+  __device__ __forceinline__ WorkItem after(int n_items, int k) const {
+    WorkItem later = {segment, component + n_items};
     for (; later.component >= k; later.component -= k) later.segment++;
     return later;
   }
@@ -46,8 +46,9 @@ __device__ __forceinline__ void score_diagonal(const DiagonalGroup<R>* __restric
                                                const Workspace<R>& tile) {
   const int n_groups = ceil_div(d, GROUP);
   const int warp = warp_index();
-  for (Turn turn = Turn().after(warp, k); turn.segment < tile.n_segments; turn = turn.after(WARPS, k)) {
-    const int component = turn.component, row = turn.lanes_first_row();
+  for (WorkItem item = WorkItem().after(warp, k); item.segment < tile.n_segments; item = item.after(WARPS,
+                                                                                                    k)) {
+    const int component = item.component, row = item.lanes_first_row();
     R squares[ROWS_PER_LANE] = {};
 #pragma unroll 2
     for (int group = 0; group < n_groups; group++) {
@@ -134,20 +135,20 @@ __device__ __forceinline__ void score_full(const WhitenerBlock<R, BLOCK>* __rest
   const int warp = warp_index();
   const int n_blocks = ceil_div(d, BLOCK), n_pieces = n_blocks * (n_blocks + 1) / 2;
   PieceStream<R, BLOCK> stream = {buffers + 2 * warp};
-  Turn turn = Turn().after(warp, k);
-  int next = turn.component * n_pieces;
+  WorkItem item = WorkItem().after(warp, k);
+  int next = item.component * n_pieces;
   stream.request(whiteners + next);
 
-  while (turn.segment < tile.n_segments) {
-    const int component = turn.component, row = turn.lanes_first_row();
-    turn = turn.after(WARPS, k);
+  while (item.segment < tile.n_segments) {
+    const int component = item.component, row = item.lanes_first_row();
+    item = item.after(WARPS, k);
     R squares[ROWS_PER_LANE] = {};
     for (int row_block = 0; row_block < n_blocks; row_block++) {
       R z[ROWS_PER_LANE][BLOCK] = {};
       for (int column_block = 0; column_block < row_block; column_block++) {
         apply_piece<false>(stream.take(whiteners + ++next), tile, row, column_block, z);
       }
-      next = row_block + 1 < n_blocks ? next + 1 : turn.component * n_pieces;
+      next = row_block + 1 < n_blocks ? next + 1 : item.component * n_pieces;
       const WhitenerBlock<R, BLOCK>& piece = stream.take(whiteners + next);
       apply_piece<true>(piece, tile, row, row_block, z);
 #pragma unroll

@@ -46,7 +46,7 @@ template <typename R> struct Results {
 template <typename R, int BLOCK>
 __global__ void __launch_bounds__(
     THREADS, sizeof(R) == sizeof(float) && ARCHITECTURE < 120 ? FLOAT_BLOCKS : DOUBLE_BLOCKS)
-em_pass(Rows rows, Mixture<R> mixture, Tiling<R> tiling, Results<R> results) {
+em_pass(RowView rows, Mixture<R> mixture, Tiling<R> tiling, Results<R> results) {
   constexpr bool DIAGONAL = BLOCK == 0;
   constexpr int BUFFER_SIZE = 2 * WARPS * BLOCK * (BLOCK + 2);
   const int k = mixture.k;

@@ -1,4 +1,4 @@
-// What the two halves of the EM pass share: one tile of rows, and each component's score for each of them.
+// What the two steps of the EM pass share: one tile of rows, and each component's score for each of them.
 
 #include "common.cuh"
 

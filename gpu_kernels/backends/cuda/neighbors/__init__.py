@@ -9,25 +9,27 @@ from gpu_kernels.backends.cuda.neighbors.walk import MAX_TREE_FEATURES, TreeWalk
 from gpu_kernels.backends.cuda.rows import DeviceRows
 from gpu_kernels.backends.searches import NeighborsBySearch, Report, Request
 from gpu_kernels.common import Array
-from gpu_kernels.interface.neighbors import Found
+from gpu_kernels.interface.neighbors import NeighborLists
 from gpu_kernels.metrics import DistanceKernel
 
 
 class CudaNeighbors(NeighborsBySearch):
-    def __init__(self, points: DeviceRows, core: DistanceKernel) -> None:
-        super().__init__(points.rows, core, MAX_TREE_FEATURES)
+    def __init__(self, points: DeviceRows, distance_kernel: DistanceKernel) -> None:
+        super().__init__(points.rows, distance_kernel, MAX_TREE_FEATURES)
         self._gpu = points.gpu
-        self._route = TreeWalk(points, core) if self._uses_tree else TileSweep(points, core)
+        self._route = (
+            TreeWalk(points, distance_kernel) if self._uses_tree else TileSweep(points, distance_kernel)
+        )
 
-    def _lists(self, request: Request, report: Report) -> Iterator[Found]:
+    def _lists(self, request: Request, report: Report) -> Iterator[NeighborLists]:
         search = new_search(self._gpu, request, self._n_rows)
         if not self._uses_tree:  # A sweep costs the same under a ceiling, and its lists would be shorter.
             search = search._replace(ceilings=None)
         for batch in self._route.run(request, search, report):
             arrays = batch.queries, batch.rows, batch.distances
-            yield Found(*(self._gpu.download(array) for array in arrays if array is not None))
+            yield NeighborLists(*(self._gpu.download(array) for array in arrays if array is not None))
 
-    def _tally(self, request: Request, report: Report) -> Array:
+    def _count_or_unite(self, request: Request, report: Report) -> Array:
         search = new_search(self._gpu, request, self._n_rows)
         for _ in self._route.run(request, search, report):
             pass

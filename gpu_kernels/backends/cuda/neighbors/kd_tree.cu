@@ -57,7 +57,7 @@ make_keys(const double* __restrict__ rows, int n, int d, u64* __restrict__ keys,
 
 __global__ void __launch_bounds__(THREADS)
 place_rows(const double* __restrict__ rows, const u64* __restrict__ keys, u64 row_mask, int first_row,
-           Tree tree) {
+           KdTree tree) {
   const i64 position = thread_number();
   if (position >= tree.n_rows) return;
   const i64 row = keys[position] & row_mask;
@@ -68,7 +68,7 @@ place_rows(const double* __restrict__ rows, const u64* __restrict__ keys, u64 ro
 }
 
 // The boxes and lowest rows of the level that starts at `first_node`, once the level below has its own.
-__global__ void __launch_bounds__(THREADS) fit_boxes(Tree tree, int first_node) {
+__global__ void __launch_bounds__(THREADS) fit_boxes(KdTree tree, int first_node) {
   if (thread_number() >= first_node) return;
   const i64 node = first_node + thread_number(), d = tree.d;
   // A leaf encloses its rows, and any other node the two corners of each child that is not empty.

@@ -9,7 +9,7 @@ constexpr int THREADS = 128;
 constexpr int LEAF = 16;
 constexpr int MAX_FEATURES = 8;
 
-struct Tree {
+struct KdTree {
   int n_rows;
   int d;
   int first_leaf;

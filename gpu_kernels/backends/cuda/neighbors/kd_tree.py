@@ -19,7 +19,7 @@ _THREADS, _LEAF = _SOURCE.constant("THREADS"), _SOURCE.constant("LEAF")
 MAX_TREE_ROWS = 1 << 30  # Positions, and the sizes of nodes, fit an int.
 
 
-class Tree(NamedTuple):
+class KdTree(NamedTuple):
     """The struct of kd_tree.cuh."""
 
     n_rows: int
@@ -41,7 +41,7 @@ def launch_each(gpu: Gpu, kernel: Kernel | Variant, count: int, *arguments: Any)
     gpu.launch(kernel, ceil_div(count, _THREADS), _THREADS, *arguments)
 
 
-def build_tree(gpu: Gpu, narrow_rows: DeviceArray, first_row: int = 0) -> Tree:
+def build_tree(gpu: Gpu, narrow_rows: DeviceArray, first_row: int = 0) -> KdTree:
     n_rows, n_features = narrow_rows.shape
     rows, keys = gpu.empty(narrow_rows.shape, np.float64), gpu.empty(n_rows, np.uint64)
     launch_each(gpu, _WIDEN[narrow_rows.dtype], rows.size, narrow_rows, rows.size, rows)
@@ -57,7 +57,7 @@ def build_tree(gpu: Gpu, narrow_rows: DeviceArray, first_row: int = 0) -> Tree:
         launch_each(gpu, _MAKE_KEYS, n_rows, *arguments)
         sort_runs(gpu, keys, size)
 
-    tree = Tree(
+    tree = KdTree(
         n_rows,
         n_features,
         first_leaf=n_leaves,

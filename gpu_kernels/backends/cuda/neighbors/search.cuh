@@ -12,7 +12,7 @@ constexpr int ABSENT = -1;  // the label of a row that no search may find
 constexpr int MIXED = -2;   // the label of a node whose rows have several
 constexpr double DONE = -1;  // the bound of a query that wants no more rows
 
-struct Search {
+struct SearchState {
   int goal;
   int k;
   int enough;
@@ -39,7 +39,7 @@ struct Query {
   int bound_row = NO_ROW;
 
   // A slot past the last makes a query that is done.
-  __device__ __forceinline__ Query(const Search& search, int slot, bool is_first_part) : slot(slot) {
+  __device__ __forceinline__ Query(const SearchState& search, int slot, bool is_first_part) : slot(slot) {
     if (slot >= search.n_queries) return;
     row = search.queries[slot];
     if (search.goal == OUTSIDE || search.goal == UNITE) label = search.labels[row];
@@ -58,14 +58,15 @@ struct Query {
     return precedes(distance, other, bound, bound_row);
   }
 
-  // No fold above this is within the bound. It saves finishing the folds of rows that are plainly too far.
+  // No reduced value above this is within the bound. It saves finishing the distances of rows that are
+  // plainly too far.
   template <typename R> __device__ __forceinline__ R reach(bool root, double divisor) const {
     constexpr double SLACK = sizeof(R) == sizeof(float) ? 0x1p-20 : 0x1p-48;  // outweighs the rounding
     const double distance = bound * divisor;
     return R((root ? distance * fabs(distance) : distance) * (1 + SLACK));
   }
 
-  __device__ __forceinline__ void offer(const Search& search, int other, double distance) {
+  __device__ __forceinline__ void offer(const SearchState& search, int other, double distance) {
     if (!wants(distance, other)) return;
     if (search.labels) {
       const int other_label = search.labels[other];
@@ -82,9 +83,9 @@ struct Query {
   }
 
  private:
-  __device__ __forceinline__ i64 list(const Search& search) const { return i64(slot) * search.k; }
+  __device__ __forceinline__ i64 list(const SearchState& search) const { return i64(slot) * search.k; }
 
-  __device__ __forceinline__ void clear_list(const Search& search) const {
+  __device__ __forceinline__ void clear_list(const SearchState& search) const {
     const double limit = search.ceilings ? __longlong_as_double(search.ceilings[label]) : search.limit;
 #pragma unroll 1
     for (int place = 0; place < search.k; place++) {
@@ -93,7 +94,7 @@ struct Query {
     }
   }
 
-  __device__ __forceinline__ void replace_farthest(const Search& search, int other, double distance) {
+  __device__ __forceinline__ void replace_farthest(const SearchState& search, int other, double distance) {
     int* rows = search.rows + list(search);
     double* distances = search.distances + list(search);
     u32 place = 0;

@@ -13,7 +13,7 @@ from gpu_kernels.common import Array
 _FEWEST_QUERIES = 128
 
 
-class Search(NamedTuple):
+class SearchState(NamedTuple):
     goal: int
     k: int
     enough: int
@@ -27,14 +27,14 @@ class Search(NamedTuple):
     rows: DeviceArray | None = None
     distances: DeviceArray | None = None
 
-    def for_batch(self, gpu: Gpu, queries: DeviceArray) -> "Search":
+    def for_batch(self, gpu: Gpu, queries: DeviceArray) -> "SearchState":
         search, shape = self._replace(n_queries=len(queries), queries=queries), (len(queries), self.k)
         if self.goal in (Goal.COUNT, Goal.UNITE):
             return search
         return search._replace(rows=gpu.empty(shape, np.int32), distances=gpu.empty(shape, np.float64))
 
 
-def new_search(gpu: Gpu, request: Request, n_rows: int) -> Search:
+def new_search(gpu: Gpu, request: Request, n_rows: int) -> SearchState:
     """What the request holds for each row stays on the device throughout, even if the rows are streamed."""
     labels, floors, ceilings = (
         None if array is None else gpu.upload(array)
@@ -44,7 +44,7 @@ def new_search(gpu: Gpu, request: Request, n_rows: int) -> Search:
         labels = start_sets(gpu, request.is_member)
     counts = gpu.zeros(n_rows, np.int32) if request.goal is Goal.COUNT else None
     ceiling_bits = None if ceilings is None else ceilings.view(np.uint64)
-    return Search(
+    return SearchState(
         request.goal, request.k, request.enough, request.limit, labels, floors, ceiling_bits, counts
     )
 

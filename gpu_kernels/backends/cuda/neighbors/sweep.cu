@@ -11,10 +11,10 @@
 #include "search.cuh"
 
 // The query waits in shared memory, since the tile loop leaves it no registers.
-template <typename R, int FOLD>
-__global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, FOLD>)
+template <typename R, int REDUCTION>
+__global__ void __launch_bounds__(TILE_THREADS<R>, TILE_BLOCKS<R, REDUCTION>)
 sweep(const R* __restrict__ left, const R* __restrict__ right, int n_right, int first_row, int stride, int d,
-      DistanceKernel core, Search search) {
+      DistanceKernel metric, SearchState search) {
   __shared__ TileMemory<R> memory;
   __shared__ __align__(8) u8 query_bytes[TILE][sizeof(Query)];
   Query* waiting = reinterpret_cast<Query*>(query_bytes);
@@ -32,16 +32,16 @@ sweep(const R* __restrict__ left, const R* __restrict__ right, int n_right, int 
     if (tile >= n_right) continue;
     // The barrier also keeps the next tile's stages from overwriting results that are still being read.
     if (!__syncthreads_or(has_query && waiting[threadIdx.x].bound != DONE)) break;
-    TileLoop<R, FOLD>::measure(left + i64(first_slot) * d, right + i64(tile) * d, d, core, memory);
+    TileLoop<R, REDUCTION>::measure(left + i64(first_slot) * d, right + i64(tile) * d, d, metric, memory);
     if (!has_query) continue;
     Query query = waiting[threadIdx.x];
-    R reach = query.reach<R>(core.root, core.divisor);
+    R reach = query.reach<R>(metric.root, metric.divisor);
 #pragma unroll 1
     for (int column = 0; column < min(TILE, n_right - tile); column++) {
-      const R folded = memory.folded[threadIdx.x][column];
-      if (folded > reach) continue;
-      query.offer(search, first_row + tile + column, core.finish(folded));
-      reach = query.reach<R>(core.root, core.divisor);
+      const R reduced = memory.reduced[threadIdx.x][column];
+      if (reduced > reach) continue;
+      query.offer(search, first_row + tile + column, metric.finish(reduced));
+      reach = query.reach<R>(metric.root, metric.divisor);
     }
     waiting[threadIdx.x] = query;
   }

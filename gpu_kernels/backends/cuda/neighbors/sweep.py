@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gpu_kernels.backends.cuda.distances.pacing import band_rows, right_parts
 from gpu_kernels.backends.cuda.distances.panels import LOOP_VARIANTS, Panels
 from gpu_kernels.backends.cuda.kernel import Source
-from gpu_kernels.backends.cuda.neighbors.search import Search, batch_size, query_numbers
+from gpu_kernels.backends.cuda.neighbors.search import SearchState, batch_size, query_numbers
 from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows
 from gpu_kernels.backends.searches import Report, Request, tile_stride
 from gpu_kernels.metrics import DistanceKernel
@@ -14,10 +14,10 @@ _SWEEP = Source(__file__, "sweep.cu").kernel("sweep", LOOP_VARIANTS)
 
 
 class TileSweep:
-    def __init__(self, points: DeviceRows, core: DistanceKernel) -> None:
-        self._points, self._panels = points, Panels(points, core)
+    def __init__(self, points: DeviceRows, distance_kernel: DistanceKernel) -> None:
+        self._points, self._panels = points, Panels(points, distance_kernel)
 
-    def run(self, request: Request, search: Search, report: Report) -> Iterator[Search]:
+    def run(self, request: Request, search: SearchState, report: Report) -> Iterator[SearchState]:
         points, panels, gpu = self._points, self._panels, self._points.gpu
         source, numbers = query_numbers(request, points.rows)
         height = min(batch_size(gpu, request, 2 * panels.bytes_per_row), band_rows(gpu))
@@ -32,6 +32,6 @@ class TileSweep:
                     len(left),
                     panels.threads,
                     *(left, right, len(part.rows), part.start, tile_stride(len(right))),
-                    *(points.n_features, panels.core, batch),
+                    *(points.n_features, panels.distance_kernel, batch),
                 )
             yield batch

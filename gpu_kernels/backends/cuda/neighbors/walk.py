@@ -10,12 +10,12 @@ from gpu_kernels.backends.cuda.distances.panels import Panels
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.neighbors.kd_tree import (
     MAX_TREE_ROWS,
-    Tree,
+    KdTree,
     build_tree,
     launch_each,
     tree_bytes_per_row,
 )
-from gpu_kernels.backends.cuda.neighbors.search import Search, batch_size, query_numbers
+from gpu_kernels.backends.cuda.neighbors.search import SearchState, batch_size, query_numbers
 from gpu_kernels.backends.cuda.rows import DeviceRows
 from gpu_kernels.backends.searches import Goal, Report, Request
 from gpu_kernels.metrics import DistanceKernel
@@ -36,15 +36,15 @@ class _Batch(NamedTuple):
 
 
 class TreeWalk:
-    def __init__(self, points: DeviceRows, core: DistanceKernel) -> None:
-        self._points, self._gpu, self._fold = points, points.gpu, core.reduction
-        self._core = Panels(points, core).core
+    def __init__(self, points: DeviceRows, distance_kernel: DistanceKernel) -> None:
+        self._points, self._gpu, self._reduction = points, points.gpu, distance_kernel.reduction
+        self._distance_kernel = Panels(points, distance_kernel).distance_kernel
         self._bytes_per_row = tree_bytes_per_row(points.n_features)
         points.resident()  # The rows take their room first.
         fits = points.n_rows <= MAX_TREE_ROWS and self._gpu.make_room(points.n_rows * self._bytes_per_row)
-        self._whole = build_tree(self._gpu, points.chunk(0, points.n_rows).rows) if fits else None
+        self._resident_tree = build_tree(self._gpu, points.chunk(0, points.n_rows).rows) if fits else None
 
-    def run(self, request: Request, search: Search, report: Report) -> Iterator[Search]:
+    def run(self, request: Request, search: SearchState, report: Report) -> Iterator[SearchState]:
         for done, queries in self._batches(request):
             batch = search.for_batch(self._gpu, queries.numbers)
             for index, tree in enumerate(self._trees()):
@@ -53,18 +53,18 @@ class TreeWalk:
                 launch_each(
                     *(self._gpu, _WALK, batch.n_queries),
                     *(tree, self._node_labels(tree, search), index == 0),
-                    *(queries.source, queries.picks, self._fold, self._core, batch),
+                    *(queries.source, queries.picks, self._reduction, self._distance_kernel, batch),
                 )
             yield batch
 
-    def _trees(self) -> Iterator[Tree]:
-        if self._whole:
-            yield self._whole
+    def _trees(self) -> Iterator[KdTree]:
+        if self._resident_tree:
+            yield self._resident_tree
             return
         for part in self._points.chunks(_FEWEST_PART_ROWS, scratch_per_row=self._bytes_per_row):
             yield build_tree(self._gpu, part.rows, part.start)
 
-    def _node_labels(self, tree: Tree, search: Search) -> DeviceArray | None:
+    def _node_labels(self, tree: KdTree, search: SearchState) -> DeviceArray | None:
         if search.labels is None:
             return None
         node_labels = self._gpu.empty(len(tree.lowest_rows), np.int32)
@@ -74,7 +74,11 @@ class TreeWalk:
 
     def _batches(self, request: Request) -> Iterator[tuple[float, _Batch]]:
         """Each with the share of the queries that came before it."""
-        gpu, whole, height = self._gpu, self._whole, batch_size(self._gpu, request, self._bytes_per_row)
+        gpu, whole, height = (
+            self._gpu,
+            self._resident_tree,
+            batch_size(self._gpu, request, self._bytes_per_row),
+        )
         if whole is None or request.others is not None:
             source, numbers = query_numbers(request, self._points.rows)
             for start in range(0, len(numbers), height):

@@ -1,4 +1,4 @@
-"""The `Svm` of `svm.py`."""
+"""The `Svm` of `interface/svm.py`."""
 
 from gpu_kernels.backends.cuda.svm.kernel_values import CudaSvm
 

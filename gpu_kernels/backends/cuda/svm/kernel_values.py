@@ -25,7 +25,7 @@ class CudaSvm:
     def gram(self, kernel: SvmKernel, block: Array) -> Array:
         panel, gram = self._pack(self._points.rows[block]), self._gpu.empty((len(block),) * 2, np.float64)
         arguments = (panel, len(block), self._points.n_features, kernel.gamma, kernel.degree, gram)
-        self._gpu.launch(_STORE[_fold(kernel)], (len(panel),) * 2, self._panels.threads, *arguments)
+        self._gpu.launch(_STORE[_reduction(kernel)], (len(panel),) * 2, self._panels.threads, *arguments)
         return self._gpu.download(gram)
 
     def weighted_sums(self, kernel: SvmKernel, vectors: Array, weights: Array, progress: Progress) -> Array:
@@ -43,7 +43,7 @@ class CudaSvm:
                 progress("kernel", done / points.n_rows)
                 band = vectors[start : start + height]
                 gpu.launch(
-                    _ADD[_fold(kernel)],
+                    _ADD[_reduction(kernel)],
                     len(panel),
                     self._panels.threads,
                     *(panel, len(chunk.rows), self._pack(band), len(band), points.n_features),
@@ -63,5 +63,5 @@ class CudaSvm:
         return self._panels.pack(Chunk(0, len(rows), self._gpu.upload(rows)))
 
 
-def _fold(kernel: SvmKernel) -> int:
+def _reduction(kernel: SvmKernel) -> int:
     return Reduction.SQUARES if kernel.name == "rbf" else _PRODUCTS

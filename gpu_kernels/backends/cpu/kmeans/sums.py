@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.backends.cpu.jit import aligned_zeros, inlined, kernel
-from gpu_kernels.backends.cpu.rows import CHUNK, Rows, prefetch_cell, prefetch_row, read
+from gpu_kernels.backends.cpu.rows import CHUNK, RowView, prefetch_cell, prefetch_row, read
 from gpu_kernels.backends.cpu.screen import TILE, Screen
 from gpu_kernels.backends.cpu.simd import Vec, bits, first_lane, fma, full, load, store
-from gpu_kernels.common import Array, greatest
+from gpu_kernels.common import Array
 from gpu_kernels.interface import Summary
 from gpu_kernels.interface.center_routes import count_lloyd_blocks
 
@@ -30,10 +30,10 @@ class _Blocks(NamedTuple):
 
 
 def _must_sum_afresh(summary: Summary) -> bool:
-    return greatest(np.maximum(-summary.low, summary.high) - _MAX_RANGE_IN_PLACE * summary.smallest) > 0
+    return bool((np.maximum(-summary.low, summary.high) > _MAX_RANGE_IN_PLACE * summary.smallest).any())
 
 
-class Tally:
+class ClusterSums:
     def __init__(self, screen: Screen, k: int, labels: Array, *, with_sums: bool) -> None:
         """`labels` has a row for each run, padded to whole tiles."""
         self._screen, self._labels = screen, labels
@@ -49,7 +49,7 @@ class Tally:
         self._afresh = with_sums and _must_sum_afresh(screen.summary)
         self._n_moved = n_rows
 
-    def recount(self, runs: Sequence[int]) -> list[list[int]]:
+    def recount(self, runs: Sequence[int]) -> list[tuple[int, int]]:
         """Catch up with the labels. Returns each run's numbers of moved rows and of empty clusters."""
         rows, blocks, chosen = self._screen.rows, self._blocks, np.array(runs, np.int64)
         n_blocks = blocks.sizes.shape[1]
@@ -61,10 +61,9 @@ class Tally:
         n_summed = rows.n_rows if self._afresh else self._n_moved
         run_ns = rows.n_rows / 8 + n_summed * (20 + rows.n_features / 2)
         self._screen.threads.run(task, len(runs) * n_blocks, run_ns / n_blocks)
-        counts = np.empty((len(runs), 2), np.int64)
-        self._n_moved = _count(chosen, blocks.sizes, blocks.n_moved, counts)
-        listed: list[list[int]] = counts.tolist()
-        return listed
+        n_moved, sizes = blocks.n_moved[chosen].sum(axis=1).tolist(), blocks.sizes[chosen].sum(axis=1)
+        self._n_moved = max(n_moved, default=0)
+        return list(zip(n_moved, (sizes == 0).sum(axis=1).tolist(), strict=True))
 
     def sizes(self, run: int) -> Array:
         return np.asarray(self._blocks.sizes[run].sum(axis=0))
@@ -102,7 +101,7 @@ def _recount(
     start: int,
     stop: int,
     runs: Array,
-    rows: Rows,
+    rows: RowView,
     all_labels: Array,
     afresh: bool,
     queue: Array,
@@ -147,30 +146,10 @@ def _recount(
         blocks.n_moved[run, block] = n_moved
 
 
-@kernel
-def _count(runs: Array, sizes: Array, n_moved: Array, counts: Array) -> int:
-    """Fill in `Tally.recount`'s answer, and return the most rows that one run moved."""
-    most = 0
-    for place, run in enumerate(runs):
-        moved = n_empty = 0
-        for block in range(sizes.shape[1]):
-            moved += n_moved[run, block]
-        for cluster in range(sizes.shape[2]):
-            n_empty += _size(sizes, run, cluster) == 0
-        counts[place, 0], counts[place, 1], most = moved, n_empty, max(most, moved)
-    return most
-
-
 @inlined
-def _size(sizes: Array, run: int, cluster: int) -> int:
-    size = 0
-    for block in range(sizes.shape[1]):
-        size += sizes[run, block, cluster]
-    return size
-
-
-@inlined
-def _add_row(rows: Rows, row: int, upcoming: int, sign: int, sums: Array, sizes: Array, cluster: int) -> None:
+def _add_row(
+    rows: RowView, row: int, upcoming: int, sign: int, sums: Array, sizes: Array, cluster: int
+) -> None:
     sizes[cluster] += sign
     for column in range(0, sums.shape[2], CHUNK):
         prefetch_cell(rows, upcoming, column)  # `prefetch_row` fetches only the start of a wide row.
@@ -198,7 +177,7 @@ def _divide(
             if not are_due[run, cluster]:
                 continue
             are_due[run, cluster] = False
-            size = _size(sizes, run, cluster)
+            size = sizes[run, :, cluster].sum()
             for column in range(0, means.shape[2], CHUNK):
                 store(means, (run, cluster, column), _mean_of(sums[run], cluster, column, size))
 

@@ -1,13 +1,13 @@
 // How the coordinates of two rows combine into a distance: `Reduction` and `DistanceKernel` of metrics.py.
 //
-// A fold starts empty, takes one pair of coordinates per `add`, and gives its `value`. Those that run in
-// float can also `merge` another fold of the same rows. To add a metric, add a struct and its number.
+// A reduction starts empty, takes one pair of coordinates per `add`, and gives its `value`. Those that run in
+// float can also `merge` another reduction of the same rows. To add a metric, add a struct and its number.
 // LOOKUP has no struct: see table.cuh.
 
 #include "common.cuh"
 #include "table.cuh"
 
-enum FoldNumber { SQUARES, ABSOLUTE, LARGEST, POWERS, MISMATCHES, JACCARD, GOWER, LOOKUP };
+enum ReductionNumber { SQUARES, ABSOLUTE, LARGEST, POWERS, MISMATCHES, JACCARD, GOWER, LOOKUP };
 
 constexpr double MISSING = 1e100;
 
@@ -16,10 +16,10 @@ struct DistanceKernel {
   double p;
   bool root;
   const double* columns;  // (d, 4), for GOWER
-  Table table;            // for LOOKUP
+  MatrixView table;            // for LOOKUP
 
-  template <typename R> __device__ __forceinline__ R finish(R folded) const {
-    const R distance = root ? sqrt(folded) : folded;
+  template <typename R> __device__ __forceinline__ R finish(R reduced) const {
+    const R distance = root ? sqrt(reduced) : reduced;
     return R(divisor) == 1 ? distance : distance / R(divisor);
   }
 };
@@ -29,16 +29,17 @@ struct alignas(16) GowerColumn {
   double scale, cap, floor, weight;
 };
 
-// What a fold's `add` takes beside the two coordinates.
-template <int FOLD> __device__ __forceinline__ auto column_setting(const DistanceKernel& core, int column) {
-  if constexpr (FOLD == GOWER) {
-    return reinterpret_cast<const GowerColumn*>(core.columns)[column];
+// What a reduction's `add` takes beside the two coordinates.
+template <int REDUCTION>
+__device__ __forceinline__ auto column_setting(const DistanceKernel& metric, int column) {
+  if constexpr (REDUCTION == GOWER) {
+    return reinterpret_cast<const GowerColumn*>(metric.columns)[column];
   } else {
-    return core.p;
+    return metric.p;
   }
 }
 
-template <typename R, int FOLD> struct Reduction;
+template <typename R, int REDUCTION> struct Reduction;
 
 template <typename R> struct Reduction<R, SQUARES> {
   R sum = 0;
