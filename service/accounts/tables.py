@@ -20,6 +20,7 @@ class User(Base):
     # In place of the settings `user_disk` and `user_jobs`.
     max_disk_bytes: Mapped[int | None] = mapped_column(BigInteger)
     max_jobs: Mapped[int | None]
+    stored_bytes: Mapped[int] = mapped_column(BigInteger, server_default="0")  # See `jobs/disk_usage.py`.
 
     @classmethod
     def named(cls, session: Session, name: str) -> Self | None:
@@ -59,7 +60,7 @@ class AdminIssuedToken(Base):
 
 
 class BrowserSession(Base):
-    """It stands for the token that bought it, and goes with that token."""
+    """It acts as the token that opened it, and is deleted with that token."""
 
     __tablename__ = "browser_sessions"
 

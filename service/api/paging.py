@@ -2,18 +2,20 @@
 
 import asyncio
 import json
-from collections.abc import Iterable
-from typing import Generic, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, Generic, TypeVar
 
 from fastapi import Response
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import ColumnElement
+from sqlalchemy.orm import QueryableAttribute
 
 from service.accounts.tables import User
 from service.storage.database import Database
 from service.storage.records import Owned
 
 Item = TypeVar("Item")
+Schema = TypeVar("Schema", bound=BaseModel)
 Record = TypeVar("Record", bound=Owned)
 
 
@@ -31,14 +33,25 @@ class Page(BaseModel, Generic[Item]):
 
 
 async def fetch_page(
-    database: Database, table: type[Record], owner: User, query: PageQuery, *conditions: ColumnElement[bool]
+    database: Database,
+    table: type[Record],
+    owner: User,
+    query: PageQuery,
+    *conditions: ColumnElement[bool],
+    unread: Sequence[QueryableAttribute[Any]] = (),
 ) -> tuple[list[Record], str | None]:
     before = int(query.cursor) if query.cursor else None
     records = await database.read(
-        table.newest, owner.id, before, query.limit + 1, *conditions, shared=query.shared
+        table.newest, owner.id, before, query.limit + 1, *conditions, shared=query.shared, unread=unread
     )
     page = records[: query.limit]
     return page, str(page[-1].serial) if len(records) > len(page) else None
+
+
+def described(schema: type[Schema], record: Owned, **instead: object) -> Schema:
+    """The record as `schema` shows it. Its attributes that are given `instead` are not read."""
+    fields = {name: getattr(record, name) for name in schema.model_fields if name not in instead}
+    return schema.model_validate(fields | instead)
 
 
 async def page_response(items: Iterable[BaseModel], cursor: str | None) -> Response:

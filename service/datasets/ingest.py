@@ -139,6 +139,7 @@ def record_fields(folder: Path, columns: list[Column], *, has_header: bool) -> F
     return {
         "kind": storage.kind,
         "n_rows": len(storage.feature_rows()),
+        "n_columns": len(columns),
         "dtype": storage.values().dtype.name,
         "size_bytes": folder_size(folder),
         "has_header": has_header,

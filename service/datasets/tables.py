@@ -16,16 +16,13 @@ class DatasetRecord(Keyed):
     name: Mapped[str]
     kind: Mapped[Kind] = mapped_column(String)
     n_rows: Mapped[int] = mapped_column(BigInteger)
+    n_columns: Mapped[int] = mapped_column(BigInteger, server_default="0")
     dtype: Mapped[str]
     size_bytes: Mapped[int] = mapped_column(BigInteger)
     has_header: Mapped[bool]
     columns: Mapped[list[Column]] = mapped_column(JSON)
     read: Mapped[dict[str, str | int | None]] = mapped_column(JSON)
     notes: Mapped[list[Note]] = mapped_column(JSON)
-
-    @property
-    def n_columns(self) -> int:
-        return len(self.columns)
 
     def stored(self, directory: DataDirectory) -> StoredDataset:
         folder = directory.datasets / self.id

@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Any, Literal, NotRequired, Self
+from typing import Any, Literal, NotRequired
 
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
@@ -60,21 +60,17 @@ class Job(BaseModel):
     result: dict[str, Any] | None
     arrays: dict[str, ArrayInfo]
 
-    def abridged(self) -> Self:
-        """Without whatever grows with the data."""
-        return self.model_copy(
-            update={"spec": _abridged(self.spec), "result": self.result and _abridged(self.result)}
-        )
+
+def abridged(fields: dict[str, Any]) -> dict[str, Any]:
+    """A spec or a result, without the fields that grow with the data."""
+    return {name: value for name, value in fields.items() if not _is_long(value)}
 
 
-def _abridged(fields: dict[str, Any]) -> dict[str, Any]:
-    def is_long(value: object) -> bool:
-        return isinstance(value, list | dict) and len(value) > BRIEF_LENGTH
-
-    def is_or_holds_long(value: object) -> bool:
-        return is_long(value) or (isinstance(value, dict) and any(map(is_long, value.values())))
-
-    return {name: value for name, value in fields.items() if not is_or_holds_long(value)}
+def _is_long(value: object) -> bool:
+    if not isinstance(value, list | dict):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return len(items) > BRIEF_LENGTH or any(map(_is_long, items))
 
 
 class DryRun(BaseModel):

@@ -22,7 +22,7 @@ def save_uses(session: Session, record_ids: Iterable[str]) -> None:
     ids, moment = list(record_ids), now()
     for start in range(0, len(ids), _IDS_AT_ONCE):
         batch = set(ids[start : start + _IDS_AT_ONCE])
-        datasets = select(JobRecord.spec["dataset"].as_string()).where(JobRecord.id.in_(batch))
+        datasets = select(JobRecord.dataset_id).where(JobRecord.id.in_(batch))
         batch.update(filter(None, session.scalars(datasets).all()))
         session.execute(delete(LastUse).where(LastUse.record_id.in_(batch)))
         session.execute(insert(LastUse), [{"record_id": record_id, "used_at": moment} for record_id in batch])

@@ -6,21 +6,22 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session
 
 from service.core.problems import StartError
 from service.core.settings import Settings
 from service.datasets.tables import DatasetRecord
-from service.jobs.tables import JobRecord
+from service.jobs.disk_usage import recount, result_sizes
+from service.jobs.schemas import abridged
+from service.jobs.tables import JobRecord, fields_from_spec
 from service.maintenance.expiry import note_all_used
 from service.maintenance.storage_id import ensure_storage_id, require_same_storage_id
 from service.storage import intent_markers
 from service.storage.database import Database
 from service.storage.database.engines import describe, explaining_faults, locate
 from service.storage.database.schema import migrate, rebuilding, revision_of
-from service.storage.directory import FORMAT, DataDirectory, folder_size, named_folders, remove
-from service.storage.tables import ResultSize
+from service.storage.directory import FORMAT, DataDirectory, named_folders, remove
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ async def opened_database(settings: Settings, directory: DataDirectory) -> Async
 
 def _migrate(database: Database, directory: DataDirectory) -> None:
     if directory.read_metadata():
-        directory.reserve.shrink_if_full()  # On a full disk, SQLite needs room even to read.
+        directory.reserve.shrink_if_full()  # On a full disk, SQLite needs space even to read.
     require_same_storage_id(directory, database.engine)
     with rebuilding(database.engine) as connection:
         if (revision := revision_of(connection)) != FORMAT:
@@ -67,9 +68,22 @@ def _reconcile(session: Session, directory: DataDirectory) -> None:
         remove(*(parent / marker.stem for marker in markers if marker.stem not in listed))
         _set_aside_unlisted(directory, parent, listed)
     intent_markers.clear(markers)
-    for job_id in results.difference(session.scalars(select(ResultSize.job_id))):  # 0.1.0 kept no sizes.
+    _summarize_old_jobs(session, directory)
+    recount(session)
+
+
+def _summarize_old_jobs(session: Session, directory: DataDirectory) -> None:
+    """Fill in the columns that jobs of 0.2.0 and earlier lack. One at a time, as a spec can be large."""
+    connection = session.connection()
+    read = select(JobRecord.spec, JobRecord.result).where(JobRecord.id == bindparam("job"))
+    write = update(JobRecord).where(JobRecord.id == bindparam("job"))
+    for job_id in connection.scalars(select(JobRecord.id).filter_by(dataset_id=None)).all():
+        spec, result = connection.execute(read, {"job": job_id}).one()
+        fields = fields_from_spec(spec) | {"brief_result": result and abridged(result)}
         if (folder := directory.jobs / job_id).exists():
-            session.add(ResultSize(job_id=job_id, size_bytes=folder_size(folder)))
+            size, fields["linked_bytes"] = result_sizes(folder, directory.datasets / spec["dataset"])
+            fields["size_bytes"] += size
+        connection.execute(write, {"job": job_id, **fields})
 
 
 def _set_aside_unlisted(directory: DataDirectory, parent: Path, listed: set[str]) -> None:

@@ -1,10 +1,11 @@
 """Records that belong to a user, and who may reach them."""
 
+from collections.abc import Sequence
 from datetime import datetime
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from sqlalchemy import ColumnElement, Connection, ForeignKey, delete, event, select
-from sqlalchemy.orm import Mapped, Session, mapped_column
+from sqlalchemy.orm import Mapped, QueryableAttribute, Session, defer, mapped_column
 
 from service.core.problems import ServiceError, quoted
 from service.storage.database import Base, UtcTime, note_use, now
@@ -81,9 +82,11 @@ class Owned(Base):
         limit: int,
         *conditions: ColumnElement[bool],
         shared: bool = False,
+        unread: Sequence[QueryableAttribute[Any]] = (),
     ) -> list[Self]:
-        """The user's own records, or those shared with them."""
+        """The user's own records, or those shared with them. The `unread` columns are not loaded."""
         query = select(cls).where(*conditions).order_by(cls.serial.desc()).limit(limit)
+        query = query.options(*(defer(column, raiseload=True) for column in unread))
         if before is not None:
             query = query.where(cls.serial < before)
         if not shared:

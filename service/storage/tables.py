@@ -1,18 +1,8 @@
 from datetime import datetime
 
-from sqlalchemy import BigInteger, ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
 from service.storage.database import Base, UtcTime
-
-
-class ResultSize(Base):
-    """What a finished job's folder takes on the disk."""
-
-    __tablename__ = "result_sizes"
-
-    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
-    size_bytes: Mapped[int] = mapped_column(BigInteger)
 
 
 class LastUse(Base):
@@ -25,7 +15,7 @@ class LastUse(Base):
 
 
 class StorageId(Base):
-    """One row, which the data directory repeats: the two belong together."""
+    """One row. The data directory holds the same id, which shows that the two belong together."""
 
     __tablename__ = "pairing"
 

@@ -11,7 +11,7 @@ from service.accounts.tables import GrantRecord
 from service.api import examples
 from service.api.dependencies import Caller, IdempotencyKey, Services, record_in_path
 from service.api.intake import create, limits_for, parse
-from service.api.paging import Page, PageQuery, fetch_page, page_response
+from service.api.paging import Page, PageQuery, described, fetch_page, page_response
 from service.api.upload import receive_file
 from service.datasets.generate import Mixture, generate
 from service.datasets.importing import copy_in
@@ -117,8 +117,7 @@ class DatasetsQuery(PageQuery, DetailQuery):
 
 
 def _described(record: DatasetRecord, query: DetailQuery) -> Dataset:
-    fields = {name: getattr(record, name, None) for name in Dataset.model_fields}
-    return Dataset.model_validate(fields | ({"columns": []} if query.brief else {}))
+    return described(Dataset, record, columns=[] if query.brief else record.columns)
 
 
 @router.get("", response_model=Page[Dataset])
@@ -129,7 +128,8 @@ async def list_datasets(
     if query.key:
         record = await services.database.read(DatasetRecord.with_key, caller.id, query.key)
         return await page_response([_described(record, query)] if record else [], None)
-    records, cursor = await fetch_page(services.database, DatasetRecord, caller, query)
+    unread = [DatasetRecord.columns] if query.brief else []
+    records, cursor = await fetch_page(services.database, DatasetRecord, caller, query, unread=unread)
     return await page_response((_described(record, query) for record in records), cursor)
 
 

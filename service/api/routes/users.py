@@ -29,7 +29,7 @@ from service.api.dependencies import Admin, Auth, Caller, Services, UserInPath, 
 from service.api.paging import Page
 from service.api.user_removal import remove_with_data
 from service.core.problems import ServiceError, quoted
-from service.jobs.quota import used_bytes
+from service.jobs.disk_usage import used_bytes
 from service.storage.database import now
 from service.storage.directory import new_id
 
@@ -149,13 +149,16 @@ def _stated(request: UserChange) -> str:
 
 
 def _in_use(session: Session, name: str) -> AccountInUse:
-    user = User.require(session, name)
+    return _with_usage(session, User.require(session, name))
+
+
+def _with_usage(session: Session, user: User) -> AccountInUse:
     return AccountInUse(**dict(Account.model_validate(user)), used_disk_bytes=used_bytes(session, user.id))
 
 
 def _all_in_use(session: Session) -> list[AccountInUse]:
-    names = session.scalars(select(User.name).order_by(User.created_at.desc())).all()
-    return [_in_use(session, name) for name in names]
+    users = session.scalars(select(User).order_by(User.created_at.desc())).all()
+    return [_with_usage(session, user) for user in users]
 
 
 def _add(session: Session, request: UserRequest, admin: User) -> NewAccount:

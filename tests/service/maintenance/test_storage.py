@@ -84,7 +84,7 @@ def test_an_older_copy_of_the_database_loses_no_files(tmp_path):
     with_database(data)
     shutil.copy(data / "julei.db", tmp_path / "current.db")
     with closing(sqlite3.connect(data / "julei.db")) as older, older:
-        older.executescript("DELETE FROM result_sizes; DELETE FROM jobs; DELETE FROM datasets")
+        older.executescript("DELETE FROM jobs; DELETE FROM datasets")
     with_database(data)
     assert (stored_files(data), stored_files(data / "unlisted")) == ({}, files)
     shutil.copy(tmp_path / "current.db", data / "julei.db")
