@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 from benchmarks.contenders import on_cpu, on_gpu, on_host, on_torch, to_numpy
 from benchmarks.data import Table, digits, sentences
 from benchmarks.harness import OURS, OURS_COLD, Workload
-from gpu_kernels import Metric, distances
+from gpu_kernels import DistancesOptions, Metric, distances
 
 _POWERS = {"euclidean": 2, "cityblock": 1}
 _SCIPY_NAMES = {"chebychev": "chebyshev"}
@@ -88,7 +88,7 @@ def cpu_workload(table, metric, name=None):
         {"p": _MINKOWSKI_P} if metric == "minkowski" else {}
     )
     contenders = {
-        OURS: on_cpu(distances, metric=Metric(metric, _MINKOWSKI_P)),
+        OURS: on_cpu(distances, options=DistancesOptions(Metric(metric, _MINKOWSKI_P))),
         "SciPy": on_host(scipy, **options),
     }
     if metric != "spearman":
@@ -105,7 +105,7 @@ def cpu_workload(table, metric, name=None):
 def gpu_workload(metric):
     contenders = {
         OURS: on_gpu(ours_on_device, metric=Metric(metric)),
-        OURS_COLD: on_gpu(distances, metric=Metric(metric), resident=False),
+        OURS_COLD: on_gpu(distances, options=DistancesOptions(Metric(metric)), resident=False),
         "torch.cdist": on_torch(torch_cdist, metric=metric),
         "torch.pdist": on_torch(torch_pdist, metric=metric),
     }

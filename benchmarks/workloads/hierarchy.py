@@ -6,15 +6,16 @@ from functools import partial
 from benchmarks.contenders import on_cpu, on_gpu, on_host, to_numpy
 from benchmarks.data import Table, digits, pixels, sentences
 from benchmarks.harness import OURS, OURS_COLD, Workload
-from gpu_kernels import Metric
-from gpu_kernels.algorithms.diana import diana
-from gpu_kernels.algorithms.linkage import linkage
+from gpu_kernels.algorithms.diana import DianaOptions, diana
+from gpu_kernels.algorithms.linkage import LinkageOptions, linkage
 
 _MAX_MATRIX_ROWS = 20_000
 
 
 def ours(data, method):
-    return (diana(data, Metric()).linkage if method == "diana" else linkage(data, Metric(), method))[:, 2]
+    return (
+        diana(data, DianaOptions()).linkage if method == "diana" else linkage(data, LinkageOptions(method))
+    )[:, 2]
 
 
 def peer_linkage(rows, module, call, method):

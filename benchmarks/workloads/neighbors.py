@@ -7,10 +7,10 @@ import numpy as np
 from benchmarks.contenders import on_cpu, on_gpu, on_host, on_torch, to_numpy
 from benchmarks.data import Table, digits, pixels, sentences
 from benchmarks.harness import OURS, OURS_COLD, Workload
-from gpu_kernels import Matrix, Metric
-from gpu_kernels.algorithms.dbscan import dbscan
-from gpu_kernels.algorithms.hdbscan import hdbscan
-from gpu_kernels.algorithms.knn import knn
+from gpu_kernels import Matrix
+from gpu_kernels.algorithms.dbscan import DbscanOptions, dbscan
+from gpu_kernels.algorithms.hdbscan import HdbscanOptions, hdbscan
+from gpu_kernels.algorithms.knn import KnnOptions, predict_knn
 
 MIN_SAMPLES, MIN_CLUSTER_SIZE, K = 10, 50, 5
 _TORCH_TILE_ROWS = 1024
@@ -20,7 +20,7 @@ _MAX_EXACT_HDBSCAN_COLUMNS = 30  # Past this, fast_hdbscan approximates.
 
 
 def our_dbscan(data, eps):
-    return dbscan(data, Metric(), eps, MIN_SAMPLES).labels
+    return dbscan(data, DbscanOptions(eps, MIN_SAMPLES)).labels
 
 
 def estimator_dbscan(rows, eps, package):
@@ -39,7 +39,9 @@ def flash_dbscan(tensor, eps):
 
 
 def our_hdbscan(data):
-    return hdbscan(data, Metric(), MIN_CLUSTER_SIZE, MIN_SAMPLES + 1).labels  # Most peers leave the row out.
+    return hdbscan(
+        data, HdbscanOptions(MIN_CLUSTER_SIZE, MIN_SAMPLES + 1)
+    ).labels  # Most peers leave the row out.
 
 
 def estimator_hdbscan(rows, package, min_samples=MIN_SAMPLES):
@@ -60,7 +62,7 @@ def split(rows):
 
 def our_knn(data):
     queries, training, classes = split(data.rows)
-    return knn(Matrix(training, data.backend), classes, Metric(), K, others=queries)
+    return predict_knn(Matrix(training, data.backend), KnnOptions(classes, K), queries)
 
 
 def estimator_knn(rows, package):

@@ -34,7 +34,7 @@ def ours(open_backend, kernel):
 
     def set_up(table):
         backend, rows, classes = open_backend(), table[:, :-1], table[:, -1].astype(int)
-        return lambda: svm(Matrix(rows, backend), classes, SvmOptions(kernel)).model.weights
+        return lambda: svm(Matrix(rows, backend), SvmOptions(classes, kernel)).model.weights
 
     return set_up
 

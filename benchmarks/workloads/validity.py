@@ -9,8 +9,8 @@ from sklearn import metrics
 from benchmarks.contenders import on_cpu, on_gpu, on_host, on_torch
 from benchmarks.data import Table, overlapping_clusters
 from benchmarks.harness import OURS, Workload
-from gpu_kernels import Matrix, Metric, open_cpu
-from gpu_kernels.algorithms.validity import evaluate
+from gpu_kernels import Matrix, open_cpu
+from gpu_kernels.algorithms.validity import EvaluateOptions, evaluate
 
 K = 20
 _TILE_ROWS = 2048
@@ -39,7 +39,7 @@ def ours(indices):
     def set_up(rows):
         backend, labels = open_cpu(), labels_of(rows)
         options = {"classes": classes_of(rows) if indices is _EXTERNAL else None, "indices": list(indices)}
-        return lambda: evaluate(Matrix(rows, backend), Metric(), labels, **options).scores
+        return lambda: evaluate(Matrix(rows, backend), EvaluateOptions(labels, **options)).scores
 
     return set_up
 
@@ -53,7 +53,7 @@ def scikit_learn(indices):
 
 
 def our_dunn(data):
-    return evaluate(data, Metric(), labels_of(data.rows), indices=["dunn"]).scores
+    return evaluate(data, EvaluateOptions(labels_of(data.rows), indices=["dunn"])).scores
 
 
 def dunn_from_scikit_learn(rows):

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_kernels.algorithms.cuts import cut_bytes
+from gpu_kernels.algorithms.driver import Cost, Shape
+from gpu_kernels.algorithms.pair_costs import copy_bytes, pairs_work, tile_bytes
 from gpu_kernels.algorithms.tree import as_tree, node_starts
-from gpu_kernels.common import Array, InputError, Progress, no_progress, padding_bytes, require_count
+from gpu_kernels.common import Array, InputError, Progress, no_progress, require_count
 from gpu_kernels.interface.hierarchy import LeafLinks
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
 SAMPLE_ROWS = 10_000
-_BYTES_PER_CELL = 32  # transformed; in leaf order; as strips and as tiles
 # A deviation within this many roundings of the mean is rounding.
 _ROUNDINGS = 16
 
@@ -23,9 +23,13 @@ class CopheneticScore(NamedTuple):
     n_rows: int  # how many rows it was measured on
 
 
-def cophenetic_bytes(n_rows: int, n_features: int) -> int:
-    """The peak host memory of `cophenetic`, beyond the data."""
-    return cut_bytes(n_rows) + _BYTES_PER_CELL * n_rows * n_features + padding_bytes(n_features)
+def cophenetic_cost(shape: Shape, metric: Metric) -> Cost:
+    """Beyond `points_cost`, and the tree."""
+    sample = shape._replace(n_rows=min(shape.n_rows, SAMPLE_ROWS))
+    memory = 80 * shape.n_rows + copy_bytes(sample, metric) + tile_bytes(sample, metric)
+    return Cost(
+        memory, work=pairs_work(sample.n_rows**2 // 2, sample, metric) + 2000 * shape.n_rows, steps=10
+    )
 
 
 def cophenetic(

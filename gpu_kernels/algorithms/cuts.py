@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.numbering import number_by_size
 from gpu_kernels.algorithms.tree import as_tree, has_inversions
 from gpu_kernels.common import Array, InputError, Progress, no_progress, require_count
@@ -14,7 +15,7 @@ DEFAULT_DEPTH = 2
 # Heights that agree this closely, relatively, differ only by rounding.
 _TIE = 1e-12
 _TOP_EXPONENT = 450
-_BYTES_PER_ROW = 250
+_BYTES_PER_ROW = 170
 
 
 @dataclass(frozen=True)
@@ -75,16 +76,9 @@ def clusterdata_cut(cutoff: float) -> Cut:
     )
 
 
-def check_cut(cut: Cut, n_rows: int) -> None:
-    if not isinstance(cut, Cut):
-        raise InputError("invalid_option", f"cut is {cut!r}; give a CountCut, HeightCut or InconsistencyCut.")
-    if isinstance(cut, CountCut) and cut.k > n_rows:
-        raise InputError("too_few_rows", f"k is {cut.k}, but the tree has only {n_rows} rows.")
-
-
-def cut_bytes(n_rows: int) -> int:
-    """The peak host memory of any work on a stored tree: a cut, its inconsistency or its dendrogram."""
-    return _BYTES_PER_ROW * n_rows
+def cut_cost(n_rows: int, depth: int = DEFAULT_DEPTH) -> Cost:
+    """Of a cut and the inconsistency coefficients, with the tree itself."""
+    return Cost(_BYTES_PER_ROW * n_rows, work=n_rows * (3000 + 200 * min(depth, n_rows)), steps=10)
 
 
 def cut_tree(tree: Array, cut: Cut, *, progress: Progress = no_progress) -> TreeCut:
@@ -92,16 +86,19 @@ def cut_tree(tree: Array, cut: Cut, *, progress: Progress = no_progress) -> Tree
 
     tree = as_tree(tree)
     n_rows, heights, splits_tie = len(tree) + 1, tree[:, 2].copy(), False
-    check_cut(cut, n_rows)
     if isinstance(cut, CountCut):
+        if cut.k > n_rows:
+            raise InputError("too_few_rows", f"k is {cut.k}, but the tree has only {n_rows} rows.")
         n_joined = n_rows - cut.k
         is_joined = np.arange(len(tree)) < n_joined
         splits_tie = 1 < cut.k < n_rows and math.isclose(*heights[n_joined - 1 : n_joined + 1], rel_tol=_TIE)
     elif isinstance(cut, HeightCut):
         is_joined = greatest_beneath(tree, heights) <= cut.height
-    else:
+    elif isinstance(cut, InconsistencyCut):
         coefficients = inconsistency(tree, cut.depth, progress=progress)[:, 3].copy()
         is_joined = greatest_beneath(tree, coefficients) <= cut.inconsistency
+    else:
+        raise InputError("invalid_option", f"cut is {cut!r}; give a CountCut, HeightCut or InconsistencyCut.")
     return TreeCut(*number_by_size(top_nodes(tree, is_joined)), splits_tie, has_inversions(tree))
 
 

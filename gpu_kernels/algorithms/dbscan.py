@@ -1,20 +1,70 @@
-"""DBSCAN (Ester, Kriegel, Sander and Xu, 1996), in memory that does not depend on eps."""
+"""DBSCAN, in memory that does not depend on eps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 
 import numpy as np
 
-from gpu_kernels.algorithms.neighbors import check_neighbor_count, nearest_batches, neighbors_of, search_bytes
+from gpu_kernels.algorithms.driver import Cost, Shape
+from gpu_kernels.algorithms.neighbors import check_neighbor_count, index_and_queries, neighbors_of
 from gpu_kernels.algorithms.numbering import NOISE, number_by_size
-from gpu_kernels.algorithms.spanning_tree import spanning_tree_bytes
+from gpu_kernels.algorithms.pair_costs import (
+    copy_bytes,
+    index_cost,
+    points_cost,
+    search_against_cost,
+    search_cost,
+)
+from gpu_kernels.algorithms.spanning_tree import boruvka_cost
 from gpu_kernels.algorithms.suggested_eps import Caveat, suggest_eps
-from gpu_kernels.common import Array, InputError, Progress, no_progress, require_count
+from gpu_kernels.common import Array, InputError, Progress, no_progress
 from gpu_kernels.interface.neighbors import NO_ROW, NeighborLists
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
 
-_BYTES_PER_ROW = 48
+_BYTES_PER_ROW = 30
+_SUGGESTION_BYTES_PER_ROW = 60
+
+
+@dataclass(frozen=True)
+class DbscanOptions:
+    """The options of `dbscan`.
+
+    Parameters
+    ----------
+    eps : float, optional
+        The radius of a neighbourhood. By default one is suggested from the data.
+    min_samples : int, default 5
+        The rows within `eps` that make a core row, itself included.
+    metric : Metric, default Euclidean
+    """
+
+    eps: float | None = None
+    min_samples: int = 5
+    metric: Metric = field(default_factory=Metric)
+
+    def __post_init__(self) -> None:
+        if self.eps is not None:
+            _require_eps(self.eps)
+        check_neighbor_count("min_samples", self.min_samples)
+
+    def check_rows(self, n_rows: int) -> None:
+        if self.eps is None:  # With eps given, too few rows are simply all noise.
+            check_neighbor_count("min_samples", self.min_samples, n_rows)
+
+    def cost(self, shape: Shape) -> Cost:
+        n_rows, metric, k = shape.n_rows, self.metric, min(self.min_samples, shape.n_rows)
+        index, search = index_cost(shape, metric), search_cost(shape, metric, n_rows, k)
+        # Only border rows have lists, which `_join_nearest` copies. Few rows are border rows.
+        fit = Cost(
+            search.memory + _BYTES_PER_ROW * n_rows, work=2 * search_cost(shape, metric, n_rows, 1).work
+        )
+        if self.eps is None:
+            tree = boruvka_cost(shape, metric) + Cost(
+                _SUGGESTION_BYTES_PER_ROW * n_rows, work=10_000 * n_rows
+            )
+            fit = fit.then(search).then(tree) + Cost(copy_bytes(shape, metric) + index.memory // 2)
+        return points_cost(shape, metric) + index + fit + Cost(steps=20)
 
 
 @dataclass(frozen=True)
@@ -28,20 +78,33 @@ class DbscanFit:
     caveat: Caveat | None = None  # about a suggested eps
 
 
-def dbscan(
-    data: Matrix,
-    metric: Metric,
-    eps: float | None = None,
-    min_samples: int = 5,
-    *,
-    progress: Progress = no_progress,
-) -> DbscanFit:
-    """A core row has `min_samples` rows within `eps`, itself included. Any other joins its nearest core row.
+def dbscan(data: Matrix, options: DbscanOptions, progress: Progress = no_progress) -> DbscanFit:
+    """Find dense regions of any shape, and label the other rows as noise.
 
-    Of core rows equally near, that is the first by value, so the order of the rows does not matter.
-    Without `eps`, `suggested_eps.py` chooses one.
+    A border row joins its nearest core row. Of core rows equally near, that is the first by value, so the
+    order of the rows does not matter.
+
+    Parameters
+    ----------
+    data : Matrix
+    options : DbscanOptions
+    progress : callable, optional
+
+    Returns
+    -------
+    DbscanFit
+
+    References
+    ----------
+    Ester, Kriegel, Sander and Xu (1996). A density-based algorithm for discovering clusters. KDD.
+
+    Examples
+    --------
+    >>> dbscan(Matrix([[0], [1], [9]], open_cpu()), DbscanOptions(eps=1, min_samples=2)).labels.tolist()
+    [0, 0, -1]
     """
-    check_dbscan(data.n_rows, eps, min_samples)
+    options.check_rows(data.n_rows)
+    eps, min_samples, metric = options.eps, options.min_samples, options.metric
     neighbors, curve, caveat = neighbors_of(data, metric), None, None
     if eps is None:
         eps, caveat, k_distances = suggest_eps(data, metric, neighbors, min_samples, progress)
@@ -110,29 +173,19 @@ def predict_dbscan(
     if ties_by_value:
         members = members[_order_by_value(data.rows[members])]
     core_rows, core_labels = Matrix(data.rows[members], data.backend, basis=data.rows), labels[members]
-    for found in nearest_batches(core_rows, others, metric, 1, progress):
+    neighbors, queries = index_and_queries(core_rows, others, metric)
+    for found in neighbors.nearest(1, queries, progress):
         is_near = found.distances[:, 0] <= eps
         predicted[found.queries[is_near]] = core_labels[found.rows[is_near, 0]]
     return predicted
 
 
-def check_dbscan(n_rows: int, eps: float | None, min_samples: int) -> None:
-    if eps is not None:
-        _require_eps(eps)
-    if eps is None or min_samples < 1:  # With eps given, too few rows are simply all noise.
-        check_neighbor_count("min_samples", min_samples, n_rows)
-    require_count("min_samples", min_samples, 1)
+def predict_dbscan_cost(core: Shape, metric: Metric, n_others: int) -> Cost:
+    """`core` is the shape of the core rows alone."""
+    ordering = Cost(core.n_cells * core.dtype.itemsize + 40 * core.n_rows, work=2000 * core.n_rows)
+    return ordering + search_against_cost(core, metric, n_others, 1)
 
 
 def _require_eps(eps: object) -> None:
     if not (isinstance(eps, Real) and 0 <= float(eps) < np.inf):
         raise InputError("invalid_eps", f"eps is {eps}; it must be a finite number, and not negative.")
-
-
-def dbscan_bytes(n_rows: int, n_features: int, eps: float | None, min_samples: int) -> int:
-    """Peak host bytes, beyond the rows themselves."""
-    searches = search_bytes(n_rows, n_features, n_rows, max(min_samples, 3))
-    if eps is None:
-        of_distinct_rows = search_bytes(n_rows, n_features, 0, 0)
-        searches = max(searches, spanning_tree_bytes(n_rows, n_features)) + of_distinct_rows
-    return searches + n_rows * _BYTES_PER_ROW

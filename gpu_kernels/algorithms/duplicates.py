@@ -18,18 +18,18 @@ def first_copies(rows: Array) -> Array:
     return first_equals(rows.view(np.uint32))
 
 
-def has_many_copies(rows: Array) -> bool:
-    """A guess from a sample, in which some pair will repeat if a tenth of the rows are copies."""
+def has_many_duplicates(rows: Array) -> bool:
+    """A guess from a sample, in which some pair will repeat if a tenth of the rows are duplicates."""
     size = _SAMPLE_FACTOR * math.isqrt(len(rows))
     if size < len(rows) // _SAMPLE_FACTOR:
         rows = rows[np.random.default_rng(0).choice(len(rows), size, replace=False, shuffle=False)]
-    return split_copies(rows) is not None
+    return split_duplicates(rows) is not None
 
 
-def split_copies(rows: Array) -> tuple[Array, Array, Array] | None:
-    """The rows that repeat no earlier one, the copies, and each copy's original. None if all differ."""
+def split_duplicates(rows: Array) -> tuple[Array, Array, Array] | None:
+    """The rows that repeat no earlier one, the duplicates, and the original of each. None if all differ."""
     originals = first_copies(rows)
-    is_copy = originals < np.arange(len(rows))
-    if not np.count_nonzero(is_copy):
+    is_duplicate = originals < np.arange(len(rows))
+    if not np.count_nonzero(is_duplicate):
         return None
-    return np.flatnonzero(~is_copy), np.flatnonzero(is_copy), originals[is_copy]
+    return np.flatnonzero(~is_duplicate), np.flatnonzero(is_duplicate), originals[is_duplicate]

@@ -8,8 +8,8 @@ from gpu_kernels.algorithms.clusters import UndefinedIndexError
 from gpu_kernels.common import Array
 
 
-class Agreement:
-    """The contingency table, by its occupied cells alone, so memory is linear in n.
+class ContingencyTable:
+    """Only its occupied cells are kept, so memory is linear in n.
 
     Pairs are counted as Python integers, whose products cannot overflow.
     """

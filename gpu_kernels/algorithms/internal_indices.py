@@ -15,7 +15,7 @@ _MAX_BLOCK_PAIRS = 1 << 20
 _MAX_BLOCK_CLUSTERS = 32
 
 
-class Separation:
+class InternalIndices:
     """Means are taken in the space that the metric measures: of z-scores, or of rows scaled to length 1."""
 
     def __init__(self, clusters: SortedClusters) -> None:
@@ -60,7 +60,7 @@ class Separation:
 
     @cached_property
     def _means(self) -> tuple[Array, Array]:
-        """Each cluster's first row, and its mean's offset from there, which is exactly 0 among copies."""
+        """Each cluster's first row, and its mean's offset from there, which is exactly 0 among duplicates."""
         clusters = self._clusters
         if not clusters.metric.has_coordinates:
             what = "Gower distance" if clusters.metric.name == "gower" else "a dissimilarity matrix"

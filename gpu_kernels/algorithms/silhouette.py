@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_kernels.algorithms.clusters import BLOCK_PAIRS, SortedClusters, require_labels
-from gpu_kernels.algorithms.distances import distances
+from gpu_kernels.algorithms.distances import DistancesOptions, distances
 from gpu_kernels.common import Array, InputError, Progress, no_progress, require_count
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Dissimilarities, Metric
@@ -60,7 +60,7 @@ class KeptDistances:
             sample = Matrix(data.rows.take(rows, axis=0), data.backend, basis=data.rows)
             try:
                 table = Dissimilarities(
-                    distances(sample, metric, progress=progress), len(rows), condensed=True
+                    distances(sample, DistancesOptions(metric), progress), len(rows), condensed=True
                 )
             except InputError:  # The direct route copes, or names the row as the caller numbers it.
                 return SortedClusters(data, rows, labels, metric, progress)

@@ -5,18 +5,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_kernels.algorithms.duplicates import has_many_copies, split_copies
-from gpu_kernels.algorithms.neighbors import search_bytes
+from gpu_kernels.algorithms.driver import Cost, Shape
+from gpu_kernels.algorithms.duplicates import has_many_duplicates, split_duplicates
 from gpu_kernels.algorithms.ordering import ascending_order
+from gpu_kernels.algorithms.pair_costs import (
+    index_cost,
+    pair_itemsize,
+    pairs_work,
+    reduction_of,
+    search_cost,
+    tile_bytes,
+    uses_kd_tree,
+)
 from gpu_kernels.common import Array, Progress, no_progress
-from gpu_kernels.interface.hierarchy import MAX_SMALL_MATRIX_ROWS
 from gpu_kernels.interface.neighbors import LONGEST_OUTSIDE_LIST, Neighbors
+from gpu_kernels.interface.routes import uses_small_matrix
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric, Reduction
 
-_FOREST_BYTES_PER_ROW = 100 + 12 * LONGEST_OUTSIDE_LIST
-# Under these, rows that differ can be 0 apart, so a copy need not hang from its original.
-_BLIND_FOLDS = (Reduction.GOWER, Reduction.LOOKUP)
+_FOREST_BYTES_PER_ROW = 100
+# Under these, rows that differ can be 0 apart, so a duplicate need not link to its original.
+_PSEUDOMETRIC_REDUCTIONS = (Reduction.GOWER, Reduction.LOOKUP)
 
 
 class Edges(NamedTuple):
@@ -40,22 +49,26 @@ def spanning_tree(
         if np.shape(core_distances) != floors.shape or not np.min(core_distances) >= 0:
             raise ValueError("there must be one core distance for each row, and none below 0")
         floors += core_distances
-    points, core = data.points_for_pairs(metric), metric.distance_kernel(data.n_features)
-    if (matrix := points.hierarchy(core).small_matrix(progress)) is not None:
+    points, kernel = data.points_for_pairs(metric), metric.distance_kernel(data.n_features)
+    if (matrix := points.hierarchy(kernel).small_matrix(progress)) is not None:
         return from_matrix(matrix, floors)
-    may_split = core_distances is None and core.reduction not in _BLIND_FOLDS and has_many_copies(points.rows)
-    if not (split := may_split and split_copies(points.rows)):
-        return boruvka(points.neighbors(core), floors, progress)
+    may_split = (
+        core_distances is None
+        and kernel.reduction not in _PSEUDOMETRIC_REDUCTIONS
+        and has_many_duplicates(points.rows)
+    )
+    if not (split := may_split and split_duplicates(points.rows)):
+        return boruvka(points.neighbors(kernel), floors, progress)
 
-    # Copies would fill each other's lists, and tie in every round.
-    distinct, copies, originals = split
-    neighbors = data.backend.load(points.rows[distinct]).neighbors(core)
+    # Duplicates would fill each other's lists, and tie in every round.
+    distinct, duplicates, originals = split
+    neighbors = data.backend.load(points.rows[distinct]).neighbors(kernel)
     first, second, weights = boruvka(neighbors, floors[: len(distinct)], progress)
-    to_copies = np.sort(originals << 32 | copies)
+    to_duplicates = np.sort(originals << 32 | duplicates)
     return Edges(
-        np.concatenate([to_copies >> 32, distinct[first]]),
-        np.concatenate([to_copies & 0xFFFFFFFF, distinct[second]]),
-        np.concatenate([np.zeros(len(copies)), weights]),
+        np.concatenate([to_duplicates >> 32, distinct[first]]),
+        np.concatenate([to_duplicates & 0xFFFFFFFF, distinct[second]]),
+        np.concatenate([np.zeros(len(duplicates)), weights]),
     )
 
 
@@ -91,7 +104,21 @@ def _sorted_edges(ends: Array, weights: Array) -> Edges:
     return Edges(ends >> 32, ends & 0xFFFFFFFF, weights[order])
 
 
-def spanning_tree_bytes(n_rows: int, n_features: int) -> int:
-    """Peak host bytes, beyond the rows themselves."""
-    linear = search_bytes(n_rows, n_features, n_rows, LONGEST_OUTSIDE_LIST) + n_rows * _FOREST_BYTES_PER_ROW
-    return linear + 8 * min(n_rows, MAX_SMALL_MATRIX_ROWS) ** 2
+def spanning_tree_cost(shape: Shape, metric: Metric) -> Cost:
+    """Beyond `points_cost`."""
+    n_rows = shape.n_rows
+    if uses_small_matrix(n_rows, shape.n_features, reduction_of(metric)):
+        wide = shape._replace(dtype=np.dtype(np.float64))
+        memory = (
+            8 * n_rows**2 + tile_bytes(wide, metric) + 8 * shape.n_cells * (pair_itemsize(shape, metric) < 8)
+        )
+        return Cost(memory, work=pairs_work(n_rows**2 // 2, wide, metric) + 40 * n_rows**2, steps=10)
+    return index_cost(shape, metric) + boruvka_cost(shape, metric)
+
+
+def boruvka_cost(shape: Shape, metric: Metric) -> Cost:
+    """Beyond the index. All rounds together search for each row about twice."""
+    n_rows, k = shape.n_rows, 3 if uses_kd_tree(shape, metric) else LONGEST_OUTSIDE_LIST
+    search = search_cost(shape, metric, n_rows, k)
+    memory = search.memory + n_rows * (_FOREST_BYTES_PER_ROW + 12 * k)
+    return Cost(memory, work=2 * search.work + 5000 * n_rows, steps=50)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpu_kernels.algorithms.duplicates import split_copies
+from gpu_kernels.algorithms.duplicates import split_duplicates
 from gpu_kernels.algorithms.neighbors import kth_distances
 from gpu_kernels.algorithms.spanning_tree import boruvka
 from gpu_kernels.algorithms.tree import linkage_from_edges
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from gpu_kernels.host.condensing import CondensedTree
 
 # one_region: no gap in density parts the rows. no_single_eps: there are clusters that no one eps keeps both
-# whole and apart. touching: a slightly larger eps merges large clusters. copies: eps is 0.
-Caveat: TypeAlias = Literal["one_region", "no_single_eps", "touching", "copies"]
+# whole and apart. touching: a slightly larger eps merges large clusters. duplicates: eps is 0.
+Caveat: TypeAlias = Literal["one_region", "no_single_eps", "touching", "duplicates"]
 
 # Clusters are looked for with this many neighbours, the row included. Fewer are noisy, and more blur gaps.
 _FINE_K = 5
@@ -62,7 +62,7 @@ class _Density(NamedTuple):
 class _Branches(NamedTuple):
     """By distinct row. A branch is a significant cluster, up to its merge with a larger one."""
 
-    names: Array  # 0 is the branch that never ends
+    ids: Array  # 0 is the branch that never ends
     joins: Array  # the height from which the row is in its branch
     ends: Array  # the height at which that branch ends
     inverse_dimensions: Array  # of that branch
@@ -71,28 +71,32 @@ class _Branches(NamedTuple):
 def suggest_eps(
     data: Matrix, metric: Metric, neighbors: Neighbors, min_samples: int, progress: Progress
 ) -> Suggestion:
-    """`neighbors` searches `data`. Copies help to make core rows, but are no evidence of a cluster."""
+    """`neighbors` searches `data`. Duplicates help to make core rows, but are no evidence of a cluster."""
     # A row's first neighbour is itself, which says nothing about density.
     k, rows = min(max(min_samples, 2), data.n_rows), data.points_for_pairs(metric).rows
     distinct, k_distances = np.arange(data.n_rows), None
-    if (split := split_copies(rows)) or k != _FINE_K:
+    if (split := split_duplicates(rows)) or k != _FINE_K:
         k_distances = kth_distances(neighbors, data.n_rows, k, progress)
     if split:
         distinct = split[0]
         neighbors = data.backend.load(rows[distinct]).neighbors(metric.distance_kernel(data.n_features))
     density = _density(neighbors, len(distinct), progress)
     k_distances = density.radii if k_distances is None else k_distances
-    floors = k_distances[distinct]
+    core_distances = k_distances[distinct]
 
-    suggestion = Suggestion(float(floors.max()), "one_region", k_distances)
+    suggestion = Suggestion(float(core_distances.max()), "one_region", k_distances)
     if len(distinct) > 2 and density.radii.any():
-        radii = density.radii if k == _FINE_K else floors
+        radii = density.radii if k == _FINE_K else core_distances
         if split and k != _FINE_K:
             radii = kth_distances(neighbors, len(distinct), min(k, len(distinct)), progress)
-        suggestion = Suggestion(*_search_tree(neighbors, k, floors, radii, density, progress), k_distances)
-    n_loose = np.count_nonzero(floors)  # the distinct rows that are not core rows by their copies alone
+        suggestion = Suggestion(
+            *_search_tree(neighbors, k, core_distances, radii, density, progress), k_distances
+        )
+    n_loose = np.count_nonzero(
+        core_distances
+    )  # the distinct rows that are not core rows by their duplicates alone
     if suggestion.caveat == "one_region" and n_loose < k and n_loose < np.count_nonzero(k_distances == 0):
-        return Suggestion(0.0, "copies", k_distances)
+        return Suggestion(0.0, "duplicates", k_distances)
     return suggestion
 
 
@@ -108,33 +112,33 @@ def _density(neighbors: Neighbors, n_rows: int, progress: Progress) -> _Density:
 
 
 def _search_tree(
-    neighbors: Neighbors, k: int, floors: Array, radii: Array, density: _Density, progress: Progress
+    neighbors: Neighbors, k: int, core_distances: Array, radii: Array, density: _Density, progress: Progress
 ) -> tuple[float, Caveat | None]:
-    """`floors` are the k-distances among all rows, and `radii` those among the distinct ones."""
+    """`core_distances` are the k-distances among all rows, and `radii` those among the distinct ones."""
     from gpu_kernels.host.condensing import condense
 
-    def tree_under(core_distances: Array) -> "CondensedTree":
-        return condense(linkage_from_edges(*boruvka(neighbors, core_distances, progress)), _FINE_K)
+    def tree_under(distances: Array) -> "CondensedTree":
+        return condense(linkage_from_edges(*boruvka(neighbors, distances, progress)), _FINE_K)
 
-    # A few copies hardly change the tree, so one can then serve both to find the clusters and to cut them.
-    has_one_tree = k == _FINE_K and np.mean(floors != density.radii) < _LARGE_SHARE
-    tree = tree_under(floors if has_one_tree else density.radii)
+    # A few duplicates hardly change the tree, so one can then serve to find the clusters and to cut them.
+    has_one_tree = k == _FINE_K and np.mean(core_distances != density.radii) < _LARGE_SHARE
+    tree = tree_under(core_distances if has_one_tree else density.radii)
     contrasts = _contrasts(tree, density)
     passes, is_clear = contrasts >= _least_contrasts(tree, contrasts), contrasts >= _CLEAR_CONTRAST
     branches = _branches(tree, density, passes, is_clear)
-    has_gaps = bool(branches.names.any())
+    has_gaps = bool(branches.ids.any())
     if k < _FINE_K and not has_gaps:  # The clusters may be too small to be seen so, and must not be joined.
         return float(_dense_limits(branches, radii).max()), "one_region"
     if not has_one_tree:  # Each cluster's densest row stands for it in the tree that DBSCAN will cut.
-        tree, by_radius = tree_under(floors), radii.argsort()
-        densest = by_radius[np.unique(branches.names[by_radius], return_index=True)[1]]
+        tree, by_radius = tree_under(core_distances), radii.argsort()
+        densest = by_radius[np.unique(branches.ids[by_radius], return_index=True)[1]]
         is_clear = np.bincount(tree.last_clusters[densest], minlength=len(tree.parents)) > 0
         branches = _branches(tree, density, is_clear, is_clear)
 
     eps, caveat = _best_height(branches, radii)
-    if not branches.names.any():
+    if not branches.ids.any():
         caveat = "no_single_eps" if has_gaps else "one_region"
-    return _clear_of_rounding(eps, tree.births, tree.exits, floors), caveat
+    return _clear_of_rounding(eps, tree.births, tree.exits, core_distances), caveat
 
 
 def _inverse_dimensions(tree: "CondensedTree", density: _Density) -> Array:
@@ -175,16 +179,16 @@ def _least_contrasts(tree: "CondensedTree", contrasts: Array) -> Array:
 def _branches(tree: "CondensedTree", density: _Density, passes: Array, is_clear: Array) -> _Branches:
     from gpu_kernels.host.branches import find_branches
 
-    names, joins = (by_cluster[tree.last_clusters] for by_cluster in find_branches(tree, passes, is_clear))
-    inverse_dimensions = _inverse_dimensions(tree, density)[names]
-    return _Branches(names, np.maximum(joins, tree.exits), tree.births[names], inverse_dimensions)
+    ids, joins = (by_cluster[tree.last_clusters] for by_cluster in find_branches(tree, passes, is_clear))
+    inverse_dimensions = _inverse_dimensions(tree, density)[ids]
+    return _Branches(ids, np.maximum(joins, tree.exits), tree.births[ids], inverse_dimensions)
 
 
 def _dense_limits(branches: _Branches, radii: Array) -> Array:
     """By row: the greatest radius that is no outlier in its branch."""
     from gpu_kernels.host.branches import group_knees
 
-    knees = group_knees(radii, radii.argsort(), branches.names)[branches.names]
+    knees = group_knees(radii, radii.argsort(), branches.ids)[branches.ids]
     return np.asarray(knees * np.exp(_KNEE_MARGIN * branches.inverse_dimensions))
 
 

@@ -12,23 +12,23 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from gpu_kernels.algorithms.classes import checked_classes
+from gpu_kernels.algorithms.driver import Cost, Shape
 from gpu_kernels.algorithms.outliers import inlier_moments
-from gpu_kernels.algorithms.svm_dual import MAX_BLOCK_ROWS, DualSolver, Solution, collapse
+from gpu_kernels.algorithms.pair_costs import MAX_TILE_BYTES
+from gpu_kernels.algorithms.svm_dual import KERNEL_VALUE_WORK, DualSolver, Solution, collapse, solver_cost
 from gpu_kernels.common import (
     Array,
     InputError,
     Progress,
     central_row,
     no_progress,
-    padding_bytes,
     progress_of_part,
     require_count,
     require_one_of,
 )
 from gpu_kernels.interface import Points
-from gpu_kernels.interface.svm import CACHE_BYTES, CACHED_WIDTH, KernelName, SvmKernel
+from gpu_kernels.interface.svm import KernelName, SvmKernel
 from gpu_kernels.matrix import MIN_SPREAD, Matrix
-from gpu_kernels.metrics import Metric
 
 # Each pair of classes is a fit of its own, and a column of decision values.
 MAX_CLASSES = 256
@@ -44,12 +44,59 @@ _STEPS_PER_ROW = 2_000
 
 @dataclass(frozen=True)
 class SvmOptions:
+    """The options of `svm`.
+
+    Parameters
+    ----------
+    classes : ndarray of int
+        A code from 0 for each row.
+    kernel : {"rbf", "linear", "poly"}, default "rbf"
+    C : float, default 1
+        The penalty for a row inside the margin.
+    gamma : float, optional
+        For rbf and poly. By default 1 / the sum of the columns' variances, outliers aside; poly then
+        centres the rows too.
+    degree : int, default 3
+        For poly.
+    tol : float, default 0.001
+        The violation of the optimality conditions at which the fit stops.
+    """
+
+    classes: Array
     kernel: KernelName = "rbf"
     C: float = 1.0
-    # By default 1 / the sum of the columns' variances, outliers aside; poly then uses `Centering` too.
-    gamma: float | None = None  # unused by linear
-    degree: int = 3  # used by poly alone
+    gamma: float | None = None
+    degree: int = 3
     tol: float = 1e-3
+
+    def __post_init__(self) -> None:
+        require_one_of("kernel", self.kernel, get_args(KernelName))
+        if not 0 < self.C <= _MAX_PENALTY:
+            raise InputError("invalid_c", f"C is {self.C}; it must be positive and at most {_MAX_PENALTY:g}.")
+        if self.gamma is not None and not 0 < self.gamma < math.inf:
+            raise InputError("invalid_gamma", f"gamma is {self.gamma}; it must be positive and finite.")
+        require_count("degree", self.degree, 1)
+        if self.degree > MAX_DEGREE:
+            raise InputError("invalid_degree", f"degree is {self.degree}; it must be at most {MAX_DEGREE}.")
+        if not 0 < self.tol <= 1:
+            raise InputError("invalid_tol", f"tol is {self.tol}; it must be positive and at most 1.")
+
+    def cost(self, shape: Shape) -> Cost:
+        """The memory allows for every row to be a support vector, and the work for a third of them."""
+        n_rows, n_features, _ = shape
+        sizes = np.sort(np.unique(self.classes, return_counts=True)[1])
+        n_classes, n_pairs = len(sizes), math.comb(len(sizes), 2)
+        largest_pair = shape._replace(n_rows=int(sizes[-2:].sum()))
+        usual = solver_cost(shape._replace(n_rows=2 * n_rows // n_classes), self.kernel)
+        training = Cost(
+            solver_cost(largest_pair, self.kernel).memory, 0, n_pairs * usual.work, n_pairs * usual.steps
+        )
+        model = Cost(
+            8 * (shape.n_cells + n_rows * n_classes + 2 * n_pairs * n_features * (self.kernel == "linear"))
+        )
+        deciding = model + predict_svm_cost(shape, n_rows // 3, n_classes, self.kernel)
+        held = 8 * n_rows * (n_classes + 4) + 8 * shape.n_cells * (self.kernel == "poly")
+        return training.then(deciding) + Cost(held)
 
 
 @dataclass(frozen=True)
@@ -102,36 +149,39 @@ class SvmFit:
     converged: bool  # False if some pair ran out of steps or digits: standardise the columns, or lower C
 
 
-def check_svm(options: SvmOptions, metric: Metric | None = None) -> None:
-    """Refuse what can be refused without the data."""
-    if metric is not None and metric.name not in ("euclidean", "sqeuclidean"):
-        message = f"An SVM compares numeric rows by its kernel, not by {metric.name}. knn takes any metric."
-        raise InputError("unsupported_metric", message)
-    require_one_of("kernel", options.kernel, get_args(KernelName))
-    if not 0 < options.C <= _MAX_PENALTY:
-        raise InputError("invalid_c", f"C is {options.C}; it must be positive and at most {_MAX_PENALTY:g}.")
-    if options.gamma is not None and not 0 < options.gamma < math.inf:
-        raise InputError("invalid_gamma", f"gamma is {options.gamma}; it must be positive and finite.")
-    require_count("degree", options.degree, 1)
-    if options.degree > MAX_DEGREE:
-        raise InputError("invalid_degree", f"degree is {options.degree}; it must be at most {MAX_DEGREE}.")
-    if not 0 < options.tol <= 1:
-        raise InputError("invalid_tol", f"tol is {options.tol}; it must be positive and at most 1.")
+def predict_svm_cost(shape: Shape, n_vectors: int, n_classes: int, kernel: KernelName) -> Cost:
+    """Beyond the model."""
+    (n_rows, n_features, _), n_pairs = shape, math.comb(n_classes, 2)
+    n_copies = 2 if kernel == "poly" else 1  # in tiles, and centred
+    memory = 8 * n_rows * (n_copies * n_features + n_pairs + 3 * n_classes) + 2 * MAX_TILE_BYTES * n_features
+    n_products = n_pairs if kernel == "linear" else n_vectors
+    work = n_rows * (n_products * (KERNEL_VALUE_WORK + n_features + n_classes) + 100 * (n_pairs + n_features))
+    return Cost(memory, work=work, steps=3 * n_classes)
 
 
-def svm_bytes(n_rows: int, n_features: int, n_classes: int = 2) -> int:
-    """Host memory beyond the rows, for a fit or a prediction, if every row is a support vector."""
-    n_pairs = n_classes * (n_classes - 1) // 2
-    per_row = 7 * n_features + n_pairs + 5 * n_classes + 24
-    cache = min(8 * n_rows**2, CACHE_BYTES) if n_features >= CACHED_WIDTH else 0
-    n_values = n_rows * per_row + 2 * min(n_rows, MAX_BLOCK_ROWS) ** 2 + n_pairs * n_features
-    return cache + 8 * n_values + padding_bytes(n_features)
+def svm(data: Matrix, options: SvmOptions, progress: Progress = no_progress) -> SvmFit:
+    """Separate each pair of classes by the widest soft margin.
 
+    Parameters
+    ----------
+    data : Matrix
+    options : SvmOptions
+    progress : callable, optional
 
-def svm(data: Matrix, classes: Array, options: SvmOptions, progress: Progress = no_progress) -> SvmFit:
-    """Fit to one integer class code for each row."""
-    check_svm(options)
-    codes, class_of_row = checked_classes(classes, data.n_rows)
+    Returns
+    -------
+    SvmFit
+
+    References
+    ----------
+    Cortes and Vapnik (1995). Support-vector networks. Machine Learning 20.
+
+    Examples
+    --------
+    >>> svm(Matrix([[0], [1], [8], [9]], open_cpu()), SvmOptions(np.array([0, 0, 1, 1]))).predictions.tolist()
+    [0, 0, 1, 1]
+    """
+    codes, class_of_row = checked_classes(options.classes, data.n_rows)
     if not 2 <= len(codes) <= MAX_CLASSES:
         message = f"An SVM needs from 2 to {MAX_CLASSES} classes; the class column has {len(codes)}."
         raise InputError("invalid_classes", message)

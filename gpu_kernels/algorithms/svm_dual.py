@@ -6,7 +6,7 @@ of any row whose weight can rise, and no more than that of any whose weight can 
 much that fails.
 
 Each round takes the block of rows that most violate this, optimises it on the host, and has the backend
-update the other rows' residuals. Rows that look settled sit out, and catch up later in one pass.
+update the other rows' residuals. Shrinking sets aside the rows that look optimal, and updates them later.
 """
 
 from dataclasses import dataclass
@@ -14,26 +14,29 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpu_kernels.algorithms.driver import Cost, Shape
 from gpu_kernels.algorithms.ordering import least
+from gpu_kernels.algorithms.pair_costs import MAX_TILE_BYTES
 from gpu_kernels.common import Array, Progress
 from gpu_kernels.interface import Backend
-from gpu_kernels.interface.svm import CACHED_WIDTH, Svm, SvmKernel
+from gpu_kernels.interface.svm import CACHE_BYTES, CACHED_WIDTH, KernelName, Svm, SvmKernel
 
 _FIRST_BLOCK_ROWS = 512
-MAX_BLOCK_ROWS = 2048
+_MAX_BLOCK_ROWS = 2048
 # Blocks that keep coming back to the same rows are too small to hold all those that pull on each other.
 _VISITS_BEFORE_GROWTH = 8
 # A block that leaves rows out is solved to this share of the gap. The next would undo anything closer.
 _BLOCK_GAP_SHARE = 0.1
-# The rows that sit out are chosen afresh when the gap has fallen to this share.
+# Shrinking is redone when the gap has fallen to this share.
 _PHASE_GAP_SHARE = 0.2
-# Up to this many wide rows, none sits out: the backend can keep most of the kernel values that recur.
+# Up to this many wide rows, nothing is shrunk: the backend can keep most of the kernel values that recur.
 _MAX_CACHED_ROWS = 16_000
 # Residuals whose rounding may pass this share of the tolerance are not trusted.
 _DRIFT_SHARE = 0.1
 _MAX_REFRESHES = 3
 _SMO_STEPS_PER_ROW = 20
 _MAX_BLOCK_STEPS = 1_000_000
+KERNEL_VALUE_WORK = 30  # beyond its columns
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -74,6 +77,18 @@ class _Dual:
         return sum(self.extremes()) / 2
 
 
+def solver_cost(shape: Shape, kernel: KernelName) -> Cost:
+    n_rows, n_features, dtype = shape
+    n_block_rows = min(n_rows, _MAX_BLOCK_ROWS)
+    # The pair's rows, the active ones and those that moved; then tiles, and a block's rows and tiles.
+    per_cell = 16 + 2 * (8 if kernel == "linear" else dtype.itemsize)
+    memory = per_cell * shape.n_cells + 2 * MAX_TILE_BYTES * n_features + 150 * n_rows + 8 * n_block_rows**2
+    if kernel != "linear" and n_features >= CACHED_WIDTH and n_rows > _FIRST_BLOCK_ROWS:
+        memory += min(8 * n_rows**2, CACHE_BYTES)
+    n_values = n_rows * (min(n_rows, 4 * _FIRST_BLOCK_ROWS) if kernel == "linear" else n_rows // 2)
+    return Cost(memory, work=n_values * (KERNEL_VALUE_WORK + n_features) + 100_000 * n_rows, steps=10)
+
+
 class DualSolver:
     def __init__(
         self, backend: Backend, kernel: SvmKernel, tolerance: float, max_steps: int, progress: Progress
@@ -110,15 +125,15 @@ class DualSolver:
             top, bottom = dual.extremes()
             is_active = (dual.weights < dual.high) & (dual.residuals >= bottom)
             is_active |= (dual.weights > dual.low) & (dual.residuals <= top)
-            active, resting = np.flatnonzero(is_active), np.flatnonzero(~is_active)
+            active, inactive = np.flatnonzero(is_active), np.flatnonzero(~is_active)
             part, active_rows = dual.take(active), rows[active]
             self._narrow_gap(active_rows, part, max(_PHASE_GAP_SHARE * gap, self._tolerance))
             moves = part.weights - dual.weights[active]
             if not moves.any():
                 break  # The steps are lost in rounding.
             dual.weights[active], dual.residuals[active] = part.weights, part.residuals
-            if len(resting):
-                dual.residuals[resting] -= self._effect(self._load(rows[resting]), active_rows, moves)
+            if len(inactive):
+                dual.residuals[inactive] -= self._effect(self._load(rows[inactive]), active_rows, moves)
 
     def _narrow_gap(self, rows: Array, dual: _Dual, target: float) -> None:
         machine, kept, rows_visited = self._load(rows), np.empty(0, np.int64), 0
@@ -149,7 +164,7 @@ class DualSolver:
                     self._kernel, block[moves != 0], moves[moves != 0], self._report
                 )
             if (rows_visited := rows_visited + len(block)) > _VISITS_BEFORE_GROWTH * len(rows):
-                self._block_rows, rows_visited = min(2 * self._block_rows, MAX_BLOCK_ROWS), 0
+                self._block_rows, rows_visited = min(2 * self._block_rows, _MAX_BLOCK_ROWS), 0
 
     def _solve_block(self, gram: Array, dual: _Dual, tolerance: float) -> int:
         """By SMO, whose steps are cheap; and if that crawls, by pivoting. Returns the work, in SMO steps."""

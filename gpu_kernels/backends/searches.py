@@ -12,14 +12,14 @@ import numpy as np
 from gpu_kernels.common import Array, InputError, Progress
 from gpu_kernels.interface import Points
 from gpu_kernels.interface.neighbors import BATCH_CELLS, LONGEST_OUTSIDE_LIST, NO_ROW, NeighborLists
-from gpu_kernels.metrics import DistanceKernel, Reduction
+from gpu_kernels.interface.routes import KD_TREE_REDUCTIONS
+from gpu_kernels.metrics import DistanceKernel
 
 Report: TypeAlias = Callable[[float], None]
 
 ABSENT = -1  # the label of a row that no search may find
 MIXED = -2  # the label of a tree's node whose rows have several
 
-TREE_REDUCTIONS = (Reduction.SQUARES, Reduction.ABSOLUTE, Reduction.LARGEST)
 _GOLDEN_SHARE = 0.618
 
 
@@ -77,7 +77,9 @@ class NeighborsBySearch(ABC):
         if len(rows) >= NO_ROW:
             raise InputError("too_many_rows", f"A neighbour search takes at most {NO_ROW - 1:,} rows.")
         self._n_rows = len(rows)
-        self._uses_tree = rows.shape[1] <= max_tree_features and distance_kernel.reduction in TREE_REDUCTIONS
+        self._uses_tree = (
+            rows.shape[1] <= max_tree_features and distance_kernel.reduction in KD_TREE_REDUCTIONS
+        )
 
     @property
     def order(self) -> Array:

@@ -30,18 +30,3 @@ def relabel(labels: Array, ranked: Array) -> None:
         new_labels[index + 1] = rank
     for row, label in enumerate(labels):
         labels[row] = new_labels[label]
-
-
-@compiled
-def commonest(votes: Array, n_sets: int) -> Array:
-    """The set that each row of `votes` names most often, and of equals the lowest."""
-    winners, counts = np.empty(len(votes), np.int64), np.zeros(n_sets, np.int64)
-    for row in range(len(votes)):
-        for name in votes[row]:
-            counts[name] += 1
-        most = 0
-        for name in votes[row]:
-            if counts[name] > most or (counts[name] == most and name < winners[row]):
-                most, winners[row] = counts[name], name
-            counts[name] = 0
-    return winners

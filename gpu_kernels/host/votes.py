@@ -1,41 +1,39 @@
-"""The vote of k nearest neighbours, where several rows are tied for the last places."""
+"""The vote of k nearest neighbours, where several rows may be tied for the last places."""
 
 import numpy as np
 
 from gpu_kernels.common import Array
 from gpu_kernels.jit import compiled
 
-
-@compiled
-def shared_votes(classes: Array, is_near: Array, is_tied: Array, k: int, n_classes: int) -> Array:
-    """Each list's winning class, the lowest of equals. The tied rows share the votes that the near leave."""
-    winners, votes = np.empty(len(classes), np.int64), np.zeros(n_classes, np.int64)
-    for query in range(len(classes)):
-        # In units of 1 / the number of tied rows, so that the sums are exact.
-        near_vote, tied_vote = is_tied[query].sum(), k - is_near[query].sum()
-        for place, name in enumerate(classes[query]):
-            votes[name] += near_vote * is_near[query, place] + tied_vote * is_tied[query, place]
-        most = -1
-        for name in classes[query]:
-            if votes[name] > most or (votes[name] == most and name < winners[query]):
-                most, winners[query] = votes[name], name
-            votes[name] = 0
-    return winners
+# Distances within this share of each other are tied. Equal gaps between decimals differ in their last bits.
+_TIE_TOLERANCE = 1e-10
 
 
 @compiled
-def hinges_on_ties(classes: Array, distances: Array, winners: Array, tolerance: float) -> Array:
-    """Whether the kth place is tied, and the nearer rows alone give the winner no majority.
+def count_votes(
+    rows: Array, distances: Array, kth_distances: Array, classes: Array, k: int, n_classes: int
+) -> tuple[Array, Array]:
+    """Each list's winning class, the lowest of equals; and whether tied rows beyond the list could change it.
 
-    Each list has k + 1 entries, the farthest first.
+    Lists hold k rows or more, the farthest first. The tied rows share the votes that the nearer ones leave.
     """
-    hinges, k = np.zeros(len(classes), np.bool_), classes.shape[1] - 1
-    for query in range(len(classes)):
-        kth = distances[query, 1:].max()
-        if distances[query, 0] <= kth * (1 + tolerance):
-            sure = 0
-            for place in range(1, k + 1):
-                is_near = distances[query, place] < kth * (1 - tolerance)
-                sure += is_near and classes[query, place] == winners[query]
-            hinges[query] = 2 * sure <= k
-    return hinges
+    winners, is_open = np.empty(len(rows), np.int64), np.empty(len(rows), np.bool_)
+    near, tied = np.zeros(n_classes, np.int64), np.zeros(n_classes, np.int64)
+    for query in range(len(rows)):
+        low, high = kth_distances[query] * (1 - _TIE_TOLERANCE), kth_distances[query] * (1 + _TIE_TOLERANCE)
+        n_near = n_tied = 0
+        for place in range(rows.shape[1]):
+            code, is_near = classes[rows[query, place]], distances[query, place] < low
+            is_tied = (distances[query, place] <= high) & ~is_near
+            near[code] += is_near
+            tied[code] += is_tied
+            n_near, n_tied = n_near + is_near, n_tied + is_tied
+        most, winner, sure = -1, 0, 0
+        for place in range(rows.shape[1]):
+            code = classes[rows[query, place]]
+            votes = near[code] * n_tied + tied[code] * (k - n_near)  # in units of 1 / n_tied, to be exact
+            if votes > most or (votes == most and code < winner):
+                most, winner, sure = votes, code, near[code]
+            near[code] = tied[code] = 0
+        winners[query], is_open[query] = winner, distances[query, 0] <= high and 2 * sure <= k
+    return winners, is_open

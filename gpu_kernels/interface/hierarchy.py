@@ -17,7 +17,6 @@ INVERTING_LINKAGES = ("centroid", "median")
 KEPT, ABSORBED, KEPT_WEIGHT, ABSORBED_WEIGHT = range(4)
 
 N_COPHENETIC_SUMS = 5
-MAX_SMALL_MATRIX_ROWS = 3000
 
 
 class LeafLinks(NamedTuple):

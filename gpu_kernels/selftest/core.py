@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpu_kernels.algorithms.distances import distances
+from gpu_kernels.algorithms.distances import DistancesOptions, distances
 from gpu_kernels.algorithms.gmm import GmmOptions, gmm
 from gpu_kernels.algorithms.kmeans import KMeansMetric, KMeansOptions, kmeans
 from gpu_kernels.algorithms.silhouette import silhouette
@@ -54,14 +54,14 @@ def _check_mixtures(backend: Backend, dtype: DTypeLike) -> None:
 def _check_distances(backend: Backend, dtype: DTypeLike, metric: Metric) -> None:
     rows = sample_rows(70, 5, dtype)
     square = np.linalg.norm(gaps_between(rows, rows), metric.p, axis=2)
-    found = distances(Matrix(rows, backend), metric)
+    found = distances(Matrix(rows, backend), DistancesOptions(metric))
     require_close(backend, "distance matrix", found, square[np.triu_indices(len(rows), 1)])
 
 
 def _check_cosine(backend: Backend) -> None:
     rows = sample_rows(20, 5, np.float64)
     units = rows / np.linalg.norm(rows, axis=1, keepdims=True)
-    found = distances(Matrix(rows, backend), Metric("cosine"))
+    found = distances(Matrix(rows, backend), DistancesOptions(Metric("cosine")))
     require_close(backend, "cosines", 1 - found, (units @ units.T)[np.triu_indices(len(rows), 1)])
 
 

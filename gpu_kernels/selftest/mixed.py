@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpu_kernels.algorithms.distances import distances
+from gpu_kernels.algorithms.distances import DistancesOptions, distances
 from gpu_kernels.common import no_progress
 from gpu_kernels.interface import Backend
 from gpu_kernels.matrix import Matrix
@@ -19,14 +19,16 @@ def _check_gower(backend: Backend) -> None:
     terms[..., 0] /= np.ptp(table[:, 0])
     terms[..., 1:] = np.sign(terms[..., 1:])
     encoding = GowerEncoding.fit(table, ["interval", "nominal", "nominal"])
-    found = distances(Matrix(encoding.encode(table), backend), encoding.metric)
+    found = distances(Matrix(encoding.encode(table), backend), DistancesOptions(encoding.metric))
     require_close(backend, "Gower distance", found, np.nanmean(terms, axis=2)[np.triu_indices(len(table), 1)])
 
 
 def _check_given_matrix(backend: Backend, dtype: DTypeLike) -> None:
     upper = np.triu(np.random.default_rng(0).random((70, 70)), 1).astype(dtype)
     rows, metric = precomputed(upper + upper.T)
-    require_close(backend, "given matrix", distances(Matrix(rows, backend), metric), upper[upper > 0])
+    require_close(
+        backend, "given matrix", distances(Matrix(rows, backend), DistancesOptions(metric)), upper[upper > 0]
+    )
     own, _ = (
         Matrix(rows, backend)
         .points()

@@ -13,7 +13,7 @@ from gpu_kernels.selftest.tools import Check, gaps_between, require_close, sampl
 
 def _check_svm(backend: Backend, kernel: KernelName, penalty: float) -> None:
     rows, classes = sample_rows(70, 3, np.float64), np.arange(70) % 2
-    model = svm(Matrix(rows, backend), classes, SvmOptions(kernel, penalty, tol=1e-5)).model
+    model = svm(Matrix(rows, backend), SvmOptions(classes, kernel, penalty, tol=1e-5)).model
     squares = np.square(gaps_between(rows, model.vectors)).sum(axis=2)
     values = np.exp(-model.gamma * squares) if kernel == "rbf" else rows @ model.vectors.T
     expected = values @ model.weights[:, 0] + model.b

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpu_kernels.algorithms.clusters import SortedClusters
-from gpu_kernels.algorithms.validity import evaluate
+from gpu_kernels.algorithms.validity import EvaluateOptions, evaluate
 from gpu_kernels.common import no_progress
 from gpu_kernels.interface import Backend
 from gpu_kernels.matrix import Matrix
@@ -16,7 +16,7 @@ def _check_dunn(backend: Backend, dtype: DTypeLike) -> None:
     rows = sample_rows(90, 3, dtype)
     labels = (rows[:, 0] > np.median(rows[:, 0])).astype(np.int32)
     between, are_mates = np.linalg.norm(gaps_between(rows, rows), axis=2), labels[:, None] == labels
-    found = evaluate(Matrix(rows, backend), Metric(), labels, indices=["dunn"]).scores["dunn"]
+    found = evaluate(Matrix(rows, backend), EvaluateOptions(labels, indices=["dunn"])).scores["dunn"]
     require_close(backend, "Dunn index", found or 0, between[~are_mates].min() / between[are_mates].max())
 
 

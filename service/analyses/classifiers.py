@@ -21,4 +21,4 @@ def predicted(run: Run, predictions: Array, classes: list[Any]) -> Outcome:
 
 
 def predictions_cost(selection: Selection) -> Cost:
-    return Cost(memory=32 * selection.n_entries, disk=8 * selection.n_entries)
+    return Cost(memory=12 * selection.n_entries, disk=8 * selection.n_entries)

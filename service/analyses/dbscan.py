@@ -3,16 +3,18 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field
 
-from gpu_kernels import Matrix
-from gpu_kernels.algorithms.dbscan import check_dbscan, dbscan, dbscan_bytes, predict_dbscan
-from gpu_kernels.algorithms.driver import Cost
-from gpu_kernels.algorithms.neighbors import kth_distances, neighbors_of, search_bytes
+from gpu_kernels import Matrix, Metric
+from gpu_kernels.algorithms.dbscan import DbscanOptions, dbscan, predict_dbscan, predict_dbscan_cost
+from gpu_kernels.algorithms.driver import Cost, Shape
+from gpu_kernels.algorithms.neighbors import kth_distances, neighbors_of
+from gpu_kernels.algorithms.pair_costs import index_cost, search_cost
 from gpu_kernels.algorithms.silhouette import SAMPLE_ROWS
 from gpu_kernels.algorithms.suggested_eps import Caveat
 from gpu_kernels.common import Array
 from service.analyses import kept_rows, labels
 from service.analyses.about import About
-from service.analyses.base import ModelSpec, Outcome, Run, pairs_work
+from service.analyses.base import ModelSpec, Outcome, Run
+from service.analyses.reporting_cost import then_reporting
 from service.analyses.sources import Parent, Sources
 from service.analyses.starts import Count
 from service.core.problems import Note
@@ -31,7 +33,7 @@ _CAVEATS: dict[Caveat, str] = {
         "The clusters touch: an eps 10% larger merges some, so this result is uncertain, and may have merged "
         "or broken others. For clusters that overlap, try kmeans or gmm."
     ),
-    "copies": "Nearly every row has `min_samples` copies, so eps is 0 and each repeated row is a cluster.",
+    "duplicates": "Nearly every row occurs `min_samples` times, so eps is 0 and each of them is a cluster.",
 }
 
 
@@ -61,21 +63,21 @@ class DbscanSpec(ModelSpec):
     min_samples: Count = Field(5, description="The rows within `eps` that make a core row, itself included.")
 
     def complete(self, selection: Selection, sources: Sources) -> Self:
-        check_dbscan(selection.n_rows, self.eps, self.min_samples)
+        self._options(self.distance).check_rows(selection.n_rows)
         return self
 
     def cost(self, selection: Selection, sources: Sources) -> Cost:
-        n_rows = selection.n_rows
-        eps = None if self._wants_curve(n_rows) else self.eps
-        memory = dbscan_bytes(n_rows, selection.n_columns, eps, min(self.min_samples, n_rows))
-        n_searches = 5 if self.eps is None else 2
-        cost = Cost(
-            memory, disk=9 * n_rows + selection.n_entries, work=n_searches * pairs_work(n_rows, selection)
-        )
-        return cost + kept_rows.cost_of_keeping(selection) + labels.labels_cost(self, selection)
+        n_rows, shape, metric = selection.n_rows, selection.shape, self.distance
+        fit = self._options(metric).cost(shape)
+        if self.eps is not None and self._wants_curve(n_rows):
+            curve = search_cost(shape, metric, n_rows, min(self.min_samples, n_rows))
+            fit = fit.then(curve + index_cost(shape, metric))
+        # Which rows are core rows, twice; their labels; and the k-distances.
+        stored = Cost(disk=13 * n_rows + selection.n_entries) + kept_rows.cost_of_keeping(selection)
+        return stored + then_reporting(fit, labels.labels_cost(self, selection), self, selection)
 
     def run(self, run: Run) -> Outcome:
-        fit = dbscan(run.data, run.metric, self.eps, self.min_samples, progress=run.progress)
+        fit = dbscan(run.data, self._options(run.metric), run.progress)
         outcome = labels.labelled_by_size(run, fit.labels, fit.sizes)
         labels.add_noise(outcome)
         outcome.result["eps"] = fit.eps
@@ -104,9 +106,9 @@ class DbscanSpec(ModelSpec):
         return outcome
 
     def predict_cost(self, fitted: Parent, selection: Selection, *, probabilities: bool) -> Cost:
-        rows = fitted.model_array("rows")
-        memory = rows.nbytes + 2 * search_bytes(len(rows), selection.n_columns, selection.n_rows, 1)
-        return Cost(memory, work=pairs_work(len(rows), selection))
+        rows, n_core = fitted.model_array("rows"), len(fitted.model_array("core_labels"))
+        core = Shape(max(n_core, 1), selection.n_columns, rows.dtype)
+        return predict_dbscan_cost(core, self.distance, selection.n_rows) + Cost(4 * len(rows))
 
     def predict(self, fitted: Parent, run: Run, *, probabilities: bool) -> Outcome:
         data, core = Matrix(fitted.model_array("rows"), run.data.backend), fitted.model_array("core")
@@ -123,6 +125,9 @@ class DbscanSpec(ModelSpec):
 
     def compared_rows(self, fitted: Parent) -> Array:
         return fitted.model_array("rows")
+
+    def _options(self, metric: Metric) -> DbscanOptions:
+        return DbscanOptions(self.eps, self.min_samples, metric)
 
     def _wants_curve(self, n_rows: int) -> bool:
         """Beside a given eps the curve is a search of its own, so it is drawn only where that is cheap."""

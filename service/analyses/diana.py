@@ -1,10 +1,10 @@
 from typing import Literal, Self
 
-from gpu_kernels.algorithms.diana import diana, diana_bytes
+from gpu_kernels.algorithms.diana import DianaOptions, diana
 from gpu_kernels.algorithms.driver import Cost
 from service.analyses import labels, trees
 from service.analyses.about import About
-from service.analyses.base import JobSpec, Outcome, Run, pairs_work
+from service.analyses.base import JobSpec, Outcome, Run
 from service.analyses.sources import Sources
 from service.preparation.selection import Selection
 
@@ -34,15 +34,15 @@ class DianaSpec(JobSpec):
         return self
 
     def cost(self, selection: Selection, sources: Sources) -> Cost:
-        n_rows = selection.n_rows
-        building = Cost(diana_bytes(n_rows, selection.n_columns), work=3 * pairs_work(n_rows, selection))
-        return building + trees.cut_cost(self, self.cut, selection) + trees.cophenetic_cost(self, selection)
+        return trees.new_tree_cost(
+            DianaOptions(self.distance).cost(selection.shape), self, self.cut, selection
+        )
 
     def advice_if_too_large(self) -> str:
         return trees.MATRIX_ADVICE
 
     def run(self, run: Run) -> Outcome:
-        fit = diana(run.data, run.metric, progress=run.progress)
+        fit = diana(run.data, DianaOptions(run.metric), run.progress)
         outcome = trees.describe_new_tree(self, self.cut, run, fit.linkage)
         outcome.result["divisive_coefficient"] = fit.divisive_coefficient
         if fit.divisive_coefficient is None:

@@ -1,13 +1,12 @@
-import math
 from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
-from gpu_kernels import InputError, distances, distances_layout
+from gpu_kernels import DistancesOptions, InputError, distances, distances_layout
+from gpu_kernels.algorithms.distances import distances_cost
 from gpu_kernels.algorithms.driver import Cost
-from gpu_kernels.common import padding_bytes
 from service.analyses.about import About
 from service.analyses.base import JobSpec, Outcome, Run
 from service.analyses.labels import notes_on_dominance
@@ -43,15 +42,13 @@ class DistancesSpec(JobSpec):
         return super().references()._replace(against=self.against)
 
     def cost(self, selection: Selection, sources: Sources) -> Cost:
-        memory, other = 3 * 8 * selection.n_cells + padding_bytes(selection.n_columns), None
-        if sources.against:
-            # Only its size is wanted, and under minkovdm the first dataset decides its width.
-            recipe = self._recipe_for(sources.against, selection).model_copy(update={"metric": "hamming"})
-            other = replace(select(sources.against, recipe, None, {}), n_columns=selection.n_columns)
-            memory += 3 * 8 * other.n_cells + preparation_bytes(other, self)
-        shape, dtype = self._layout(selection, other)
-        n_pairs = math.prod(shape)
-        return Cost(memory, disk=n_pairs * dtype.itemsize, work=n_pairs * (selection.n_columns + 20), steps=1)
+        if not sources.against:
+            return distances_cost(selection.shape, None, self.distance)
+        # Only its size is wanted, and under minkovdm the first dataset decides its width.
+        recipe = self._recipe_for(sources.against, selection).model_copy(update={"metric": "hamming"})
+        other = replace(select(sources.against, recipe, None, {}), n_columns=selection.n_columns)
+        preparing = Cost(preparation_bytes(other, self) + 8 * other.n_rows, disk=8 * other.n_rows)
+        return preparing + distances_cost(selection.shape, other.shape, self.distance)
 
     def advice_if_too_large(self) -> str:
         return "Choose fewer `rows`, or measure a part at a time with `against`."
@@ -69,7 +66,7 @@ class DistancesSpec(JobSpec):
             for note in matching.notes_on_match(selection.columns, other.columns) + other.notes:
                 outcome.notes.append(Note(code=note["code"], message=f"In `against`: {note['message']}"))
         out = npy.allocate(run.folder / "distances.npy", *self._layout(selection, other))
-        distances(run.data, run.metric, against=against, out=out, progress=run.progress)
+        distances(run.data, DistancesOptions(run.metric, against, out), run.progress)
         outcome.arrays["distances"] = out
         return outcome
 

@@ -3,26 +3,24 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from gpu_kernels import Metric
 from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.numbering import NOISE
 from gpu_kernels.algorithms.validity import (
     EXTERNAL_INDICES,
+    EvaluateOptions,
     ExternalIndex,
     InternalIndex,
-    chosen_indices,
     evaluate,
-    evaluate_bytes,
 )
 from gpu_kernels.common import Array
 from service.analyses import labels
 from service.analyses.about import JOB_ID, About
-from service.analyses.base import JobSpec, Outcome, Run, pairs_work
+from service.analyses.base import JobSpec, Outcome, Run
 from service.analyses.sources import References, Sources
 from service.core.problems import Note, counted, listed
 from service.preparation.recipe import Id, Name
 from service.preparation.selection import LEFT_OUT, Selection, select
-
-_OVER_ALL_PAIRS = {"silhouette", "davies_bouldin_pairwise", "dunn"}
 
 
 class EvaluateSpec(JobSpec):
@@ -73,21 +71,15 @@ class EvaluateSpec(JobSpec):
     def complete(self, selection: Selection, sources: Sources) -> Self:
         for column in self.reserved_columns:
             selection.levels_of(column)
-        indices = chosen_indices(self.indices, has_classes=self.class_column is not None)
-        return self.model_copy(update={"indices": indices})
+        return self.model_copy(update={"indices": self._options(selection, sources, self.distance).names})
 
     def cost(self, selection: Selection, sources: Sources) -> Cost:
-        n_rows, per_row = selection.n_rows, 8 * selection.n_entries
-        n_passes = len(_OVER_ALL_PAIRS.intersection(self.indices or ()))
-        work = n_passes * pairs_work(n_rows, selection) + selection.n_cells
-        return Cost(evaluate_bytes(n_rows, selection.n_columns) + 2 * per_row, 2 * per_row, work)
+        stored = 12 * selection.n_entries  # the labels and the silhouettes
+        return self._options(selection, sources, self.distance).cost(selection.shape) + Cost(stored, stored)
 
     def run(self, run: Run) -> Outcome:
-        selection, found = run.selection, self._labels(run)
-        classes = None if self.class_column is None else selection.levels_of(self.class_column).codes
-        scored = evaluate(
-            run.data, run.metric, found, classes=classes, indices=self.indices, progress=run.progress
-        )
+        selection, options = run.selection, self._options(run.selection, run.sources, run.metric)
+        scored, found = evaluate(run.data, options, run.progress), options.labels
         outcome = Outcome(dict(scored.scores), notes=labels.notes_on_noise(found, "Every index leaves"))
         if scored.silhouettes is not None:
             outcome.arrays["silhouette"] = selection.spread(scored.silhouettes, np.nan)
@@ -116,11 +108,15 @@ class EvaluateSpec(JobSpec):
             outcome.notes.append(Note(code="rows_without_class", message=message))
         return outcome
 
-    def _labels(self, run: Run) -> Array:
-        if parent := run.sources.parent:
-            return run.selection.gather(parent.array("labels"))
-        column = run.selection.levels_of(self.label_column)
-        numbers = {value: number for number, value in enumerate(self._label_values(run.selection))}
+    def _options(self, selection: Selection, sources: Sources, metric: Metric) -> EvaluateOptions:
+        classes = None if self.class_column is None else selection.levels_of(self.class_column).codes
+        return EvaluateOptions(self._labels(selection, sources), classes, self.indices, metric)
+
+    def _labels(self, selection: Selection, sources: Sources) -> Array:
+        if parent := sources.parent:
+            return selection.gather(parent.array("labels"))
+        column = selection.levels_of(self.label_column)
+        numbers = {value: number for number, value in enumerate(self._label_values(selection))}
         return np.array([*(numbers.get(value, NOISE) for value in column.values), LEFT_OUT], np.int32)[
             column.codes
         ]

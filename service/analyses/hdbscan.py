@@ -2,11 +2,13 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from gpu_kernels import Metric
 from gpu_kernels.algorithms.driver import Cost
-from gpu_kernels.algorithms.hdbscan import check_hdbscan, hdbscan, hdbscan_bytes
+from gpu_kernels.algorithms.hdbscan import HdbscanOptions, hdbscan
 from service.analyses import labels
 from service.analyses.about import About
-from service.analyses.base import JobSpec, Outcome, Run, pairs_work
+from service.analyses.base import JobSpec, Outcome, Run
+from service.analyses.reporting_cost import then_reporting
 from service.analyses.sources import Sources
 from service.analyses.starts import Count
 from service.core.problems import Note
@@ -39,16 +41,16 @@ class HdbscanSpec(JobSpec):
     )
 
     def complete(self, selection: Selection, sources: Sources) -> Self:
-        check_hdbscan(selection.n_rows, self.min_cluster_size, self.min_samples)
-        return self.model_copy(update={"min_samples": self.min_samples or self.min_cluster_size})
+        options = self._options(self.distance)
+        options.check_rows(selection.n_rows)
+        return self.model_copy(update={"min_samples": options.n_neighbors})
 
     def cost(self, selection: Selection, sources: Sources) -> Cost:
-        n_rows = selection.n_rows
-        memory = hdbscan_bytes(n_rows, selection.n_columns, self.min_cluster_size, self.min_samples)
-        return Cost(memory, work=4 * pairs_work(n_rows, selection)) + labels.labels_cost(self, selection)
+        fit = self._options(self.distance).cost(selection.shape)
+        return then_reporting(fit, labels.labels_cost(self, selection), self, selection)
 
     def run(self, run: Run) -> Outcome:
-        fit = hdbscan(run.data, run.metric, self.min_cluster_size, self.min_samples, progress=run.progress)
+        fit = hdbscan(run.data, self._options(run.metric), run.progress)
         outcome = labels.labelled_by_size(run, fit.labels, fit.sizes)
         labels.add_noise(outcome)
         if not len(fit.sizes):
@@ -60,3 +62,6 @@ class HdbscanSpec(JobSpec):
         outcome.notes += labels.notes_on_dominance(self, run)
         labels.add_silhouette(outcome, self, run)
         return outcome
+
+    def _options(self, metric: Metric) -> HdbscanOptions:
+        return HdbscanOptions(self.min_cluster_size, self.min_samples, metric)

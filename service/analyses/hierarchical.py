@@ -4,17 +4,11 @@ from typing import Literal, Self
 from pydantic import Field
 
 from gpu_kernels.algorithms.driver import Cost
-from gpu_kernels.algorithms.linkage import (
-    assumes_euclidean,
-    check_linkage,
-    default_linkage,
-    linkage,
-    linkage_bytes,
-)
-from gpu_kernels.interface.hierarchy import CENTER_LINKAGES, Linkage
+from gpu_kernels.algorithms.linkage import LinkageOptions, default_linkage, linkage
+from gpu_kernels.interface.hierarchy import Linkage
 from service.analyses import trees
 from service.analyses.about import JOB_ID, About
-from service.analyses.base import JobSpec, Outcome, Run, pairs_work
+from service.analyses.base import JobSpec, Outcome, Run
 from service.analyses.sources import Sources
 from service.analyses.trees import CutRuleSpec
 from service.core.problems import Note
@@ -38,31 +32,26 @@ class AgglomerativeSpec(JobSpec):
         return self.linkage or ("average" if self.metric == "minkovdm" else default_linkage(self.distance))
 
     def complete(self, selection: Selection, sources: Sources) -> Self:
-        check_linkage(self.method, self.distance)
+        options = LinkageOptions(self.method, self.distance)
         trees.check_cut(self.cut_rule(), selection)
-        return self.model_copy(update={"linkage": self.method})
+        return self.model_copy(update={"linkage": options.method})
 
     def cost(self, selection: Selection, sources: Sources) -> Cost:
-        n_rows = selection.n_rows
-        memory = linkage_bytes(n_rows, selection.n_columns, self.method, from_distances=self.metric is None)
-        building = Cost(memory, work=3 * pairs_work(n_rows, selection), steps=n_rows)
-        return (
-            building
-            + trees.cut_cost(self, self.cut_rule(), selection)
-            + trees.cophenetic_cost(self, selection)
-        )
+        building = LinkageOptions(self.method, self.distance).cost(selection.shape)
+        return trees.new_tree_cost(building, self, self.cut_rule(), selection)
 
     def advice_if_too_large(self) -> str:
-        if self.metric is None and self.method != "single":
-            return "It holds a copy of every distance. Single linkage needs none, or use fewer `rows`."
-        if self.method == "single" or self.method in CENTER_LINKAGES:
+        if not LinkageOptions(self.method, self.distance).holds_matrix:
             return "Run kmeans with a few thousand clusters, and build the tree with `centers_of`."
+        if self.metric is None:
+            return "It holds a copy of every distance. Single linkage needs none, or use fewer `rows`."
         return trees.MATRIX_ADVICE
 
     def run(self, run: Run) -> Outcome:
-        tree = linkage(run.data, run.metric, self.method, progress=run.progress)
+        options = LinkageOptions(self.method, run.metric)
+        tree = linkage(run.data, options, run.progress)
         outcome = trees.describe_new_tree(self, self.cut_rule(), run, tree)
-        if assumes_euclidean(self.method, run.metric):
+        if options.assumes_euclidean:
             message = (
                 f"{self.method.capitalize()} linkage assumes Euclidean distances, not squared, as SciPy does"
                 f"{' and as R does in ward.D2' if self.method == 'ward' else ''}. "

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from gpu_kernels import InputError, distances
+from gpu_kernels import DistancesOptions, InputError, distances
 from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.kmedoids import (
     KMedoidsModel,
@@ -112,7 +112,7 @@ class KMedoidsSpec(PartitionSpec):
         if self.init.rows:
             return run.selection.positions_of(self.init.rows)
         gaps = distances(
-            run.data, run.metric, against=self.init.centers_in(run.prepared), progress=run.progress
+            run.data, DistancesOptions(run.metric, against=self.init.centers_in(run.prepared)), run.progress
         )
         positions = np.empty(k, np.int64)
         for center in range(k):

@@ -3,12 +3,12 @@ from typing import Literal, Self
 from pydantic import Field
 
 from gpu_kernels import InputError, Matrix
-from gpu_kernels.algorithms.driver import Cost
-from gpu_kernels.algorithms.knn import check_knn, knn, knn_bytes
+from gpu_kernels.algorithms.driver import Cost, Shape
+from gpu_kernels.algorithms.knn import KnnOptions, knn, predict_knn
 from gpu_kernels.common import Array
 from service.analyses import kept_rows, labels
 from service.analyses.about import About
-from service.analyses.base import Outcome, Run, pairs_work
+from service.analyses.base import Outcome, Run
 from service.analyses.classifiers import ClassifierSpec, predicted, predictions_cost
 from service.analyses.sources import Parent, Sources
 from service.analyses.starts import Count
@@ -44,15 +44,16 @@ class KnnSpec(ClassifierSpec):
                 "A matrix of distances has one column, its rows' names. For knn, name every row by its "
                 "class, and give that column in `class_column`.",
             )
-        check_knn(selection.n_rows, self.k)
+        self._options(selection).check_rows(selection.n_rows)
         return self
 
     def cost(self, selection: Selection, sources: Sources) -> Cost:
-        return self._search_cost(selection.n_rows, selection) + kept_rows.cost_of_keeping(selection)
+        fit = self._options(selection).cost(selection.shape) + Cost(disk=8 * selection.n_rows)  # the classes
+        return fit + predictions_cost(selection) + kept_rows.cost_of_keeping(selection)
 
     def run(self, run: Run) -> Outcome:
         classes = run.selection.levels_of(self.class_column)
-        found = knn(run.data, classes.codes, run.metric, self.k, progress=run.progress)
+        found = knn(run.data, KnnOptions(classes.codes, self.k, run.metric), run.progress)
         outcome = predicted(run, found, classes.values)
         outcome.model_arrays = {"rows": run.prepared.values, "classes": classes.codes}
         outcome.model["share_ties"] = True  # Models of 0.2.0 and earlier lack it.
@@ -60,24 +61,21 @@ class KnnSpec(ClassifierSpec):
         return outcome
 
     def predict_cost(self, fitted: Parent, selection: Selection, *, probabilities: bool) -> Cost:
-        return self._search_cost(len(self.compared_rows(fitted)), selection)
+        rows, options = (
+            self.compared_rows(fitted),
+            KnnOptions(fitted.model_array("classes"), self.k, self.distance),
+        )
+        shape = Shape(len(rows), selection.n_columns, rows.dtype)
+        return options.predict_cost(shape, selection.n_rows) + predictions_cost(selection)
 
     def predict(self, fitted: Parent, run: Run, *, probabilities: bool) -> Outcome:
         rows, codes = self.compared_rows(fitted), fitted.model_array("classes")
-        found = knn(
-            Matrix(rows, run.data.backend, basis=rows),
-            codes,
-            run.metric,
-            self.k,
-            others=run.data.rows,
-            share_ties=fitted.model.get("share_ties", False),
-            progress=run.progress,
-        )
+        options = KnnOptions(codes, self.k, run.metric, fitted.model.get("share_ties", False))
+        found = predict_knn(Matrix(rows, run.data.backend, basis=rows), options, run.data.rows, run.progress)
         return predicted(run, found, fitted.model["classes"])
 
     def compared_rows(self, fitted: Parent) -> Array:
         return fitted.model_array("rows")
 
-    def _search_cost(self, n_fitted: int, selection: Selection) -> Cost:
-        memory = knn_bytes(n_fitted, selection.n_columns, self.k, selection.n_rows)
-        return Cost(memory, work=pairs_work(n_fitted, selection)) + predictions_cost(selection)
+    def _options(self, selection: Selection) -> KnnOptions:
+        return KnnOptions(selection.levels_of(self.class_column).codes, self.k, self.distance)

@@ -12,16 +12,15 @@ from gpu_kernels.algorithms.svm import (
     MAX_DEGREE,
     SvmModel,
     SvmOptions,
-    check_svm,
     predict_svm,
+    predict_svm_cost,
     svm,
-    svm_bytes,
 )
 from gpu_kernels.common import Array
 from gpu_kernels.interface.svm import KernelName
 from service.analyses import labels
 from service.analyses.about import About
-from service.analyses.base import Outcome, Run, pairs_work
+from service.analyses.base import Outcome, Run
 from service.analyses.classifiers import ClassifierSpec, predicted, predictions_cost
 from service.analyses.sources import Parent, Sources
 from service.core.problems import Note, quoted
@@ -29,8 +28,6 @@ from service.preparation.recipe import OnlyEuclidean
 from service.preparation.selection import Selection
 
 _MODEL_ARRAYS = ("classes", "n_support", "vectors", "weights", "b", "w")
-# Unscaled columns or a huge C can make a fit of any size take this long, so none counts as small.
-_STEPS = 1_000_000
 
 
 class SvmSpec(ClassifierSpec):
@@ -64,7 +61,7 @@ class SvmSpec(ClassifierSpec):
     degree: int = Field(3, ge=1, le=MAX_DEGREE, description="Of the `poly` kernel.")
 
     def complete(self, selection: Selection, sources: Sources) -> Self:
-        check_svm(self._options)
+        self._options(selection)
         if not 2 <= (n_classes := self._count_classes(selection)) <= MAX_CLASSES:
             raise InputError(
                 "invalid_classes",
@@ -75,12 +72,14 @@ class SvmSpec(ClassifierSpec):
 
     def cost(self, selection: Selection, sources: Sources) -> Cost:
         n_rows, n_classes = selection.n_rows, self._count_classes(selection)
-        stored = Cost(disk=8 * (selection.n_cells + n_rows * n_classes), steps=_STEPS)
-        return stored + _deciding_cost(n_rows, n_classes, selection)
+        # Every row may be a support vector. Under `linear`, `w` is stored twice.
+        n_vectors = n_rows + 2 * math.comb(n_classes, 2) * (self.kernel == "linear") + 1
+        stored = Cost(disk=8 * (n_vectors * (selection.n_columns + 1) + n_rows * n_classes))
+        return self._options(selection).cost(selection.shape) + stored + _decisions_cost(n_classes, selection)
 
     def run(self, run: Run) -> Outcome:
         classes = run.selection.levels_of(self.class_column)
-        fit = svm(run.data, classes.codes, self._options, run.progress)
+        fit = svm(run.data, self._options(run.selection), run.progress)
         model, is_one_pair = fit.model, len(classes.values) == 2
         outcome = _decided(run, fit.predictions, fit.decision_values, classes.values)
         outcome.result |= {"n_support": model.n_support.tolist(), "converged": fit.converged}
@@ -101,7 +100,10 @@ class SvmSpec(ClassifierSpec):
         return outcome
 
     def predict_cost(self, fitted: Parent, selection: Selection, *, probabilities: bool) -> Cost:
-        return _deciding_cost(len(fitted.model_array("vectors")), len(fitted.model["classes"]), selection)
+        n_vectors, n_classes = len(fitted.model_array("vectors")), len(fitted.model["classes"])
+        model = Cost(memory=sum(fitted.model_array(name).nbytes for name in _MODEL_ARRAYS))
+        deciding = predict_svm_cost(selection.shape, n_vectors, n_classes, self.kernel)
+        return model + deciding + _decisions_cost(n_classes, selection)
 
     def predict(self, fitted: Parent, run: Run, *, probabilities: bool) -> Outcome:
         arrays: dict[str, Any] = {name: fitted.model_array(name).copy() for name in _MODEL_ARRAYS}
@@ -111,9 +113,10 @@ class SvmSpec(ClassifierSpec):
         found = predict_svm(run.data, model, run.progress)
         return _decided(run, found.predictions, found.decision_values, fitted.model["classes"])
 
-    @property
-    def _options(self) -> SvmOptions:
-        return SvmOptions(self.kernel, self.C, self.gamma, self.degree)
+    def _options(self, selection: Selection) -> SvmOptions:
+        return SvmOptions(
+            selection.levels_of(self.class_column).codes, self.kernel, self.C, self.gamma, self.degree
+        )
 
     def _count_classes(self, selection: Selection) -> int:
         return len(selection.levels_of(self.class_column).values)
@@ -125,7 +128,7 @@ def _decided(run: Run, predictions: Array, decision_values: Array, classes: list
     return outcome
 
 
-def _deciding_cost(n_vectors: int, n_classes: int, selection: Selection) -> Cost:
-    values = 8 * selection.n_entries * math.comb(n_classes, 2)
-    memory = svm_bytes(max(n_vectors, selection.n_rows), selection.n_columns, n_classes)
-    return Cost(memory + values, values, pairs_work(n_vectors, selection)) + predictions_cost(selection)
+def _decisions_cost(n_classes: int, selection: Selection) -> Cost:
+    """Where rows were left out, the decision values are copied among their gaps."""
+    size = 8 * selection.n_entries * math.comb(n_classes, 2)
+    return Cost(size * (selection.rows is not None), size) + predictions_cost(selection)

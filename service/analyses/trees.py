@@ -11,6 +11,7 @@ from gpu_kernels.common import Array
 from service.analyses import labels, sweep
 from service.analyses.about import Sweep
 from service.analyses.base import JobSpec, Outcome, Run
+from service.analyses.reporting_cost import then_reporting
 from service.analyses.starts import Count
 from service.core.problems import Note, problem_from
 from service.preparation.recipe import StrictSpec
@@ -57,18 +58,19 @@ def check_cut(cut: CutRuleSpec | None, selection: Selection) -> None:
 
 def cut_cost(spec: JobSpec, cut: CutRuleSpec | None, selection: Selection) -> Cost:
     n_rows = selection.n_rows
-    cost = Cost(cuts.cut_bytes(n_rows), disk=2 * 4 * 8 * n_rows)
+    cutting = cuts.cut_cost(n_rows, cut.depth if cut else cuts.DEFAULT_DEPTH)
+    stored = Cost(disk=2 * 4 * 8 * n_rows)  # the tree and its inconsistency
     if cut is None:
-        return cost
-    cutting = sweep.cost(spec, selection, cut.k or n_rows, lambda k: Cost(work=n_rows))
-    return cost + cutting + Cost(work=n_rows * min(cut.depth, n_rows))
+        return stored + cutting
+    return stored + sweep.cost(spec, selection, cut.k or n_rows, lambda k: cutting)
 
 
-def cophenetic_cost(spec: JobSpec, selection: Selection) -> Cost:
-    n_rows = min(selection.n_rows, cophenetic.SAMPLE_ROWS) if spec.scores else 0
-    return Cost(
-        cophenetic.cophenetic_bytes(n_rows, selection.n_columns), work=n_rows**2 * selection.n_columns
-    )
+def new_tree_cost(building: Cost, spec: JobSpec, cut: CutRuleSpec | None, selection: Selection) -> Cost:
+    reporting = cut_cost(spec, cut, selection)
+    if spec.scores:
+        scoring = cophenetic.cophenetic_cost(selection.shape, spec.distance)
+        reporting = reporting.then(scoring + Cost(memory=reporting.disk))
+    return then_reporting(building, reporting, spec, selection)
 
 
 def describe_tree(spec: JobSpec, cut: CutRuleSpec | None, run: Run, tree: Array) -> Outcome:

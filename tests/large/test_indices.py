@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
-from gpu_kernels import KMeansOptions, Matrix, Metric, distances, kmeans, open_cpu
+from gpu_kernels import DistancesOptions, KMeansOptions, Matrix, distances, kmeans, open_cpu
 from gpu_kernels.backends.cuda import find_devices, open_cuda
 
 LAST = 50
@@ -23,7 +23,9 @@ def backend(request):
 def test_the_last_condensed_distances_are_right(backend, n, d):
     rows = np.random.default_rng(n).normal(size=(n, d)).astype(np.float32)
     expected = pdist(rows[-LAST:].astype(np.float64))
-    np.testing.assert_allclose(distances(Matrix(rows, backend), Metric())[-len(expected) :], expected, 1e-5)
+    np.testing.assert_allclose(
+        distances(Matrix(rows, backend), DistancesOptions())[-len(expected) :], expected, 1e-5
+    )
 
 
 @pytest.mark.parametrize("d", [64, 768])

@@ -16,7 +16,17 @@ import scipy.linalg  # noqa: F401  Its own BLAS must be loaded before it can be 
 from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
-from gpu_kernels import GmmOptions, KMeansOptions, Matrix, Metric, distances, gmm, kmeans, open_cpu
+from gpu_kernels import (
+    DistancesOptions,
+    GmmOptions,
+    KMeansOptions,
+    Matrix,
+    Metric,
+    distances,
+    gmm,
+    kmeans,
+    open_cpu,
+)
 from gpu_kernels.backends.cpu import elementary, simd
 from gpu_kernels.backends.cpu.kmeans import lloyd, search
 from gpu_kernels.backends.cpu.mixtures import expectation
@@ -41,7 +51,6 @@ def awkward_rows(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_elkan_bounds_change_no_answer(monkeypatch, seed, metric, bounds_bytes):
     monkeypatch.setattr(search, "most_bounds_bytes", lambda row_bytes: max(bounds_bytes, row_bytes // 8))
-    monkeypatch.setattr(search, "_BOUNDS_SHARE", 0.01)
     rows, fits = awkward_rows(seed), []
     for use_bounds in (False, True):
         monkeypatch.setattr(lloyd, "bounds_pay", lambda *_, answer=use_bounds: answer)
@@ -229,7 +238,9 @@ def test_the_threads_of_blas_change_no_bit():
         with threadpool_limits(threads):
             data = Matrix(rows, open_cpu())
             fit = gmm(data, GmmOptions(2, n_init=1, max_iter=2))
-            answers.append([fit.model.gaussians().whiteners, distances(data, Metric("mahalanobis"))])
+            answers.append(
+                [fit.model.gaussians().whiteners, distances(data, DistancesOptions(Metric("mahalanobis")))]
+            )
     np.testing.assert_equal(*answers)
 
 

@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from gpu_kernels import InputError, KMeansOptions, Matrix, Metric, distances, kmeans, open_cpu
+from gpu_kernels import (
+    DistancesOptions,
+    InputError,
+    KMeansOptions,
+    Matrix,
+    Metric,
+    distances,
+    kmeans,
+    open_cpu,
+)
 from gpu_kernels.algorithms.neighbors import nearest_rows
 from gpu_kernels.backends.cpu import screen, simd
 from gpu_kernels.backends.cpu.kmeans import matrix_seeder, wide_seeder
@@ -113,7 +122,9 @@ def test_narrowed_distances_keep_the_digits_of_close_pairs(metric, is_condensed)
     rows[:, 5] *= 1e-35 if metric == "euclidean" else 1  # Faint values have the rows widened.
     rows = rows.astype(np.float32)
     others = rows if is_condensed else rows[:40:-1]
-    found = distances(Matrix(rows, open_cpu(2)), Metric(metric), against=None if is_condensed else others)
+    found = distances(
+        Matrix(rows, open_cpu(2)), DistancesOptions(Metric(metric), against=None if is_condensed else others)
+    )
     expected = distances_between(rows, others, metric)
     expected = expected[np.triu_indices(len(rows), 1)] if is_condensed else expected
     np.testing.assert_allclose(found, expected, rtol=3e-6, atol=1e-15 * (metric != "euclidean"))

@@ -5,7 +5,7 @@ import pytest
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist, pdist, squareform
 
-from gpu_kernels import Matrix, Metric, cophenetic, evaluate
+from gpu_kernels import EvaluateOptions, Matrix, Metric, cophenetic, evaluate
 from gpu_kernels.backends.cuda.distances import pacing, pairwise_on_device
 from gpu_kernels.backends.cuda.distances.direct import DirectRoute
 from gpu_kernels.backends.cuda.distances.output import OutputLayout
@@ -264,7 +264,7 @@ def test_a_band_of_costly_pairs_takes_several_launches(make_cuda, monkeypatch, r
         data = Matrix(rows, make_cuda())
         if reduction == "cophenetic":
             return cophenetic(data, Metric(), tree, progress=progress).value
-        return evaluate(data, Metric(), labels, indices=[reduction], progress=progress).scores
+        return evaluate(data, EvaluateOptions(labels, indices=[reduction]), progress).scores
 
     whole, parted = [], []
     expected = run(lambda stage, fraction: whole.append(fraction))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer, load_diabetes
 
-from gpu_kernels import InputError, Matrix, Metric, distances, open_cpu
+from gpu_kernels import DistancesOptions, InputError, Matrix, Metric, distances, open_cpu
 from gpu_kernels.metrics import MetricName
 from tests.numerics.reference import DTYPES, blobs, distances_between, tolerance
 
@@ -31,7 +31,7 @@ def assert_matches(found, rows, others, metric):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_condensed_matches_scipy(backend, metric, dtype):
     rows = sample(139, 7, metric, dtype)
-    found = distances(Matrix(rows, backend), metric)
+    found = distances(Matrix(rows, backend), DistancesOptions(metric))
     assert found.dtype == ("float64" if dtype == "float64" or metric.p < 1 else "float32")
     assert_matches(found, rows, None, metric)
 
@@ -39,7 +39,9 @@ def test_condensed_matches_scipy(backend, metric, dtype):
 @each_metric
 def test_rectangle_matches_scipy(backend, metric):
     rows, others = sample(37, 11, metric, "float64"), sample(70, 11, metric, "float64", seed=1)
-    assert_matches(distances(Matrix(rows, backend), metric, against=others), rows, others, metric)
+    assert_matches(
+        distances(Matrix(rows, backend), DistancesOptions(metric, against=others)), rows, others, metric
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
@@ -49,41 +51,43 @@ def test_rectangle_matches_scipy(backend, metric):
 )
 def test_any_shape(backend, n, d, name, dtype):
     rows = sample(n, d, Metric(name), dtype)
-    assert_matches(distances(Matrix(rows, backend), Metric(name)), rows, None, Metric(name))
+    assert_matches(distances(Matrix(rows, backend), DistancesOptions(Metric(name))), rows, None, Metric(name))
 
 
 def test_the_two_sides_may_differ_in_dtype(backend):
     rows, others = blobs(20, 4, 2, dtype="float16"), blobs(9, 4, 2, seed=1)
-    found = distances(Matrix(rows, backend), Metric(), against=others)
+    found = distances(Matrix(rows, backend), DistancesOptions(against=others))
     assert_matches(found, rows.astype(float), others, Metric())
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1e30])
 def test_float32_squares_neither_overflow_nor_vanish(backend, scale):
     rows = (blobs(30, 3, 2) * scale).astype(np.float32)
-    assert_matches(distances(Matrix(rows, backend), Metric()), rows, None, Metric())
+    assert_matches(distances(Matrix(rows, backend), DistancesOptions()), rows, None, Metric())
 
 
 def test_a_large_p_does_not_overflow(backend):
-    found = distances(Matrix([[0, 0], [3e9, 3e9]], backend), Metric("minkowski", 500.5))
+    found = distances(Matrix([[0, 0], [3e9, 3e9]], backend), DistancesOptions(Metric("minkowski", 500.5)))
     np.testing.assert_allclose(found, [3e9 * 2 ** (1 / 500.5)], rtol=1e-12)
 
 
 def test_jaccard_is_matlabs(backend):
     rows = [[1, 2, 0, 3], [1, 5, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]]
-    np.testing.assert_allclose(distances(Matrix(rows, backend), Metric("jaccard")), [2 / 3, 1, 1, 1, 1, 0])
+    np.testing.assert_allclose(
+        distances(Matrix(rows, backend), DistancesOptions(Metric("jaccard"))), [2 / 3, 1, 1, 1, 1, 0]
+    )
 
 
 def test_seuclidean_ignores_a_constant_column(backend):
     rows = blobs(20, 2, 2)
-    found = distances(Matrix(np.c_[rows, np.full(20, 0.1)], backend), Metric("seuclidean"))
+    found = distances(Matrix(np.c_[rows, np.full(20, 0.1)], backend), DistancesOptions(Metric("seuclidean")))
     assert_matches(found, rows, None, Metric("seuclidean"))
 
 
 def test_fills_a_memory_mapped_file(backend, tmp_path):
     rows = blobs(50, 3, 2)
     out = np.lib.format.open_memmap(tmp_path / "d.npy", "w+", np.float64, (50 * 49 // 2,))
-    distances(Matrix(rows, backend), Metric(), out=out)
+    distances(Matrix(rows, backend), DistancesOptions(out=out))
     assert_matches(np.load(tmp_path / "d.npy"), rows, None, Metric())
 
 
@@ -97,7 +101,7 @@ def test_fills_a_memory_mapped_file(backend, tmp_path):
 )
 def test_bad_input_names_its_cause(backend, rows, name, against, message):
     with pytest.raises(InputError, match=message):
-        distances(Matrix(rows, backend), Metric(name), against=against)
+        distances(Matrix(rows, backend), DistancesOptions(Metric(name), against=against))
 
 
 @pytest.mark.parametrize("name", ["seuclidean", "mahalanobis"])
@@ -106,20 +110,22 @@ def test_a_fill_value_costs_the_other_rows_no_digits(backend, name, outlier):
     rows = blobs(40, 1, 2)
     rows[outlier] = 1e20
     expected = distances_between(rows, rows, name)[np.triu_indices(len(rows), 1)]
-    np.testing.assert_allclose(distances(Matrix(rows, backend), Metric(name)), expected, rtol=1e-10)
+    np.testing.assert_allclose(
+        distances(Matrix(rows, backend), DistancesOptions(Metric(name))), expected, rtol=1e-10
+    )
 
 
 def test_mahalanobis_finds_a_copy_in_another_table_at_zero(backend):
     rows = blobs(150, 67, 3)
     data = Matrix(rows, backend)
     for copied in ([7], [149, 3, 80]):
-        found = distances(data, Metric("mahalanobis"), against=rows[copied])
+        found = distances(data, DistancesOptions(Metric("mahalanobis"), against=rows[copied]))
         assert not found[copied, range(len(copied))].any()
 
 
 def test_mahalanobis_refuses_wide_rows_before_forming_their_covariance(backend):
     with pytest.raises(InputError, match="more rows than columns"):
-        distances(Matrix(blobs(3, 1_000_000, 1), backend), Metric("mahalanobis"))
+        distances(Matrix(blobs(3, 1_000_000, 1), backend), DistancesOptions(Metric("mahalanobis")))
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
@@ -143,9 +149,9 @@ def test_a_dead_column_widens_float32_only_if_it_alone_tells_rows_apart(backend)
         data, square = Matrix(table, backend), distances_between(table, table, "euclidean")
         assert data.points_for_pairs(Metric()).rows.itemsize == itemsize
         np.testing.assert_allclose(
-            distances(data, Metric()), square[np.triu_indices(len(table), 1)], rtol=1e-5
+            distances(data, DistancesOptions()), square[np.triu_indices(len(table), 1)], rtol=1e-5
         )
-    found = distances(Matrix(rows, backend), Metric(), against=twin)
+    found = distances(Matrix(rows, backend), DistancesOptions(against=twin))
     np.testing.assert_allclose(found, distances_between(rows, twin, "euclidean"), rtol=1e-5)
 
 
@@ -186,7 +192,7 @@ THIN_BUT_REAL = {
 @pytest.mark.parametrize("name", ONLY_ROUNDING)
 def test_mahalanobis_refuses_a_dimension_of_rounding_error(backend, name):
     with pytest.raises(InputError, match="apart from its rounding error"):
-        distances(Matrix(ONLY_ROUNDING[name], backend), Metric("mahalanobis"))
+        distances(Matrix(ONLY_ROUNDING[name], backend), DistancesOptions(Metric("mahalanobis")))
 
 
 @pytest.mark.parametrize("name", THIN_BUT_REAL)
@@ -194,13 +200,15 @@ def test_mahalanobis_keeps_a_thin_dimension_that_is_real(name):
     rows = THIN_BUT_REAL[name]
     expected = distances_between(rows, rows, "mahalanobis")[np.triu_indices(len(rows), 1)]
     np.testing.assert_allclose(
-        distances(Matrix(rows, open_cpu()), Metric("mahalanobis")), expected, rtol=1e-6
+        distances(Matrix(rows, open_cpu()), DistancesOptions(Metric("mahalanobis"))), expected, rtol=1e-6
     )
 
 
 def test_a_model_that_was_fitted_on_rounded_shares_still_measures():
     rows, new = np.split(shares().round(3), 2)
-    found = distances(Matrix(rows, open_cpu(), basis=rows), Metric("mahalanobis"), against=new)
+    found = distances(
+        Matrix(rows, open_cpu(), basis=rows), DistancesOptions(Metric("mahalanobis"), against=new)
+    )
     np.testing.assert_allclose(found, distances_between(rows, new, "mahalanobis"), rtol=1e-6)
 
 
@@ -216,4 +224,4 @@ def test_a_model_that_was_fitted_on_rounded_shares_still_measures():
 )
 def test_a_bad_metric_is_refused(name, p, message):
     with pytest.raises(InputError, match=message):
-        distances(Matrix(np.eye(3), open_cpu()), Metric(name, p))
+        distances(Matrix(np.eye(3), open_cpu()), DistancesOptions(Metric(name, p)))

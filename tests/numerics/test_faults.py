@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gpu_kernels import (
+    DistancesOptions,
     GmmOptions,
     GmmStart,
     InputError,
@@ -49,7 +50,7 @@ class TestNumerics:
     def test_a_copy_is_at_distance_zero(self, backend, name):
         rows = blobs(64, 128, 2, dtype="float32")
         rows[1] = rows[0]
-        found = distances(Matrix(rows, backend), Metric(name, 2.5))
+        found = distances(Matrix(rows, backend), DistancesOptions(Metric(name, 2.5)))
         assert found[0] == 0
         assert found[1:].min() > 0
 

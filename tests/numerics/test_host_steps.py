@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gpu_kernels.algorithms.duplicates import first_copies, has_many_copies
+from gpu_kernels.algorithms.duplicates import first_copies, has_many_duplicates
 from gpu_kernels.algorithms.numbering import number_by_size
 from gpu_kernels.algorithms.ordering import ascending_order, least
 from gpu_kernels.algorithms.svm_dual import worst_violators
@@ -51,6 +51,6 @@ def test_the_worst_violators_are_those_that_a_sort_finds(count):
 
 def test_a_sample_finds_copies_wherever_they_lie():
     rows = np.random.default_rng(0).random((50_000, 2))
-    assert not has_many_copies(rows)
-    assert has_many_copies(rows.repeat(2, axis=0))
-    assert has_many_copies(np.tile(rows, (2, 1)))
+    assert not has_many_duplicates(rows)
+    assert has_many_duplicates(rows.repeat(2, axis=0))
+    assert has_many_duplicates(np.tile(rows, (2, 1)))

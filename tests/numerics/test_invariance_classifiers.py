@@ -7,7 +7,7 @@ from sklearn.datasets import load_diabetes
 from sklearn.neighbors import NearestCentroid
 from sklearn.svm import SVC
 
-from gpu_kernels import Matrix, Metric, knn, open_cpu
+from gpu_kernels import KnnOptions, Matrix, knn, open_cpu, predict_knn
 from gpu_kernels.algorithms.lvq import LvqOptions, lvq
 from gpu_kernels.algorithms.svm import SvmOptions, predict_svm, svm
 
@@ -113,7 +113,7 @@ def test_lvq_gives_a_prototype_to_a_small_far_group():
 
 
 def decisions(backend, rows, classes, kernel):
-    fit = svm(Matrix(rows, backend), classes, SvmOptions(kernel, tol=1e-7))
+    fit = svm(Matrix(rows, backend), SvmOptions(classes, kernel, tol=1e-7))
     assert fit.converged
     return fit.decision_values
 
@@ -137,7 +137,7 @@ def test_the_svm_ignores_order_offset_and_scale(backend, kernel, change):
 def test_fill_values_change_neither_gamma_nor_the_other_rows(backend, kernel, fill, count):
     rows, classes = labelled(1, 150)
     table, known = with_fill_value(rows, classes, fill, count)
-    fit = svm(Matrix(table, backend), known, SvmOptions(kernel))
+    fit = svm(Matrix(table, backend), SvmOptions(known, kernel))
     assert fit.converged
     assert fit.model.gamma == pytest.approx(1 / rows.var(axis=0).sum())
     centered = rows - rows.mean(axis=0)
@@ -157,7 +157,7 @@ def test_gamma_counts_every_row_of_ordinary_data(kind, kept):
         "rare ones": 1.0 * (rng.random((200, 3)) < 0.02),
         "far classes": rng.normal(size=(200, 3)) + 1e3 * classes[:, None],
     }[kind][kept]
-    gamma = svm(Matrix(rows, open_cpu()), classes[kept], SvmOptions()).model.gamma
+    gamma = svm(Matrix(rows, open_cpu()), SvmOptions(classes[kept])).model.gamma
     assert gamma == pytest.approx(1 / rows.var(axis=0).sum())
 
 
@@ -165,7 +165,7 @@ def test_gamma_counts_every_row_of_ordinary_data(kind, kept):
 def test_duplicated_rows_only_double_the_svms_c(backend, kernel):
     rows, classes = labelled(2, 50)
     twice = decisions(backend, np.tile(rows, (2, 1)), np.tile(classes, 2), kernel)
-    once = svm(Matrix(rows, backend), classes, SvmOptions(kernel, C=2, tol=1e-7))
+    once = svm(Matrix(rows, backend), SvmOptions(classes, kernel, C=2, tol=1e-7))
     np.testing.assert_allclose(twice[:50], once.decision_values, atol=1e-4)
 
 
@@ -183,14 +183,14 @@ def test_knn_ignores_order_offset_and_scale_even_with_ties(backend, change, k, s
     rows, classes = labelled(0)
     rows = np.round(rows / step) * step
     others, sources = changed(change, rows)
-    found = knn(Matrix(others, backend), classes[sources], Metric(), k)
+    found = knn(Matrix(others, backend), KnnOptions(classes[sources], k))
     np.testing.assert_array_equal(found, shared_vote(cdist(rows, rows), classes, k)[sources])
 
 
 def test_knn_hears_all_copies_in_a_table_sorted_by_class(backend):
     data, classes, new = Matrix(np.ones((100, 2)), backend), 1 * (np.arange(100) >= 10), np.zeros((2, 2))
-    assert knn(data, classes, Metric(), others=new).tolist() == [1, 1]
-    assert knn(data, classes, Metric(), others=new, share_ties=False).tolist() == [0, 0]
+    assert predict_knn(data, KnnOptions(classes), new).tolist() == [1, 1]
+    assert predict_knn(data, KnnOptions(classes, share_ties=False), new).tolist() == [0, 0]
 
 
 @each_seed
@@ -201,4 +201,6 @@ def test_knn_ignores_a_fill_value_and_counts_duplicates(backend, seed):
         (with_fill_value(rows, classes, 1e20), 5),
         ((np.tile(rows, (2, 1)), np.tile(classes, 2)), 10),
     ]:
-        np.testing.assert_array_equal(knn(Matrix(table, backend), known, Metric(), k, others=rows), expected)
+        np.testing.assert_array_equal(
+            predict_knn(Matrix(table, backend), KnnOptions(known, k), rows), expected
+        )

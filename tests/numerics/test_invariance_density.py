@@ -9,8 +9,8 @@ from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from gpu_kernels import InputError, Matrix, Metric, open_cpu
-from gpu_kernels.algorithms.dbscan import dbscan, predict_dbscan
-from gpu_kernels.algorithms.hdbscan import hdbscan
+from gpu_kernels.algorithms.dbscan import DbscanOptions, dbscan, predict_dbscan
+from gpu_kernels.algorithms.hdbscan import HdbscanOptions, hdbscan
 from gpu_kernels.precomputed import precomputed
 from tests.numerics.reference import same_partition
 
@@ -64,7 +64,7 @@ def textbook_hdbscan(between, min_size, min_samples):
 
 def test_hdbscan_gives_identical_rows_one_label(backend):
     rows = np.array([[2, 5, 2, 1, 3, 2, 1, 4, 3, 3]], float).T
-    labels = hdbscan(Matrix(rows, backend), EUCLIDEAN, 3).labels
+    labels = hdbscan(Matrix(rows, backend), HdbscanOptions(3)).labels
     assert_same_labels(labels, [0, -1, 0, -1, 1, 0, -1, -1, 1, 1])
     assert_same_labels(labels, textbook_hdbscan(cdist(rows, rows), 3, 3))
 
@@ -78,7 +78,7 @@ def test_hdbscan_cuts_tied_edges_together(backend, seed, min_size, min_samples):
     order = np.random.default_rng(seed).permutation(len(rows))
     # Tenths tie only to rounding.
     for changed in rows, rows * 0.1 + [100, -7], rows * 1e-30, rows * 3e30, rows + np.array([1e12, 0]):
-        fit = hdbscan(Matrix(changed[order], backend), EUCLIDEAN, min_size, min_samples)
+        fit = hdbscan(Matrix(changed[order], backend), HdbscanOptions(min_size, min_samples))
         assert_same_labels(fit.labels, expected[order])
 
 
@@ -89,7 +89,10 @@ def test_row_order_never_matters_to_hdbscan(backend, name, d, dtype):
     rng = np.random.default_rng(d)
     rows = (rng.integers(1, 3 if d > 3 else 7, size=(90, d))).astype(dtype)
     order = rng.permutation(len(rows))
-    labels, shuffled = (hdbscan(Matrix(x, backend), Metric(name), 3).labels for x in (rows, rows[order]))
+    labels, shuffled = (
+        hdbscan(Matrix(x, backend), HdbscanOptions(3, metric=Metric(name))).labels
+        for x in (rows, rows[order])
+    )
     assert_same_labels(shuffled, labels[order])
 
 
@@ -98,10 +101,10 @@ def test_row_order_never_matters_to_hdbscan(backend, name, d, dtype):
 @pytest.mark.parametrize(
     "cluster",
     [
-        pytest.param(lambda data, scale: hdbscan(data, EUCLIDEAN, 15), id="hdbscan"),
-        pytest.param(lambda data, scale: dbscan(data, EUCLIDEAN, 2.5 * scale), id="given eps"),
-        pytest.param(lambda data, scale: dbscan(data, EUCLIDEAN), id="suggested eps"),
-        pytest.param(lambda data, scale: dbscan(data, EUCLIDEAN, None, 8), id="suggested eps for 8"),
+        pytest.param(lambda data, scale: hdbscan(data, HdbscanOptions(15)), id="hdbscan"),
+        pytest.param(lambda data, scale: dbscan(data, DbscanOptions(2.5 * scale)), id="given eps"),
+        pytest.param(lambda data, scale: dbscan(data, DbscanOptions()), id="suggested eps"),
+        pytest.param(lambda data, scale: dbscan(data, DbscanOptions(None, 8)), id="suggested eps for 8"),
     ],
 )
 def test_clear_groups_are_found_whatever_is_done_to_the_table(backend, seed, cluster):
@@ -133,7 +136,7 @@ def test_a_border_row_between_two_clusters_joins_the_first_by_value(backend, d):
     expected = np.array([0, 0, 0, 0, 0, 1, 1, 1, 1])
     for order in np.arange(9), np.arange(9)[::-1], np.random.default_rng(0).permutation(9):
         data = Matrix(rows[order], backend)
-        fit = dbscan(data, EUCLIDEAN, 2, 4)
+        fit = dbscan(data, DbscanOptions(2, 4))
         assert_same_labels(fit.labels, expected[order])
         model = data, fit.labels, fit.core, fit.eps
         np.testing.assert_array_equal(predict_dbscan(*model, data.rows, EUCLIDEAN), fit.labels)
@@ -147,7 +150,9 @@ def test_a_border_row_between_two_clusters_joins_the_first_by_value(backend, d):
 def test_row_order_never_matters_to_dbscan(backend, seed, eps, min_samples):
     rows = grid_rows(seed)
     order = np.random.default_rng(seed).permutation(len(rows))
-    fit, other = (dbscan(Matrix(x, backend), EUCLIDEAN, eps, min_samples) for x in (rows, rows[order] - 1e9))
+    fit, other = (
+        dbscan(Matrix(x, backend), DbscanOptions(eps, min_samples)) for x in (rows, rows[order] - 1e9)
+    )
     assert other.eps == pytest.approx(fit.eps, rel=1e-12)
     assert_same_labels(other.labels, fit.labels[order])
     peer = DBSCAN(fit.eps, min_samples=min_samples).fit(rows)
@@ -200,17 +205,17 @@ SHAPES = {
 
 @each_seed
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("change", ["none", "outlier", "fill values", "copies", "twice"])
+@pytest.mark.parametrize("change", ["none", "outlier", "fill values", "duplicates", "twice"])
 def test_the_suggested_eps_finds_the_shapes(seed, shape, change):
     rows, classes = SHAPES[shape](np.random.default_rng(seed))
     extra = {
         "none": rows[:0],
         "outlier": rows[:1] + 1e9,
         "fill values": np.column_stack([rows[::100, 1:], np.full(len(rows[::100]), -9999)]),
-        "copies": np.repeat(rows[:1], 300, axis=0),
+        "duplicates": np.repeat(rows[:1], 300, axis=0),
         "twice": rows,
     }[change]
-    fit = dbscan(Matrix(np.vstack([rows, extra]), open_cpu()), EUCLIDEAN)
+    fit = dbscan(Matrix(np.vstack([rows, extra]), open_cpu()), DbscanOptions())
     assert adjusted_rand_score(classes, fit.labels[: len(rows)]) > 0.9
     assert fit.caveat in (None, "touching")
 
@@ -218,28 +223,30 @@ def test_the_suggested_eps_finds_the_shapes(seed, shape, change):
 @pytest.mark.parametrize("min_samples", [1, 2, 3, 10, 20])
 def test_the_suggested_eps_finds_moons_for_other_min_samples(min_samples):
     rows, classes = SHAPES["moons"](np.random.default_rng(0))
-    fit = dbscan(Matrix(rows, open_cpu()), EUCLIDEAN, None, min_samples)
+    fit = dbscan(Matrix(rows, open_cpu()), DbscanOptions(None, min_samples))
     assert adjusted_rand_score(classes, fit.labels) > 0.95
 
 
 @pytest.mark.parametrize("min_samples", [2, 3])
 def test_the_suggested_eps_keeps_small_groups_apart(min_samples):
     rows, classes = small_groups(np.random.default_rng(0))
-    assert_same_labels(dbscan(Matrix(rows, open_cpu()), EUCLIDEAN, None, min_samples).labels, classes)
+    assert_same_labels(dbscan(Matrix(rows, open_cpu()), DbscanOptions(None, min_samples)).labels, classes)
 
 
 def test_a_given_matrix_gets_its_tables_eps(backend):
     rows = three_groups(0, 60)[0]
     numbers, metric = precomputed(pdist(rows))
-    expected = dbscan(Matrix(rows, open_cpu()), EUCLIDEAN).eps
-    assert dbscan(Matrix(numbers, backend), metric).eps == pytest.approx(expected, rel=1e-12)
+    expected = dbscan(Matrix(rows, open_cpu()), DbscanOptions()).eps
+    assert dbscan(Matrix(numbers, backend), DbscanOptions(metric=metric)).eps == pytest.approx(
+        expected, rel=1e-12
+    )
 
 
 @each_seed
 @pytest.mark.parametrize("kind", ["normal", "uniform"])
 @pytest.mark.parametrize("shape", [(60, 2), (500, 2), (500, 10)])
 def test_rows_without_clusters_stay_together_and_are_said_to(seed, kind, shape):
-    fit = dbscan(Matrix(getattr(np.random.default_rng(seed), kind)(size=shape), open_cpu()), EUCLIDEAN)
+    fit = dbscan(Matrix(getattr(np.random.default_rng(seed), kind)(size=shape), open_cpu()), DbscanOptions())
     assert fit.sizes[0] > 0.9 * shape[0]
     assert fit.caveat == "one_region"
 
@@ -248,15 +255,15 @@ def test_clusters_that_no_one_eps_finds_are_said_to_be():
     classes = np.arange(900) % 3
     spreads, centers = np.array([[1], [1], [100]]), np.array([[0, 0], [9, 0], [900, 0]])
     rows = centers[classes] + spreads[classes] * np.random.default_rng(0).normal(size=(900, 2))
-    assert dbscan(Matrix(rows, open_cpu()), EUCLIDEAN).caveat == "no_single_eps"
+    assert dbscan(Matrix(rows, open_cpu()), DbscanOptions()).caveat == "no_single_eps"
 
 
 @pytest.mark.parametrize("n_distinct", [1, 2, 4, 30])
 @pytest.mark.parametrize("n_single", [0, 1])
 def test_repeated_rows_with_no_other_structure_are_the_clusters(backend, n_distinct, n_single):
     classes = np.append(np.arange(6 * n_distinct) % n_distinct, [-1] * n_single).astype(int)
-    fit = dbscan(Matrix(np.random.default_rng(0).random((31, 2))[classes], backend), EUCLIDEAN)
-    assert (fit.eps, fit.caveat) == (0, "copies")
+    fit = dbscan(Matrix(np.random.default_rng(0).random((31, 2))[classes], backend), DbscanOptions())
+    assert (fit.eps, fit.caveat) == (0, "duplicates")
     assert_same_labels(fit.labels, classes)
 
 
@@ -264,7 +271,7 @@ def test_repeated_rows_with_no_other_structure_are_the_clusters(backend, n_disti
 def test_copies_of_every_row_and_rounding_leave_the_groups(seed):
     rows, classes = three_groups(seed, 900)
     for changed in np.tile(rows, (6, 1)), rows.round():
-        fit = dbscan(Matrix(changed, open_cpu()), EUCLIDEAN)
+        fit = dbscan(Matrix(changed, open_cpu()), DbscanOptions())
         assert adjusted_rand_score(classes, fit.labels[:900]) > 0.95
 
 
@@ -272,11 +279,11 @@ def test_copies_of_every_row_and_rounding_leave_the_groups(seed):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda data, count: dbscan(data, EUCLIDEAN, 1.0, count),
-        lambda data, count: dbscan(data, EUCLIDEAN, None, count),
-        lambda data, count: hdbscan(data, EUCLIDEAN, count),
-        lambda data, count: hdbscan(data, EUCLIDEAN, count, 2),
-        lambda data, count: hdbscan(data, EUCLIDEAN, 2, count),
+        lambda data, count: dbscan(data, DbscanOptions(1.0, count)),
+        lambda data, count: dbscan(data, DbscanOptions(None, count)),
+        lambda data, count: hdbscan(data, HdbscanOptions(count)),
+        lambda data, count: hdbscan(data, HdbscanOptions(count, 2)),
+        lambda data, count: hdbscan(data, HdbscanOptions(2, count)),
     ],
 )
 def test_a_bad_count_is_refused(call, bad):
@@ -288,6 +295,6 @@ def test_a_bad_count_is_refused(call, bad):
 def test_a_bad_eps_is_refused(eps):
     data = Matrix(np.eye(4), open_cpu())
     with pytest.raises(InputError, match="eps is"):
-        dbscan(data, EUCLIDEAN, eps)
+        dbscan(data, DbscanOptions(eps))
     with pytest.raises(InputError, match="eps is"):
         predict_dbscan(data, np.zeros(4, int), np.ones(4, bool), eps, data.rows, EUCLIDEAN)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, squareform
 
-from gpu_kernels import Matrix, Metric, distances, open_cpu
+from gpu_kernels import DistancesOptions, Matrix, Metric, distances, open_cpu
 from gpu_kernels.algorithms.kmedoids import KMedoidsOptions, kmedoids
 from tests.numerics.reference import blobs, distances_between, same_partition
 
@@ -22,7 +22,7 @@ def table(seed):
 
 
 def square(backend, rows, name):
-    return squareform(distances(Matrix(rows, backend), Metric(name, 3)))
+    return squareform(distances(Matrix(rows, backend), DistancesOptions(Metric(name, 3))))
 
 
 @pytest.mark.parametrize("name", [*POWERS, *SCALE_FREE])

@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from gpu_kernels import InputError, Matrix, Metric, evaluate, open_cpu, silhouette, silhouette_score
+from gpu_kernels import (
+    EvaluateOptions,
+    InputError,
+    Matrix,
+    Metric,
+    evaluate,
+    open_cpu,
+    silhouette,
+    silhouette_score,
+)
 
 SEEDS = [0, 1]
 
@@ -21,7 +30,7 @@ def groups(sizes, width=3, spread=0.2, seed=0):
 
 def scores(backend, rows, labels, name="euclidean", classes=None):
     data = Matrix(rows, backend)
-    found = evaluate(data, Metric(name), labels, classes=classes).scores
+    found = evaluate(data, EvaluateOptions(labels, metric=Metric(name), classes=classes)).scores
     return found | {"score": silhouette_score(data, labels, Metric(name)).value}
 
 
@@ -134,4 +143,4 @@ def test_bad_options_are_refused():
             silhouette_score(data, labels, Metric(), seed=seed)
     for indices in ("dunn", ["silhouete"], ["rand"]):
         with pytest.raises(InputError):
-            evaluate(data, Metric(), labels, indices=indices)
+            evaluate(data, EvaluateOptions(labels, indices=indices))

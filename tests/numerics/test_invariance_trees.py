@@ -10,8 +10,8 @@ from scipy.spatial.distance import pdist, squareform
 from gpu_kernels import InputError, Matrix, Metric, open_cpu
 from gpu_kernels.algorithms.cophenetic import cophenetic
 from gpu_kernels.algorithms.cuts import CountCut, HeightCut, InconsistencyCut, cut_tree, inconsistency
-from gpu_kernels.algorithms.diana import diana
-from gpu_kernels.algorithms.linkage import linkage
+from gpu_kernels.algorithms.diana import DianaOptions, diana
+from gpu_kernels.algorithms.linkage import LinkageOptions, linkage
 from gpu_kernels.interface.hierarchy import Linkage
 from tests.numerics.reference import blobs, same_partition
 
@@ -23,7 +23,7 @@ each_seed = pytest.mark.parametrize("seed", range(2))
 
 def build(rows, backend, method):
     data = Matrix(rows, backend)
-    return diana(data, EUCLIDEAN).linkage if method == "diana" else linkage(data, EUCLIDEAN, method)
+    return diana(data, DianaOptions()).linkage if method == "diana" else linkage(data, LinkageOptions(method))
 
 
 def joins(tree):
@@ -97,9 +97,9 @@ def test_single_linkage_does_not_depend_on_the_order_of_tied_rows(backend, seed)
 
 def test_bad_options_are_refused(backend):
     data = Matrix(blobs(9, 2, 2), backend)
-    tree = linkage(data, EUCLIDEAN, "ward")
+    tree = linkage(data, LinkageOptions("ward"))
     calls = [
-        *(lambda name=name: linkage(data, EUCLIDEAN, name) for name in ("Ward", "ward.D2", "", None, 3)),
+        *(lambda name=name: linkage(data, LinkageOptions(name)) for name in ("Ward", "ward.D2", "", None, 3)),
         *(lambda k=k: CountCut(k) for k in (-1, 2.5, np.nan, np.inf)),
         *(lambda depth=depth: InconsistencyCut(1, depth) for depth in (-1, 2.5, np.nan)),
         lambda: inconsistency(tree, np.nan),

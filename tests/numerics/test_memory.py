@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 
 from gpu_kernels import (
+    EvaluateOptions,
     GmmOptions,
     KMedoidsOptions,
+    KnnOptions,
+    LinkageOptions,
     LvqOptions,
     Matrix,
     Metric,
@@ -16,20 +19,18 @@ from gpu_kernels import (
     evaluate,
     gmm,
     kmedoids,
-    knn,
     linkage,
     lvq,
     open_cpu,
+    predict_knn,
     silhouette_score,
     svm,
 )
-from gpu_kernels.algorithms.cophenetic import cophenetic_bytes
+from gpu_kernels.algorithms.cophenetic import cophenetic_cost
+from gpu_kernels.algorithms.driver import Shape
 from gpu_kernels.algorithms.kmedoids import kmedoids_bytes
-from gpu_kernels.algorithms.knn import knn_bytes
-from gpu_kernels.algorithms.linkage import linkage_bytes
 from gpu_kernels.algorithms.lvq import lvq_bytes
-from gpu_kernels.algorithms.svm import svm_bytes
-from gpu_kernels.algorithms.validity import evaluate_bytes
+from gpu_kernels.algorithms.pair_costs import points_cost
 from tests.numerics.reference import blobs
 
 SCALED = Metric("seuclidean")
@@ -39,25 +40,32 @@ def halves(data):
     return np.arange(data.n_rows) % 2
 
 
+def narrow(n, d):
+    return Shape(n, d, np.dtype(np.float32))
+
+
+def with_options(driver, options_for):
+    return lambda data: driver(
+        data, options_for(data.n_rows)
+    ), lambda n, d: options_for(n).cost(narrow(n, d)).memory
+
+
 RUNS_AND_ESTIMATES = {
-    "single": (lambda data: linkage(data, SCALED, "single"), lambda n, d: linkage_bytes(n, d, "single")),
-    "ward": (lambda data: linkage(data, SCALED, "ward"), lambda n, d: linkage_bytes(n, d, "ward")),
+    "single": with_options(linkage, lambda n: LinkageOptions("single", SCALED)),
+    "ward": with_options(linkage, lambda n: LinkageOptions("ward", SCALED)),
     "cophenetic": (
         lambda data: cophenetic(
-            data, SCALED, linkage(Matrix(data.rows[:, :1], data.backend), SCALED, "ward")
+            data, SCALED, linkage(Matrix(data.rows[:, :1], data.backend), LinkageOptions("ward", SCALED))
         ),
-        cophenetic_bytes,
+        lambda n, d: (points_cost(shape := narrow(n, d), SCALED) + cophenetic_cost(shape, SCALED)).memory,
     ),
     "kmedoids": (
         lambda data: kmedoids(data, SCALED, KMedoidsOptions(2, n_init=1)),
         lambda n, d: kmedoids_bytes(n, d, 2, np.float32, SCALED),
     ),
-    "evaluate": (
-        lambda data: evaluate(data, SCALED, np.arange(data.n_rows) % (data.n_rows - 1)),
-        evaluate_bytes,
-    ),
+    "evaluate": with_options(evaluate, lambda n: EvaluateOptions(np.arange(n) % (n - 1), metric=SCALED)),
     "lvq": (lambda data: lvq(data, halves(data), LvqOptions(epochs=1)), lambda n, d: lvq_bytes(n, d, 2)),
-    "svm": (lambda data: svm(data, halves(data), SvmOptions()), svm_bytes),
+    "svm": with_options(svm, lambda n: SvmOptions(np.arange(n) % 2)),
 }
 
 
@@ -90,5 +98,12 @@ def test_a_diagonal_mixture_keeps_no_batch_of_wide_rows():
 
 def test_the_estimate_of_knn_counts_both_tables():
     rows = blobs(20_000, 12, 6)
-    peak = peak_bytes(lambda data: knn(data, halves(data), SCALED, others=data.rows), rows)
-    assert peak <= knn_bytes(*rows.shape, 5, n_others=len(rows))
+    peak = peak_bytes(
+        lambda data: predict_knn(data, KnnOptions(halves(data), metric=SCALED), data.rows), rows
+    )
+    assert (
+        peak
+        <= KnnOptions(np.arange(len(rows)) % 2, metric=SCALED)
+        .predict_cost(Shape(*rows.shape, rows.dtype), len(rows))
+        .memory
+    )

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics import silhouette_samples
 
-from gpu_kernels import InputError, Matrix, Metric, distances, silhouette
+from gpu_kernels import DistancesOptions, InputError, Matrix, Metric, distances, silhouette
 from gpu_kernels.mixed import GowerEncoding, NoSharedColumnError, VdmEncoding
 from tests.numerics.mixed_data import KINDS, gower_between, gower_case, mixed_table
 
@@ -14,7 +14,7 @@ NAN = np.nan
 
 def gower(backend, table, kinds, weights=None):
     encoding = GowerEncoding.fit(table, kinds, weights)
-    return distances(Matrix(encoding.encode(table), backend), encoding.metric)
+    return distances(Matrix(encoding.encode(table), backend), DistancesOptions(encoding.metric))
 
 
 def stored_and_loaded(encoding, folder):
@@ -54,7 +54,9 @@ def test_a_stored_encoding_measures_new_rows(backend, tmp_path):
     new[0, :4] = 2e6, -50, 1, 99
     encoding = stored_and_loaded(GowerEncoding.fit(table, KINDS), tmp_path)
     rows = encoding.encode(table)
-    found = distances(Matrix(rows, backend), encoding.metric, against=encoding.encode(new, against=rows))
+    found = distances(
+        Matrix(rows, backend), DistancesOptions(encoding.metric, against=encoding.encode(new, against=rows))
+    )
     np.testing.assert_allclose(found, gower_between(table, new, KINDS), rtol=1e-12)
 
 
@@ -119,7 +121,7 @@ def test_minkovdm_matches_the_formula(backend, p):
             shares = [[np.mean(classes[values == value] == label)] for value in values]
             powers += pdist(shares) ** p
     encoding = VdmEncoding.fit(table, KINDS, classes)
-    found = distances(Matrix(encoding.encode(table), backend), encoding.metric(p))
+    found = distances(Matrix(encoding.encode(table), backend), DistancesOptions(encoding.metric(p)))
     np.testing.assert_allclose(found, powers ** (1 / p), rtol=1e-12)
 
 

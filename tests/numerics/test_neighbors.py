@@ -11,16 +11,18 @@ from sklearn.cluster import DBSCAN, HDBSCAN
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import KNeighborsClassifier
 
-from gpu_kernels import InputError, Matrix, Metric, distances, open_cpu
-from gpu_kernels.algorithms.dbscan import dbscan, dbscan_bytes, predict_dbscan
-from gpu_kernels.algorithms.hdbscan import hdbscan, hdbscan_bytes
-from gpu_kernels.algorithms.knn import knn
+from gpu_kernels import DistancesOptions, InputError, Matrix, Metric, distances, open_cpu
+from gpu_kernels.algorithms.dbscan import DbscanOptions, dbscan, predict_dbscan
+from gpu_kernels.algorithms.driver import Shape
+from gpu_kernels.algorithms.hdbscan import HdbscanOptions, hdbscan
+from gpu_kernels.algorithms.knn import KnnOptions, knn, predict_knn
 from gpu_kernels.algorithms.neighbors import nearest_rows
 from gpu_kernels.algorithms.spanning_tree import spanning_tree
 from gpu_kernels.backends import searches
-from gpu_kernels.backends.cpu import hierarchy, neighbors
+from gpu_kernels.backends.cpu import neighbors
 from gpu_kernels.backends.cpu.neighbors import kd_tree
 from gpu_kernels.backends.cuda.neighbors.sort import sort_runs
+from gpu_kernels.interface import routes
 from gpu_kernels.metrics import GowerColumns
 from gpu_kernels.precomputed import precomputed
 from gpu_kernels.selftest.neighbors import CHECKS
@@ -39,7 +41,7 @@ METRICS = [
 
 @pytest.fixture(autouse=True)
 def as_on_large_tables(monkeypatch):
-    monkeypatch.setattr(hierarchy, "MAX_SMALL_MATRIX_ROWS", 0)
+    monkeypatch.setattr(routes, "_MAX_SMALL_MATRIX_ROWS", 0)
     monkeypatch.setattr(neighbors, "_PAIRS_PER_COPIED_ROW", 1)
     monkeypatch.setattr(kd_tree, "_CACHED_VALUES", 500)
 
@@ -98,7 +100,9 @@ def test_ties_go_to_the_lowest_rows(backend, d, name):
     cores = np.sort(between)[:, 4]
     reachability = np.maximum(between, np.maximum.outer(cores, cores))
     np.testing.assert_array_equal(spanning_tree(data, Metric(name), cores), kruskal(reachability))
-    assert_is_dbscan(dbscan(data, Metric(name), np.sort(cores)[130], 5), between, 5, rows)
+    assert_is_dbscan(
+        dbscan(data, DbscanOptions(np.sort(cores)[130], 5, metric=Metric(name))), between, 5, rows
+    )
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -113,7 +117,9 @@ def test_random_shapes_on_the_cpu(seed, monkeypatch):
     np.testing.assert_allclose(edges, expected, rtol=1e-12)
     min_samples = int(rng.integers(1, 12))
     eps = np.median(np.sort(between)[:, min_samples]) * (1 + 1e-9)
-    assert_is_dbscan(dbscan(data, Metric(name), eps, min_samples), between, min_samples, rows)
+    assert_is_dbscan(
+        dbscan(data, DbscanOptions(eps, min_samples, metric=Metric(name))), between, min_samples, rows
+    )
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -122,13 +128,13 @@ def test_small_tables_get_the_same_answers_from_a_matrix(seed, monkeypatch):
     rows = blobs(rng.integers(5, 300), d, 4, seed, dtype=DTYPES[seed % 3]).round(seed % 2 * 3)
     rows = (rows * 8).round() if seed % 2 else rows
     between, data = distances_between(rows, rows, name), Matrix(rows, open_cpu())
-    searched = hdbscan(data, Metric(name), 5)
+    searched = hdbscan(data, HdbscanOptions(5, metric=Metric(name)))
     eps = np.sort(np.sort(between)[:, 4])[len(rows) // 2]
-    assert_is_dbscan(dbscan(data, Metric(name), eps, 5), between, 5, rows)
+    assert_is_dbscan(dbscan(data, DbscanOptions(eps, 5, metric=Metric(name))), between, 5, rows)
     monkeypatch.undo()
     monkeypatch.delattr(type(data.points()), "neighbors")
     np.testing.assert_array_equal(spanning_tree(data, Metric(name)), kruskal(between))
-    fit, cores = hdbscan(data, Metric(name), 5), np.sort(between)[:, 4]
+    fit, cores = hdbscan(data, HdbscanOptions(5, metric=Metric(name))), np.sort(between)[:, 4]
     np.testing.assert_array_equal(fit.core_distances, cores)
     np.testing.assert_array_equal(fit.labels, searched.labels)
     reachability = np.maximum(between, np.maximum.outer(cores, cores))
@@ -141,7 +147,7 @@ def test_cuda_in_every_thread_order(make_cuda, order, d):
     rows = blobs(300, d, 5, spread=4)
     between, data = distances_between(rows, rows, "euclidean"), Matrix(rows, make_cuda(order))
     np.testing.assert_allclose(spanning_tree(data, EUCLIDEAN), kruskal(between), rtol=1e-12)
-    assert_is_dbscan(dbscan(data, EUCLIDEAN, 1.01 * np.median(np.sort(between)[:, 4])), between, 5, rows)
+    assert_is_dbscan(dbscan(data, DbscanOptions(1.01 * np.median(np.sort(between)[:, 4]))), between, 5, rows)
 
 
 @pytest.mark.parametrize(("n", "size"), [(9001, 16384), (9001, 4096), (300, 32)])
@@ -159,7 +165,7 @@ def test_metrics_without_a_triangle_inequality(backend, name):
     if name == "gower":
         rows = np.column_stack([rng.random((90, 2)), rng.integers(3, size=90)])
         metric = Metric("gower", columns=GowerColumns(np.tile([1.0, 1, -np.inf, 1], (3, 1))))
-        between = squareform(distances(Matrix(rows, backend), metric))
+        between = squareform(distances(Matrix(rows, backend), DistancesOptions(metric)))
     else:
         between = squareform(rng.random(90 * 89 // 2) ** 3)
         rows, metric = precomputed(between)
@@ -168,7 +174,7 @@ def test_metrics_without_a_triangle_inequality(backend, name):
     np.testing.assert_array_equal(
         nearest_rows(data, rows[7:20], metric, 3).rows, np.argsort(between)[7:20, :3]
     )
-    assert_is_dbscan(dbscan(data, metric, None, 4), between, 4, rows)
+    assert_is_dbscan(dbscan(data, DbscanOptions(None, 4, metric=metric)), between, 4, rows)
 
 
 def test_the_screen_survives_distant_rows_and_queries():
@@ -191,7 +197,7 @@ def test_wide_copies_tie_to_the_lowest_rows(backend, name):
 def test_dbscan_pairs_copies_of_a_row(backend):
     rows = np.random.default_rng(0).normal(size=(64, 128)).astype(np.float32)
     rows[1] = rows[0]
-    assert dbscan(Matrix(rows, backend), EUCLIDEAN, 1e-6, 2).labels.tolist() == [0, 0] + [-1] * 62
+    assert dbscan(Matrix(rows, backend), DbscanOptions(1e-6, 2)).labels.tolist() == [0, 0] + [-1] * 62
 
 
 @pytest.mark.parametrize("d", [1, 13])
@@ -199,7 +205,7 @@ def test_dbscan_pairs_copies_of_a_row(backend):
 def test_dbscan_follows_a_shuffled_line(backend, n, d):
     rows = np.zeros((n, d))
     rows[:, 0] = np.random.default_rng(0).permutation(n)
-    fit = dbscan(Matrix(rows, backend), EUCLIDEAN, 1.5, 3)
+    fit = dbscan(Matrix(rows, backend), DbscanOptions(1.5, 3))
     assert (fit.sizes.tolist(), fit.core.sum()) == ([n], n - 2)
 
 
@@ -211,16 +217,19 @@ unchunked = pytest.mark.parametrize("backend", ["cpu", "cuda"], indirect=True)
 @pytest.mark.large
 def test_memory_does_not_grow_with_eps_or_min_samples(backend):
     data = Matrix(np.random.default_rng(0).random((200_000, 2)), backend)
-    hdbscan(Matrix(data.rows[:99], backend), EUCLIDEAN), dbscan(Matrix(data.rows[:99], backend), EUCLIDEAN, 2)
+    (
+        hdbscan(Matrix(data.rows[:99], backend), HdbscanOptions()),
+        dbscan(Matrix(data.rows[:99], backend), DbscanOptions(2)),
+    )
     tracemalloc.start()
-    fit = dbscan(data, EUCLIDEAN, 2.0)
+    fit = dbscan(data, DbscanOptions(2.0))
     dbscan_peak = tracemalloc.get_traced_memory()[1]
-    hdbscan(data, EUCLIDEAN, 30)
+    hdbscan(data, HdbscanOptions(30))
     hdbscan_peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert fit.sizes.tolist() == [200_000]
-    assert dbscan_peak < dbscan_bytes(200_000, 2, 2.0, 5) < 100e6
-    assert hdbscan_peak < hdbscan_bytes(200_000, 2, 30, None)
+    assert dbscan_peak < DbscanOptions(2.0).cost(Shape.of(data)).memory < 100e6
+    assert hdbscan_peak < HdbscanOptions(30).cost(Shape.of(data)).memory
 
 
 @unchunked
@@ -228,20 +237,20 @@ def test_memory_does_not_grow_with_eps_or_min_samples(backend):
 def test_many_copies_of_few_rows(backend):
     rows = np.random.default_rng(0).integers(2, size=(200_000, 2)).astype(float)
     assert spanning_tree(Matrix(rows, backend), EUCLIDEAN).weights.sum() == 3
-    assert len(dbscan(Matrix(rows, backend), EUCLIDEAN).sizes) == 4
+    assert len(dbscan(Matrix(rows, backend), DbscanOptions()).sizes) == 4
 
 
 @pytest.mark.large
 @pytest.mark.parametrize(("d", "eps"), [(2, 0.05), (14, 3.2), (24, 4.7)])
 def test_larger_tables_on_any_number_of_threads(backend, d, eps):
     rows = blobs(9001, d, 9)
-    fit, peer = dbscan(Matrix(rows, backend), EUCLIDEAN, eps, 6), DBSCAN(eps, min_samples=6).fit(rows)
+    fit, peer = dbscan(Matrix(rows, backend), DbscanOptions(eps, 6)), DBSCAN(eps, min_samples=6).fit(rows)
     np.testing.assert_array_equal(np.flatnonzero(fit.core), peer.core_sample_indices_)
     assert same_partition(fit.labels[fit.core], peer.labels_[fit.core])
-    np.testing.assert_array_equal(fit.labels, dbscan(Matrix(rows, open_cpu(5)), EUCLIDEAN, eps, 6).labels)
-    fit = hdbscan(Matrix(rows, backend), EUCLIDEAN, 9)
+    np.testing.assert_array_equal(fit.labels, dbscan(Matrix(rows, open_cpu(5)), DbscanOptions(eps, 6)).labels)
+    fit = hdbscan(Matrix(rows, backend), HdbscanOptions(9))
     np.testing.assert_allclose(fit.core_distances, KDTree(rows).query(rows, [9])[0][:, 0], rtol=1e-12)
-    np.testing.assert_array_equal(fit.labels, hdbscan(Matrix(rows, open_cpu(5)), EUCLIDEAN, 9).labels)
+    np.testing.assert_array_equal(fit.labels, hdbscan(Matrix(rows, open_cpu(5)), HdbscanOptions(9)).labels)
 
 
 @pytest.mark.parametrize("scale", [1e-20, 1, 1e20])
@@ -249,7 +258,7 @@ def test_the_suggested_eps_parts_blobs_from_noise(scale):
     rng = np.random.default_rng(0)
     centers = np.repeat([[0, 0], [20, 0], [0, 20]], 300, axis=0)
     rows = scale * np.vstack([centers + rng.normal(size=(900, 2)), rng.uniform(-40, 60, (40, 2)), [1e9, 0]])
-    fit = dbscan(Matrix(rows, open_cpu()), EUCLIDEAN)
+    fit = dbscan(Matrix(rows, open_cpu()), DbscanOptions())
     np.testing.assert_allclose(fit.k_distances, np.sort(KDTree(rows).query(rows, [5])[0][:, 0]), rtol=1e-12)
     assert len(fit.sizes) == 3
     assert fit.sizes.min() >= 290
@@ -260,7 +269,7 @@ def test_the_suggested_eps_parts_blobs_from_noise(scale):
 def test_dbscan_places_new_rows(backend, name):
     rows, others = np.split(blobs(260, 2, 4, spread=5) * [1, 3], [200])
     data, between = Matrix(rows, backend), distances_between(rows, others, name).T
-    fit = dbscan(data, Metric(name))
+    fit = dbscan(data, DbscanOptions(metric=Metric(name)))
     to_cores = np.where(fit.core, between, np.inf)
     expected = np.where(to_cores.min(axis=1) <= fit.eps, fit.labels[to_cores.argmin(axis=1)], -1)
     assert len(set(expected)) > 2
@@ -272,7 +281,7 @@ def test_dbscan_places_new_rows(backend, name):
 @pytest.mark.parametrize(("d", "min_cluster_size", "min_samples"), [(1, 2, 1), (2, 5, 2), (14, 12, 2)])
 def test_hdbscan_is_scikit_learns_where_no_edges_tie(backend, d, min_cluster_size, min_samples):
     rows = blobs(250, d, 6, seed=d, spread=3)
-    fit = hdbscan(Matrix(rows, backend), EUCLIDEAN, min_cluster_size, min_samples)
+    fit = hdbscan(Matrix(rows, backend), HdbscanOptions(min_cluster_size, min_samples))
     assert len(fit.sizes) > 2
     assert_same_clusters(fit, HDBSCAN(min_cluster_size, min_samples, copy=True).fit_predict(rows))
 
@@ -280,7 +289,10 @@ def test_hdbscan_is_scikit_learns_where_no_edges_tie(backend, d, min_cluster_siz
 @pytest.mark.parametrize("seed", range(5))
 def test_hdbscan_differs_from_scikit_learns_only_at_ties(seed):
     rows = blobs(1500, 3, 7, seed, spread=5)
-    fit, expected = hdbscan(Matrix(rows, open_cpu()), EUCLIDEAN, 20), HDBSCAN(20, copy=True).fit_predict(rows)
+    fit, expected = (
+        hdbscan(Matrix(rows, open_cpu()), HdbscanOptions(20)),
+        HDBSCAN(20, copy=True).fit_predict(rows),
+    )
     assert len(fit.sizes) == expected.max() + 1
     assert adjusted_rand_score(fit.labels, expected) > 0.98
 
@@ -290,9 +302,9 @@ def test_knn_is_scikit_learns(backend, d, k):
     rows, others = np.split(blobs(220, d, 4), [150])
     classes = np.random.default_rng(0).choice([2, 3, 7, 9], 150)
     data, peer = Matrix(rows, backend), KNeighborsClassifier(k).fit(rows, classes)
-    np.testing.assert_array_equal(knn(data, classes, EUCLIDEAN, k), peer.predict(rows))
+    np.testing.assert_array_equal(knn(data, KnnOptions(classes, k)), peer.predict(rows))
     narrow = others.astype(np.float32)
-    np.testing.assert_array_equal(knn(data, classes, EUCLIDEAN, k, others=narrow), peer.predict(narrow))
+    np.testing.assert_array_equal(predict_knn(data, KnnOptions(classes, k), narrow), peer.predict(narrow))
 
 
 @pytest.mark.parametrize("d", [1, 13])
@@ -300,28 +312,28 @@ def test_knn_is_scikit_learns(backend, d, k):
 def test_the_smallest_tables(backend, n, d):
     data, classes = Matrix(np.eye(n, d), backend), np.arange(n)
     assert len(spanning_tree(data, EUCLIDEAN).weights) == n - 1
-    assert knn(data, classes, EUCLIDEAN, 1).tolist() == classes.tolist()
-    assert knn(data, classes, EUCLIDEAN, n).tolist() == [0] * n
-    assert dbscan(data, EUCLIDEAN, None, n).labels.tolist() == [0] * n
-    assert dbscan(data, EUCLIDEAN, 0.5, 1).labels.tolist() == classes.tolist()
-    assert dbscan(data, EUCLIDEAN, 9, n + 1).labels.tolist() == [-1] * n
-    assert hdbscan(data, EUCLIDEAN, 2, n).labels.tolist() == [-1] * n
+    assert knn(data, KnnOptions(classes, 1)).tolist() == classes.tolist()
+    assert knn(data, KnnOptions(classes, n)).tolist() == [0] * n
+    assert dbscan(data, DbscanOptions(None, n)).labels.tolist() == [0] * n
+    assert dbscan(data, DbscanOptions(0.5, 1)).labels.tolist() == classes.tolist()
+    assert dbscan(data, DbscanOptions(9, n + 1)).labels.tolist() == [-1] * n
+    assert hdbscan(data, HdbscanOptions(2, n)).labels.tolist() == [-1] * n
 
 
 @pytest.mark.parametrize(
     ("call", "code"),
     [
-        (lambda data: knn(data, np.arange(3), EUCLIDEAN, 0), "invalid_k"),
-        (lambda data: knn(data, np.arange(3), EUCLIDEAN, 4), "invalid_k"),
-        (lambda data: knn(data, np.arange(2), EUCLIDEAN, 1), "invalid_classes"),
+        (lambda data: knn(data, KnnOptions(np.arange(3), 0)), "invalid_k"),
+        (lambda data: knn(data, KnnOptions(np.arange(3), 4)), "invalid_k"),
+        (lambda data: knn(data, KnnOptions(np.arange(2), 1)), "invalid_classes"),
         (lambda data: nearest_rows(data, np.ones((2, 2)), EUCLIDEAN), "width_mismatch"),
         (lambda data: nearest_rows(data, np.ones((0, 3)), EUCLIDEAN), "empty_data"),
-        (lambda data: dbscan(data, EUCLIDEAN, np.nan), "invalid_eps"),
-        (lambda data: dbscan(data, EUCLIDEAN, 1, 0), "invalid_min_samples"),
-        (lambda data: dbscan(data, EUCLIDEAN, None, 4), "invalid_min_samples"),
-        (lambda data: hdbscan(data, EUCLIDEAN, 1), "invalid_min_cluster_size"),
-        (lambda data: hdbscan(data, EUCLIDEAN, 4), "invalid_min_cluster_size"),
-        (lambda data: hdbscan(data, EUCLIDEAN, 2, 0), "invalid_min_samples"),
+        (lambda data: dbscan(data, DbscanOptions(np.nan)), "invalid_eps"),
+        (lambda data: dbscan(data, DbscanOptions(1, 0)), "invalid_min_samples"),
+        (lambda data: dbscan(data, DbscanOptions(None, 4)), "invalid_min_samples"),
+        (lambda data: hdbscan(data, HdbscanOptions(1)), "invalid_min_cluster_size"),
+        (lambda data: hdbscan(data, HdbscanOptions(4)), "invalid_min_cluster_size"),
+        (lambda data: hdbscan(data, HdbscanOptions(2, 0)), "invalid_min_samples"),
     ],
 )
 def test_bad_options_are_named(call, code):
@@ -331,13 +343,16 @@ def test_bad_options_are_named(call, code):
 
 
 @pytest.mark.parametrize("d", [2, 13])
-@pytest.mark.parametrize("algorithm", [dbscan, hdbscan, spanning_tree])
-def test_progress_can_cancel(backend, algorithm, d):
+@pytest.mark.parametrize(
+    ("algorithm", "options"),
+    [(dbscan, DbscanOptions()), (hdbscan, HdbscanOptions()), (spanning_tree, EUCLIDEAN)],
+)
+def test_progress_can_cancel(backend, algorithm, options, d):
     def cancel(stage, fraction):
         raise TimeoutError
 
     with pytest.raises(TimeoutError):
-        algorithm(Matrix(blobs(50, d, 2), backend), EUCLIDEAN, progress=cancel)
+        algorithm(Matrix(blobs(50, d, 2), backend), options, progress=cancel)
 
 
 @pytest.mark.parametrize("name", CHECKS)

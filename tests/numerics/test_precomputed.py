@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import squareform
 from sklearn.metrics import silhouette_samples
 
-from gpu_kernels import InputError, Matrix, distances, open_cpu, silhouette
+from gpu_kernels import DistancesOptions, InputError, Matrix, distances, open_cpu, silhouette
 from gpu_kernels.metrics import Dissimilarities, Metric
 from gpu_kernels.precomputed import precomputed
 from tests.numerics.mixed_data import precomputed_case
@@ -17,10 +17,12 @@ each_dtype = pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_any_selection_of_rows_gives_their_entries(backend, dtype, condensed):
     rows, metric, square = precomputed_case(141, dtype=dtype, condensed=condensed)
     left, right = np.random.default_rng(0).integers(141, size=(2, 133))
-    found = distances(Matrix(rows[left], backend), metric)
+    found = distances(Matrix(rows[left], backend), DistancesOptions(metric))
     assert found.dtype == dtype
     np.testing.assert_array_equal(found, squareform(square[np.ix_(left, left)]))
-    found = distances(Matrix(rows[left], backend), metric, against=rows[right].astype(float))
+    found = distances(
+        Matrix(rows[left], backend), DistancesOptions(metric, against=rows[right].astype(float))
+    )
     np.testing.assert_array_equal(found, square[np.ix_(left, right)])
 
 
@@ -67,13 +69,15 @@ def test_one_fault_is_found_anywhere_in_a_large_matrix(row, column):
 @pytest.mark.parametrize(("matrix", "expected"), [([], []), ([[0]], []), ([3], [3]), ([[0, 3], [3, 0]], [3])])
 def test_one_or_two_rows(backend, matrix, expected):
     rows, metric = precomputed(matrix)
-    np.testing.assert_array_equal(distances(Matrix(rows, backend), metric), expected)
-    assert distances(Matrix(rows, backend), metric, against=rows)[0, 0] == 0
+    np.testing.assert_array_equal(distances(Matrix(rows, backend), DistancesOptions(metric)), expected)
+    assert distances(Matrix(rows, backend), DistancesOptions(metric, against=rows))[0, 0] == 0
 
 
 def test_rounding_leaves_the_matrix_symmetric_with_a_zero_diagonal(backend):
     rows, metric = precomputed([[1e-16, 1], [1 + 1e-15, -1e-16]])
-    np.testing.assert_array_equal(distances(Matrix(rows, backend), metric, against=rows), [[0, 1], [1, 0]])
+    np.testing.assert_array_equal(
+        distances(Matrix(rows, backend), DistancesOptions(metric, against=rows)), [[0, 1], [1, 0]]
+    )
 
 
 def test_entries_past_two_to_the_31(tmp_path):
@@ -81,7 +85,9 @@ def test_entries_past_two_to_the_31(tmp_path):
     values = np.memmap(tmp_path / "sparse", np.float32, "w+", shape=n * (n - 1) // 2)
     values[-3:] = 1, 2, 3
     table, last = Dissimilarities(values, n, True), np.arange(n - 3, n)
-    found = distances(Matrix(np.float32(last[:, None]), open_cpu()), Metric("precomputed", table=table))
+    found = distances(
+        Matrix(np.float32(last[:, None]), open_cpu()), DistancesOptions(Metric("precomputed", table=table))
+    )
     np.testing.assert_array_equal(found, [1, 2, 3])
     np.testing.assert_array_equal(table.between(last, last[-1:]), [2, 3, 0])
 
@@ -91,7 +97,7 @@ def test_subsets_share_one_copy_on_the_device_until_the_metric_goes(make_cuda):
     rows, metric, _ = precomputed_case(100)
     subsets = [Matrix(rows[start:], backend) for start in range(3)]
     for subset in subsets:
-        distances(subset, metric)
+        distances(subset, DistancesOptions(metric))
     size = metric.table.values.nbytes
     assert size <= backend.gpu.bytes_in_use < 2 * size
     del metric
@@ -119,4 +125,4 @@ def test_bad_input_names_its_cause(matrix, message):
 def test_a_row_outside_the_matrix_is_refused(backend):
     rows, metric = precomputed([1, 2, 3])
     with pytest.raises(InputError, match="only the rows 0 to 2"):
-        distances(Matrix(rows, backend), metric, against=rows + 1)
+        distances(Matrix(rows, backend), DistancesOptions(metric, against=rows + 1))

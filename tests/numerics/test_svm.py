@@ -1,13 +1,11 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.svm import SVC
 
-from gpu_kernels import InputError, Matrix, Metric, open_cpu
+from gpu_kernels import InputError, Matrix, open_cpu
 from gpu_kernels.algorithms import svm_dual
-from gpu_kernels.algorithms.svm import SvmModel, SvmOptions, check_svm, predict_svm, svm
+from gpu_kernels.algorithms.svm import SvmModel, SvmOptions, predict_svm, svm
 from gpu_kernels.common import no_progress
 from gpu_kernels.interface.svm import SvmKernel
 from tests.emulator import Order
@@ -66,7 +64,7 @@ def test_kernel_values_match_the_formula(backend, kernel, dtype):
 def test_matches_scikit_learn(backend, kernel, gamma, n_classes):
     rows, classes = labelled(170, 5, n_classes)
     rows, new, classes = rows[:130] + 0.5, rows[130:], 3 * classes[:130] + 1
-    fit = svm(Matrix(rows, backend), classes, SvmOptions(kernel, gamma=gamma, tol=1e-7))
+    fit = svm(Matrix(rows, backend), SvmOptions(classes, kernel, gamma=gamma, tol=1e-7))
     # The default gamma is scikit-learn's on centred columns.
     origin = rows.mean(axis=0) if kernel != "linear" and not gamma else 0
     peer = SVC(kernel=kernel, gamma=gamma or "scale", coef0=0 if gamma else 1, tol=1e-7)
@@ -93,8 +91,8 @@ def test_many_blocks_reach_the_optimum(monkeypatch, seed):
     rng = np.random.default_rng(seed)
     rows, classes = labelled(rng.integers(100, 900), rng.integers(1, 9), seed=seed, dtype=DTYPES[seed // 6])
     rows = rows.round() if seed % 2 else rows  # Copies, in both classes.
-    options = SvmOptions(["linear", "rbf", "poly"][seed % 3], C=10.0 ** rng.integers(-2, 4))
-    assert_optimal(rows, classes, options, svm(Matrix(rows, open_cpu()), classes, options))
+    options = SvmOptions(classes, ["linear", "rbf", "poly"][seed % 3], C=10.0 ** rng.integers(-2, 4))
+    assert_optimal(rows, classes, options, svm(Matrix(rows, open_cpu()), options))
 
 
 @pytest.mark.parametrize("kept_rows", [0, 90, 2_100])
@@ -104,14 +102,14 @@ def test_wide_rows_reach_the_optimum_however_many_kernel_values_fit(monkeypatch,
     rows, classes = labelled(2_100, 101, dtype="float32")
     classes[::9] ^= 1
     assert_optimal(
-        rows, classes, SvmOptions(kernel), svm(Matrix(rows, open_cpu()), classes, SvmOptions(kernel))
+        rows, classes, SvmOptions(classes, kernel), svm(Matrix(rows, open_cpu()), SvmOptions(classes, kernel))
     )
 
 
 @pytest.mark.large
 def test_a_large_fit_reaches_the_optimum(backend):
     rows, classes = labelled(4_001, 3)
-    assert_optimal(rows, classes, SvmOptions(), svm(Matrix(rows, backend), classes, SvmOptions()))
+    assert_optimal(rows, classes, SvmOptions(classes), svm(Matrix(rows, backend), SvmOptions(classes)))
 
 
 @pytest.mark.parametrize("held", [[], [5, 70, 2], range(77)])
@@ -131,24 +129,22 @@ def test_threads_orders_and_memory_change_nothing(monkeypatch, make_cuda):
     devices = [make_cuda(order, budget) for order, budget in zip(Order, [None, 30_000, 1], strict=True)]
     for backends, n in [([open_cpu(1), open_cpu(5)], 2_000), (devices, 200)]:
         rows, classes = labelled(n, 3)
-        fits = [svm(Matrix(rows, backend), classes, SvmOptions()) for backend in backends]
-        assert_optimal(rows, classes, SvmOptions(), fits[0])
+        fits = [svm(Matrix(rows, backend), SvmOptions(classes)) for backend in backends]
+        assert_optimal(rows, classes, SvmOptions(classes), fits[0])
         assert len({fit.decision_values.tobytes() for fit in fits}) == 1
 
 
 @pytest.mark.parametrize(("kernel", "penalty"), [("linear", 1), ("linear", 100), ("poly", 1e4)])
 def test_unscaled_columns_reach_the_optimum(kernel, penalty):
     rows, classes = labelled(700, 4)
-    rows, options = rows * [1, 1, 30, 1e3], SvmOptions(kernel, penalty)
-    assert_optimal(rows, classes, options, svm(Matrix(rows, open_cpu()), classes, options))
+    rows, options = rows * [1, 1, 30, 1e3], SvmOptions(classes, kernel, penalty)
+    assert_optimal(rows, classes, options, svm(Matrix(rows, open_cpu()), options))
 
 
-@pytest.mark.parametrize(
-    ("scale", "options"), [(1e12, SvmOptions("linear")), (1, SvmOptions("linear", 1e30))]
-)
-def test_a_fit_past_float64_ends_and_says_so(scale, options):
+@pytest.mark.parametrize(("scale", "penalty"), [(1e12, 1), (1, 1e30)])
+def test_a_fit_past_float64_ends_and_says_so(scale, penalty):
     rows, classes = labelled(200, 3)
-    fit = svm(Matrix(rows * [1, 1, scale], open_cpu()), classes, options)
+    fit = svm(Matrix(rows * [1, 1, scale], open_cpu()), SvmOptions(classes, "linear", penalty))
     assert not fit.converged
     assert np.isfinite(fit.decision_values).all()
 
@@ -157,24 +153,24 @@ def test_the_step_limit_ends_a_fit(monkeypatch):
     monkeypatch.setattr("gpu_kernels.algorithms.svm._MIN_STEP_LIMIT", 1)
     monkeypatch.setattr("gpu_kernels.algorithms.svm._STEPS_PER_ROW", 1)
     rows, classes = labelled(1_500, 2)
-    assert not svm(Matrix(rows, open_cpu()), classes, SvmOptions(C=100)).converged
+    assert not svm(Matrix(rows, open_cpu()), SvmOptions(classes, C=100)).converged
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_an_offset_changes_nothing(backend, kernel):
     rows, classes = labelled(90, 3)
-    rows, options = (rows * 64).round() / 64, SvmOptions(kernel, tol=1e-8)
-    near, far = (svm(Matrix(rows + offset, backend), classes, options) for offset in (0, 1e8))
+    rows, options = (rows * 64).round() / 64, SvmOptions(classes, kernel, tol=1e-8)
+    near, far = (svm(Matrix(rows + offset, backend), options) for offset in (0, 1e8))
     np.testing.assert_allclose(far.decision_values, near.decision_values, atol=1e-5)
 
 
 @each_kernel_name
 def test_two_rows_and_identical_rows(backend, kernel):
-    fit = svm(Matrix([[1], [-1]], backend), [0, 1], SvmOptions(kernel, C=10))
+    fit = svm(Matrix([[1], [-1]], backend), SvmOptions([0, 1], kernel, C=10))
     np.testing.assert_allclose(fit.decision_values, [-1, 1], rtol=1e-12)
     for classes in ([0, 1, 1, 1], [0, 1, 0, 1], [0, 1, 2, 2]):
         data = Matrix(np.full((4, 2), 0.1), backend)
-        fit = svm(data, classes, SvmOptions(kernel))
+        fit = svm(data, SvmOptions(classes, kernel))
         assert fit.converged
         assert fit.predictions[0] == np.bincount(classes).argmax() or classes.count(0) == 2
         np.testing.assert_array_equal(predict_svm(data, fit.model).predictions, fit.predictions)
@@ -182,7 +178,7 @@ def test_two_rows_and_identical_rows(backend, kernel):
 
 def test_a_stored_model_predicts_alike(backend, tmp_path):
     rows, classes = labelled(60, 2, 3)
-    fit = svm(Matrix(rows, backend), classes, SvmOptions("poly", gamma=0.3, degree=2))
+    fit = svm(Matrix(rows, backend), SvmOptions(classes, "poly", gamma=0.3, degree=2))
     np.savez(tmp_path / "model.npz", **vars(fit.model))
     with np.load(tmp_path / "model.npz", allow_pickle=False) as arrays:
         model = SvmModel(**{name: array[()] for name, array in arrays.items()})
@@ -197,12 +193,12 @@ def test_a_stored_model_predicts_alike(backend, tmp_path):
 def test_progress_rises_and_can_cancel():
     rows, classes = labelled(1_500, 2, 3)
     heard = []
-    svm(Matrix(rows, open_cpu()), classes, SvmOptions(), lambda *news: heard.append(news))
+    svm(Matrix(rows, open_cpu()), SvmOptions(classes), lambda *news: heard.append(news))
     fractions = [fraction for stage, fraction in heard if stage == "train"]
     assert fractions == sorted(fractions)
     assert fractions[0] == 0 < 0.7 < fractions[-1] <= 1
     with pytest.raises(ZeroDivisionError):
-        svm(Matrix(rows, open_cpu()), classes, SvmOptions(), lambda *_: 1 / 0)
+        svm(Matrix(rows, open_cpu()), SvmOptions(classes), lambda *_: 1 / 0)
 
 
 @pytest.mark.parametrize(
@@ -226,19 +222,13 @@ def test_progress_rises_and_can_cancel():
 )
 def test_bad_input_names_its_cause(rows, classes, changes, message):
     with pytest.raises(InputError, match=message):
-        svm(Matrix(rows, open_cpu()), classes, replace(SvmOptions(), **changes))
+        svm(Matrix(rows, open_cpu()), SvmOptions(classes, **changes))
 
 
-def test_another_metric_is_refused_without_data():
-    with pytest.raises(InputError, match="not by gower"):
-        check_svm(SvmOptions(), Metric("gower"))
-
-
-@pytest.mark.parametrize("far", [1e10, 1e20])
 def test_a_far_row_on_its_own_side_leaves_the_linear_fit_alone(backend, far):
     rows, classes = labelled(120, 2)
     peer = SVC(kernel="linear").fit(rows, classes)
     data = Matrix(np.vstack([rows, far * peer.coef_]), backend)
-    fit = svm(data, np.append(classes, 1), SvmOptions("linear"))
+    fit = svm(data, SvmOptions(np.append(classes, 1), "linear"))
     assert fit.converged
     np.testing.assert_allclose(fit.decision_values[:-1], peer.decision_function(rows), atol=0.02)

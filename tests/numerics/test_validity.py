@@ -8,7 +8,13 @@ from scipy.spatial.distance import cdist
 from sklearn import metrics
 
 from gpu_kernels import InputError, Matrix, Metric, open_cpu
-from gpu_kernels.algorithms.validity import EXTERNAL_INDICES, INTERNAL_INDICES, evaluate, evaluate_bytes
+from gpu_kernels.algorithms.driver import Shape
+from gpu_kernels.algorithms.validity import (
+    EXTERNAL_INDICES,
+    INTERNAL_INDICES,
+    EvaluateOptions,
+    evaluate,
+)
 from gpu_kernels.backends.cpu.points import CpuPoints
 from gpu_kernels.selftest.validity import CHECKS
 from tests.numerics.metric_cases import METRIC_CASES, metric_case
@@ -19,7 +25,7 @@ NEED_MEANS = {"davies_bouldin", "davies_bouldin_pairwise", "calinski_harabasz"}
 
 def score_rows(rows, labels, metric="euclidean", backend=None, **options):
     data = Matrix(np.reshape(rows, (len(labels), -1)), backend or open_cpu())
-    return evaluate(data, Metric(metric), np.asarray(labels), **options)
+    return evaluate(data, EvaluateOptions(np.asarray(labels), metric=Metric(metric), **options))
 
 
 def agreement(labels, classes):
@@ -44,7 +50,9 @@ def test_dunn_and_the_silhouette_under_any_metric(backend, case):
     rows, metric, square = metric_case(case, 139)
     labels = np.random.default_rng(0).integers(4, size=139)
     labels = labels[(square == 0).argmax(axis=0)]  # Copies stay together, or the gap would be 0.
-    found = evaluate(Matrix(rows, backend), metric, labels, indices=["dunn", "silhouette"])
+    found = evaluate(
+        Matrix(rows, backend), EvaluateOptions(labels, metric=metric, indices=["dunn", "silhouette"])
+    )
     are_mates = labels[:, None] == labels
     dunn = square[~are_mates].min() / square[are_mates].max()
     assert found.scores["dunn"] == pytest.approx(dunn, rel=10 * tolerance(rows))
@@ -156,7 +164,11 @@ def test_equal_or_cancelled_means_have_no_davies_bouldin():
 @pytest.mark.parametrize("case", ["gower-float64", "precomputed-float32"])
 def test_rows_without_coordinates_have_no_means(case):
     rows, metric, _ = metric_case(case, 20)
-    assert_undefined(evaluate(Matrix(rows, open_cpu()), metric, np.arange(20) % 2), NEED_MEANS, "means")
+    assert_undefined(
+        evaluate(Matrix(rows, open_cpu()), EvaluateOptions(np.arange(20) % 2, metric=metric)),
+        NEED_MEANS,
+        "means",
+    )
 
 
 def test_trivial_partitions_leave_some_external_indices_undefined():
@@ -194,7 +206,8 @@ def test_the_memory_estimate_covers_the_peak(k):
     score_rows(rows, labels, "cosine", classes=labels[::-1])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak <= evaluate_bytes(*rows.shape) < 12_000**2
+    options = EvaluateOptions(labels, labels[::-1], metric=Metric("cosine"))
+    assert peak <= options.cost(Shape(*rows.shape, rows.dtype)).memory < 12_000**2
 
 
 @pytest.mark.parametrize("stage", CHECKS)

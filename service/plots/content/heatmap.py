@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpu_kernels import InputError, distances
+from gpu_kernels import DistancesOptions, InputError, distances
 from gpu_kernels.common import Array
 from service.core.problems import Note, listed
 from service.exports import colors
@@ -53,7 +53,10 @@ def heatmap_figure(job: FinishedJob, column_job: FinishedJob | None, options: Jo
     points = space.read(rows.entries[stratified(rows.leaf_of_entry, limit)])
     leaf_of_point = rows.leaf_of_entry[places_among(rows.entries, points.entries)]
     if is_matrix:
-        columns, values = rows, distances(points.matrix, points.metric, against=points.values)
+        columns, values = (
+            rows,
+            distances(points.matrix, DistancesOptions(points.metric, against=points.values)),
+        )
         leaf_of_column, label = leaf_of_point, capitalized(distance_name(space.recipe.metric, space.recipe.p))
     else:
         columns = _ordered_by(column_job, job, space) if column_job else _as_they_are(space)

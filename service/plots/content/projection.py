@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_kernels import distances
+from gpu_kernels import DistancesOptions, distances
 from gpu_kernels.common import Array
 from service.exports.clustered_space import PreparedRows, on_cpu
 from service.exports.sampling import rows_represented, stratified
@@ -57,7 +57,7 @@ def principal_coordinates(points: PreparedRows, groups: Array, n_axes: int) -> t
     landmarks = on_cpu(points.values[chosen])
 
     def measured(rows: Array) -> Array:
-        return distances(landmarks, points.metric, against=rows).astype(np.float64)
+        return distances(landmarks, DistancesOptions(points.metric, against=rows)).astype(np.float64)
 
     among = measured(landmarks.rows)
     unit = among.max() or 1.0

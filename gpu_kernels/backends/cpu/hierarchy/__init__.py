@@ -8,19 +8,10 @@ from gpu_kernels.backends.cpu.hierarchy.matrix import MatrixClusters
 from gpu_kernels.backends.cpu.jit import aligned_empty
 from gpu_kernels.backends.cpu.pairs import pairwise
 from gpu_kernels.backends.cpu.threads import Threads
-from gpu_kernels.backends.searches import TREE_REDUCTIONS
 from gpu_kernels.common import Array, Progress
-from gpu_kernels.interface.hierarchy import (
-    CENTER_LINKAGES,
-    MAX_SMALL_MATRIX_ROWS,
-    Clusters,
-    LeafLinks,
-    Linkage,
-)
+from gpu_kernels.interface.hierarchy import CENTER_LINKAGES, Clusters, LeafLinks, Linkage
+from gpu_kernels.interface.routes import uses_small_matrix
 from gpu_kernels.metrics import DistanceKernel
-
-# Where a k-d tree can search, a matrix wins only on this many rows, and more for each column.
-_MATRIX_ROWS, _MATRIX_ROWS_PER_COLUMN = 400, 100
 
 
 class CpuHierarchy:
@@ -29,9 +20,7 @@ class CpuHierarchy:
 
     def small_matrix(self, progress: Progress) -> Array | None:
         n_rows, n_features = self._rows.shape
-        is_prunable = self._distance_kernel.reduction in TREE_REDUCTIONS
-        most_rows = _MATRIX_ROWS + _MATRIX_ROWS_PER_COLUMN * n_features if is_prunable else n_rows
-        if n_rows > min(most_rows, MAX_SMALL_MATRIX_ROWS):
+        if not uses_small_matrix(n_rows, n_features, self._distance_kernel.reduction):
             return None
         rows, matrix = np.asarray(self._rows, np.float64), aligned_empty((n_rows, n_rows), np.float64)
         pairwise(rows, rows, self._distance_kernel, matrix, self._threads, progress)

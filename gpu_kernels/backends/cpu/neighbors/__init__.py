@@ -15,10 +15,9 @@ from gpu_kernels.backends.searches import ABSENT, Goal, NeighborsBySearch, Repor
 from gpu_kernels.common import Array
 from gpu_kernels.interface import Summary
 from gpu_kernels.interface.neighbors import NeighborLists
+from gpu_kernels.interface.routes import max_kd_tree_features
 from gpu_kernels.metrics import DistanceKernel, Reduction
 
-# The tree wins up to this width at any size, and for one more column at 16,384 rows and at each doubling.
-_ALWAYS_TREE_FEATURES = 12
 # A sweep over members alone needs a copy of them, which pays if it spares this many pairs for each.
 _PAIRS_PER_COPIED_ROW = 100
 
@@ -44,7 +43,7 @@ class CpuNeighbors(NeighborsBySearch):
     def __init__(
         self, rows: Array, summary: Summary, threads: Threads, distance_kernel: DistanceKernel
     ) -> None:
-        super().__init__(rows, distance_kernel, max(_ALWAYS_TREE_FEATURES, len(rows).bit_length() - 2))
+        super().__init__(rows, distance_kernel, max_kd_tree_features(len(rows)))
         self._rows, self._summary, self._threads, self._distance_kernel = (
             rows,
             summary,
