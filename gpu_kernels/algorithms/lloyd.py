@@ -13,9 +13,9 @@ from gpu_kernels.common import Array, InputError, Progress, padding_bytes
 from gpu_kernels.interface import Points
 from gpu_kernels.interface.center_routes import (
     MEDIAN_BATCH_CELLS,
+    bounds_pay,
     count_lloyd_blocks,
     default_threads,
-    margins_pay,
     most_bounds_bytes,
 )
 from gpu_kernels.interface.kmeans import CenterRule, Lloyd
@@ -74,7 +74,7 @@ def lloyd_cost(shape: Shape, k: int, n_passes: int, n_batched: int = 1) -> Cost:
     n_rows, n_features, dtype = shape
     # The rows as float32 tiles with their norms and numbers, two labels, and a cost.
     per_row, bounds, pair_work = 4 * n_features + 16 + 8 * n_batched + 8, 0, k * (n_features + 4) // 3
-    if margins_pay(n_rows, n_features, k):
+    if bounds_pay(n_rows, n_features, k):
         per_row, pair_work = per_row * n_batched + 12, pair_work // 2  # Each run sorts its own tiles.
         bounds = min(4 * k * n_rows // _MIN_TILE_ROWS, 2 * most_bounds_bytes(shape.n_cells * dtype.itemsize))
     # Centres are padded to whole vectors, and each block of rows has sums of twice their precision.

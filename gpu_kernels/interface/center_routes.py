@@ -17,7 +17,7 @@ def default_threads() -> int:
     return min(len(os.sched_getaffinity(0)), _MAX_DEFAULT_THREADS)
 
 
-def margins_pay(n_rows: int, n_features: int, k: int) -> bool:
+def bounds_pay(n_rows: int, n_features: int, k: int) -> bool:
     """Whether skipping centres saves more than sorting the rows and keeping Elkan's bounds costs."""
     return k >= 12 and k * (n_features + 4) >= 800 and n_rows >= 4 * k
 

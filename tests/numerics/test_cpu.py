@@ -50,7 +50,7 @@ def awkward_rows(seed):
 @pytest.mark.parametrize("metric", ["sqeuclidean", "cityblock"])
 @pytest.mark.parametrize("seed", range(12))
 def test_elkan_bounds_change_no_answer(monkeypatch, seed, metric, bounds_bytes):
-    monkeypatch.setattr(search, "most_bounds_bytes", lambda row_bytes: max(bounds_bytes, row_bytes // 8))
+    monkeypatch.setattr(search, "most_bounds_bytes", lambda row_bytes: max(bounds_bytes, row_bytes // 100))
     rows, fits = awkward_rows(seed), []
     for use_bounds in (False, True):
         monkeypatch.setattr(lloyd, "bounds_pay", lambda *_, answer=use_bounds: answer)

@@ -31,7 +31,7 @@ class _ClusterLayout(NamedTuple):
     pieces: Array  # how many come before each tile, and their total
 
 
-class _Sums(NamedTuple):
+class _RowSums(NamedTuple):
     """For each row."""
 
     own: Array
@@ -45,7 +45,8 @@ def cluster_distances(
     """See `Points.cluster_distances`."""
     pairs, n_rows = pack_pairs(rows, rows, distance_kernel), len(rows)
     n_tiles, _, lanes = pairs.tiles.shape
-    layout, sums = _lay_out(starts, n_tiles, lanes), _Sums(*aligned_empty((3, n_tiles * lanes), np.float64))
+    layout = _lay_out(starts, n_tiles, lanes)
+    sums = _RowSums(*aligned_empty((3, n_tiles * lanes), np.float64))
     shares = _MIN_SHARING_CLUSTER_SIZE * len(starts) <= n_rows <= _MAX_SHARING_ROWS
     slots = np.empty((_N_SLOTS if shares else 0, n_rows + STRIP), pairs.tiles.dtype)
 
@@ -83,7 +84,7 @@ def _lay_out(starts: Array, n_tiles: int, lanes: int) -> _ClusterLayout:
 
 @kernel
 def _sum_tiles(
-    start: int, stop: int, pairs: Pairs, layout: _ClusterLayout, base: int, slots: Array, sums: _Sums
+    start: int, stop: int, pairs: Pairs, layout: _ClusterLayout, base: int, slots: Array, sums: _RowSums
 ) -> None:
     """`base` is the piece in slot 0. With no slots, the lanes go on to the last row."""
     lanes, zero = pairs.tiles.shape[2], convert(wide_zero(pairs.tiles), np.float64)
@@ -127,7 +128,7 @@ def _add_slots(
     lanes: int,
     layout: _ClusterLayout,
     slots: Array,
-    sums: _Sums,
+    sums: _RowSums,
 ) -> None:
     """Add these tiles' pieces to the rows before them, in the spans `start:stop`."""
     for low in range(start * _SPAN, stop * _SPAN, _SPAN):

@@ -18,7 +18,7 @@ _CANDIDATES_PER_REPORT = 1024
 _NEGLIGIBLE = 1e-10  # of what a swap gains
 
 
-class _State(NamedTuple):
+class _SwapState(NamedTuple):
     medoids: Array
     is_medoid: Array
     labels: Array  # the nearest medoid and the next, in two rows padded with −1
@@ -34,7 +34,7 @@ def swap_eagerly(matrix: Array, medoids: Array, progress: Progress) -> Array:
     first, second = np.zeros((2, round_up(n_rows, _LANES)), matrix.dtype)
     labels, is_medoid = np.full((2, len(first)), -1, np.int32), np.zeros(n_rows, bool)
     is_medoid[medoids] = True
-    state = _State(medoids.astype(np.int64), is_medoid, labels, first, second, costs, losses)
+    state = _SwapState(medoids.astype(np.int64), is_medoid, labels, first, second, costs, losses)
     _begin(matrix, state)
     turn, deadline = 0, n_rows
     while turn < min(deadline, _MAX_SWEEPS * n_rows):
@@ -44,13 +44,13 @@ def swap_eagerly(matrix: Array, medoids: Array, progress: Progress) -> Array:
 
 
 @kernel
-def _begin(matrix: Array, state: _State) -> None:
+def _begin(matrix: Array, state: _SwapState) -> None:
     for row in range(len(matrix)):
         _assign(matrix, state, row)
 
 
 @kernel
-def _take_turns(matrix: Array, state: _State, turn: int, stop: int, deadline: int) -> tuple[int, int]:
+def _take_turns(matrix: Array, state: _SwapState, turn: int, stop: int, deadline: int) -> tuple[int, int]:
     """The rows take turns as the candidate. The deadline is a whole sweep after the last swap."""
     for medoid in range(len(state.medoids)):  # Afresh, because the updates leave their rounding behind.
         state.removal_costs[medoid] = 0
@@ -66,7 +66,7 @@ def _take_turns(matrix: Array, state: _State, turn: int, stop: int, deadline: in
 
 
 @inlined
-def _best_removal(distances: Array, state: _State) -> int:
+def _best_removal(distances: Array, state: _SwapState) -> int:
     """−1 if no swap helps. Only the rows that would rank the candidate first or second are visited."""
     losses, gain = state.losses, 0.0
     for medoid in range(0, len(losses), _LANES):
@@ -91,7 +91,7 @@ def _best_removal(distances: Array, state: _State) -> int:
 
 
 @inlined
-def _swap(matrix: Array, state: _State, candidate: int, removal: int) -> None:
+def _swap(matrix: Array, state: _SwapState, candidate: int, removal: int) -> None:
     state.is_medoid[state.medoids[removal]], state.is_medoid[candidate] = False, True
     state.medoids[removal], distances = candidate, matrix[candidate]
     for start in range(0, len(matrix), _LANES):
@@ -112,7 +112,7 @@ def _swap(matrix: Array, state: _State, candidate: int, removal: int) -> None:
 
 
 @inlined
-def _assign(matrix: Array, state: _State, row: int) -> None:
+def _assign(matrix: Array, state: _SwapState, row: int) -> None:
     state.first[row] = state.second[row] = np.inf
     distances, second = matrix[row], np.inf
     for medoid in range(len(state.medoids)):
@@ -123,7 +123,7 @@ def _assign(matrix: Array, state: _State, row: int) -> None:
 
 
 @inlined
-def _offer(state: _State, row: int, medoid: int, distance: float) -> None:
+def _offer(state: _SwapState, row: int, medoid: int, distance: float) -> None:
     if distance < state.second[row]:
         state.second[row], state.labels[1, row] = distance, medoid
         if distance < state.first[row]:
@@ -132,5 +132,5 @@ def _offer(state: _State, row: int, medoid: int, distance: float) -> None:
 
 
 @inlined
-def _add_removal_cost(state: _State, row: int, sign: float) -> None:
+def _add_removal_cost(state: _SwapState, row: int, sign: float) -> None:
     state.removal_costs[state.labels[0, row]] += sign * (np.float64(state.second[row]) - state.first[row])

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba.distance_kernel import cgutils
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gpu_kernels.backends.cpu.jit import inlined

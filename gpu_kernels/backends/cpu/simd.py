@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numba
 from llvmlite import ir
 from numba import types
-from numba.distance_kernel import cgutils, codegen
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 Vec: TypeAlias = Any  # A vector inside compiled code; Python never sees one.

@@ -39,7 +39,7 @@ _TRUSTED_MARGIN = 100  # A screened cost counts if it is this many times its err
 _LEAST_FLOAT32_MAGNITUDE = 2.0**-40
 
 
-class _State(NamedTuple):
+class _SeedingState(NamedTuple):
     rows: RowView
     frame: Frame
     tiles: Tiles
@@ -84,7 +84,7 @@ class CpuSeedCosts:
         self._newest = self._candidates[self._runs, trials][:, None]
         self._tile_totals = self._trial_totals[self._runs, trials]
 
-    def _state(self, centers: Array) -> _State:
+    def _state(self, centers: Array) -> _SeedingState:
         """The runs' centres lie end to end. A strip may reach past a run's own, to no effect."""
         count = centers.shape[0] * centers.shape[1]
         if count not in self._buffers:
@@ -92,18 +92,18 @@ class CpuSeedCosts:
         buffer = self._buffers[count]
         buffer.exact[:] = centers.reshape(count, -1)
         buffer.refresh()
-        return _State(self._screen.rows, self._screen.frame, self._tiles, buffer.arrays, self._costs)
+        return _SeedingState(self._screen.rows, self._screen.frame, self._tiles, buffer.arrays, self._costs)
 
 
 @kernel
-def _weigh(start: int, stop: int, state: _State, totals: Array) -> None:
+def _weigh(start: int, stop: int, state: _SeedingState, totals: Array) -> None:
     for tile in range(start, stop):
         for run in range(len(state.costs)):
             _weigh_tile(run, tile, state, totals)
 
 
 @inlined
-def _weigh_tile(run: int, tile: int, state: _State, totals: Array) -> None:
+def _weigh_tile(run: int, tile: int, state: _SeedingState, totals: Array) -> None:
     rows, frame, tiles, centers, costs = state
     untrusted = slack(frame, load(tiles.norms, (tile, 0), TILE)) * _TRUSTED_MARGIN
     current, count = load(costs, (run, tile, 0), TILE), totals.shape[1]
@@ -146,7 +146,7 @@ def _recompute(
 
 @kernel
 def _sample_candidates(
-    state: _State, running_totals: Array, draws: Array, spare_totals: Array, candidates: Array
+    state: _SeedingState, running_totals: Array, draws: Array, spare_totals: Array, candidates: Array
 ) -> None:
     """Find each draw's tile, bring that tile's costs up to date, and find the row within it."""
     for run in range(len(draws)):

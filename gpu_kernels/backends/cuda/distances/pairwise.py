@@ -17,7 +17,7 @@ from gpu_kernels.metrics import DistanceKernel
 _MAX_BAND_BYTES = 256 << 20
 
 
-class _Route(Protocol):
+class _PairwiseRoute(Protocol):
     bytes_per_row: int
 
     def pack(self, chunk: Chunk) -> Any: ...
@@ -32,7 +32,7 @@ class Bands:
         self.other = points if other is None else other
         self.layout = OutputLayout(self.other.n_rows, condensed=other is None)
         use_tensor_cores = suits_tensor_cores(points, self.other, distance_kernel)
-        self.route: _Route = (
+        self.route: _PairwiseRoute = (
             TensorRoute(points, self.other, distance_kernel)
             if use_tensor_cores
             else DirectRoute(points, distance_kernel)

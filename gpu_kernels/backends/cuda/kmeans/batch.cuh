@@ -10,19 +10,19 @@ constexpr int ABSOLUTE = 1;
 constexpr float ROUND_UP = 1 + 0x1p-20f, ROUND_DOWN = 1 - 0x1p-20f;
 
 // One run of a batch. The runs' centres lie end to end in every array that has an entry per centre.
-struct LloydRun {
+struct RunSlot {
   int number;
   int first_center;
   int k;
 };
 
 // The runs that a launch serves.
-struct LloydRuns {
+struct RunSlots {
   const int* fields;
   int count;
 
-  __device__ __forceinline__ LloydRun operator[](int i) const {
-    return reinterpret_cast<const LloydRun*>(fields)[i];
+  __device__ __forceinline__ RunSlot operator[](int i) const {
+    return reinterpret_cast<const RunSlot*>(fields)[i];
   }
 };
 
@@ -31,7 +31,7 @@ struct Labels {
   int* values;
   i64 run_stride;
 
-  __device__ __forceinline__ int* of(LloydRun run) const { return values + run.number * run_stride; }
+  __device__ __forceinline__ int* of(RunSlot run) const { return values + run.number * run_stride; }
 };
 
 // Coordinates in which a typical row is near the origin and of size 1.

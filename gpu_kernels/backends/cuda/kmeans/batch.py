@@ -12,7 +12,7 @@ from gpu_kernels.backends.cuda.rows import Chunk, DeviceRows, RowView, as_rows
 from gpu_kernels.interface.kmeans import CenterRule
 
 
-class LloydRun(NamedTuple):
+class RunSlot(NamedTuple):
     number: int
     first_center: int
     k: int
@@ -23,10 +23,10 @@ class LloydRun(NamedTuple):
         return slice(self.first_center, self.first_center + self.k)
 
 
-class LloydRuns(NamedTuple):
+class RunSlots(NamedTuple):
     """Some of a batch's runs."""
 
-    members: list[LloydRun]
+    members: list[RunSlot]
     on_device: tuple[DeviceArray, int]
     max_k: int
 
@@ -50,7 +50,7 @@ class RunBatch:
         self.points, self.rule = points, rule
         self.gpu = gpu = points.gpu
         self.runs = [
-            LloydRun(*run) for run in zip(range(len(ks)), accumulate(ks, initial=0), ks, strict=False)
+            RunSlot(*run) for run in zip(range(len(ks)), accumulate(ks, initial=0), ks, strict=False)
         ]
         shape = (sum(ks), points.n_features)
         self.centers = gpu.empty(shape, np.float64)
@@ -61,15 +61,15 @@ class RunBatch:
         self.labels = gpu.empty((len(ks), points.n_rows), np.int32)
         gpu.fill_bytes(self.labels, 0xFF)
         self.cluster_sums = new_cluster_sums(points, ks, with_sums=rule is not CenterRule.MEDIAN)
-        self._selections: dict[tuple[int, ...], LloydRuns] = {}
+        self._selections: dict[tuple[int, ...], RunSlots] = {}
 
-    def select(self, numbers: Sequence[int]) -> LloydRuns:
+    def select(self, numbers: Sequence[int]) -> RunSlots:
         """These runs, uploaded only the first time that they are asked for together."""
         key = tuple(numbers)
         if key not in self._selections:
             members = [self.runs[number] for number in key]
             on_device = (self.gpu.upload(np.array(members, np.int32)), len(members))
-            self._selections[key] = LloydRuns(members, on_device, max(run.k for run in members))
+            self._selections[key] = RunSlots(members, on_device, max(run.k for run in members))
         return self._selections[key]
 
     def labels_of(self, chunk: Chunk) -> Labels:

@@ -20,8 +20,8 @@ struct Centers {
 // Numerics  float64, in a fixed order.
 // Bound     One pass over the cluster sums and the centres.
 __global__ void __launch_bounds__(THREADS)
-move_centers(Centers state, LloydRuns runs, FixedPointSums cluster_sums, bool averaging) {
-  const LloydRun run = runs[blockIdx.y];
+move_centers(Centers state, RunSlots runs, FixedPointSums cluster_sums, bool averaging) {
+  const RunSlot run = runs[blockIdx.y];
   const int label = blockIdx.x * (THREADS / WARP) + warp_index();
   if (label >= run.k) return;
   const int center = run.first_center + label;
@@ -58,9 +58,9 @@ move_centers(Centers state, LloydRuns runs, FixedPointSums cluster_sums, bool av
 // Numerics  float64, in a fixed order.
 // Bound     Launch latency.
 __global__ void __launch_bounds__(THREADS)
-report_pass(const double* __restrict__ shifts, LloydRuns runs, FixedPointSums cluster_sums,
+report_pass(const double* __restrict__ shifts, RunSlots runs, FixedPointSums cluster_sums,
             double* __restrict__ reports) {
-  const LloydRun run = runs[blockIdx.x];
+  const RunSlot run = runs[blockIdx.x];
   int n_empty = 0;
   double shift = 0;
   for (int center = run.first_center + threadIdx.x; center < run.first_center + run.k; center += THREADS) {

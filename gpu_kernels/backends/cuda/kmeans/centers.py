@@ -6,7 +6,7 @@ import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
 from gpu_kernels.backends.cuda.kernel import Source
-from gpu_kernels.backends.cuda.kmeans.batch import LloydRuns, RunBatch
+from gpu_kernels.backends.cuda.kmeans.batch import RunBatch, RunSlots
 
 _SOURCE = Source(__file__, "centers.cu")
 _MOVE = _SOURCE.kernel("move_centers")
@@ -27,26 +27,24 @@ class PassReport(NamedTuple):
 
 
 def move_centers(
-    batch: RunBatch, runs: LloydRuns, proposals: DeviceArray, *, averaging: bool, update: bool
+    batch: RunBatch, runs: RunSlots, proposals: DeviceArray, *, averaging: bool, update: bool
 ) -> None:
     """Adopt `proposals`, which `averaging` first fills with the means. Only an `update` records shifts."""
     state = (proposals, batch.centers, batch.targets, batch.shifts if update else None)
     _move(batch, runs, state, averaging=averaging)
 
 
-def find_means(batch: RunBatch, runs: LloydRuns, out: DeviceArray) -> None:
+def find_means(batch: RunBatch, runs: RunSlots, out: DeviceArray) -> None:
     """Write the means to `out`, which stands in for the centres so that those stay."""
     _move(batch, runs, (out, out, out, None), averaging=True)
 
 
-def _move(
-    batch: RunBatch, runs: LloydRuns, state: tuple[DeviceArray | None, ...], *, averaging: bool
-) -> None:
+def _move(batch: RunBatch, runs: RunSlots, state: tuple[DeviceArray | None, ...], *, averaging: bool) -> None:
     grid = (ceil_div(runs.max_k, _WARPS), len(runs.members))
     batch.gpu.launch(_MOVE, grid, _THREADS, state, runs.on_device, batch.cluster_sums, averaging)
 
 
-def report_pass(batch: RunBatch, runs: LloydRuns) -> list[PassReport]:
+def report_pass(batch: RunBatch, runs: RunSlots) -> list[PassReport]:
     gpu, n_runs = batch.gpu, len(runs.members)
     reports = gpu.empty((n_runs, _N_REPORTED), np.float64)
     gpu.launch(_REPORT, n_runs, _THREADS, batch.shifts, runs.on_device, batch.cluster_sums, reports)

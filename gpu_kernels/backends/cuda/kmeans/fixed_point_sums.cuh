@@ -22,7 +22,7 @@ struct FixedPointSums {
   __device__ __forceinline__ i64 sum_cell(int center, int column) const {
     return size_cell(center) + 1 + column;
   }
-  __device__ __forceinline__ i64 counter_cell(LloydRun run, Counter counter) const {
+  __device__ __forceinline__ i64 counter_cell(RunSlot run, Counter counter) const {
     return first_counter + run.number * N_COUNTERS + counter;
   }
 

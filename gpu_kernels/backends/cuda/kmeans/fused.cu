@@ -25,7 +25,7 @@ struct Groups {
   const int* firsts;  // each run's first group
   float rounding;
 
-  __device__ __forceinline__ float* at(LloydRun run, int label, int d) const {
+  __device__ __forceinline__ float* at(RunSlot run, int label, int d) const {
     return values + i64(firsts[run.number] + label / GROUP) * (d + EXTRA_LINES) * GROUP + label % GROUP;
   }
 };
@@ -61,9 +61,9 @@ __global__ void __launch_bounds__(TILE_ROWS) tile_rows(RowView rows, Frame frame
 // Numerics  Sizes in float64. A far centre becomes a constant score that is too low, with infinite slack.
 // Bound     Launch latency, or one read of the centres.
 __global__ void __launch_bounds__(THREADS)
-group_centers(const double* __restrict__ targets, int d, LloydRuns runs, Frame frame, int reduction,
+group_centers(const double* __restrict__ targets, int d, RunSlots runs, Frame frame, int reduction,
               Groups groups) {
-  const LloydRun run = runs[blockIdx.y];
+  const RunSlot run = runs[blockIdx.y];
   const int label = blockIdx.x * WARPS + warp_index();
   if (label >= ceil_div(run.k, GROUP) * GROUP) return;
   const double* const target = targets + i64(run.first_center + min(label, run.k - 1)) * d;
@@ -160,7 +160,7 @@ __device__ __forceinline__ void prefetch_tile(const float* tile, int d) {
 
 // Scores a close call again, a centre per lane, so that only those under its threshold cost float64.
 template <int REDUCTION>
-__device__ __forceinline__ void offer_marked(const float* tile, int d, Groups groups, LloydRun run, Move move,
+__device__ __forceinline__ void offer_marked(const float* tile, int d, Groups groups, RunSlot run, Move move,
                                              Recheck& recheck) {
   const float* const x = tile + move.row % WARP * LANE_ROWS + move.row % TILE_ROWS / WARP;
   for (int first = 0; first < run.k; first += WARP) {
@@ -185,7 +185,7 @@ __device__ __forceinline__ void offer_marked(const float* tile, int d, Groups gr
 // Bound     Bandwidth, at 4d + 4 bytes a row, up to about 16 centres in all; then k (d + 5) instructions.
 template <int REDUCTION>
 __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
-fused_step(const float* __restrict__ tiles, Groups groups, LloydRuns runs, LloydArrays arrays) {
+fused_step(const float* __restrict__ tiles, Groups groups, RunSlots runs, LloydArrays arrays) {
   __shared__ Move queued[WARPS][TILE_ROWS];
   const int n = arrays.rows.n, d = arrays.rows.d;
   const int n_tiles = ceil_div(n, TILE_ROWS), stride = gridDim.x * WARPS;
@@ -198,7 +198,7 @@ fused_step(const float* __restrict__ tiles, Groups groups, LloydRuns runs, Lloyd
     const Pack<float, LANE_ROWS> slacks = row_slacks<REDUCTION>(mine, d, groups.rounding);
 
     for (int r = 0; r < runs.count; r++) {
-      const LloydRun run = runs[r];
+      const RunSlot run = runs[r];
       prefetch_to_l2(arrays.labels.of(run) + min(t * TILE_ROWS + lane_index() * LANE_ROWS, n - 1));
       BestTwo found[LANE_ROWS];
       for (int first = 0; first < run.k; first += GROUP) {

@@ -9,7 +9,7 @@ import numpy as np
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div, round_up
 from gpu_kernels.backends.cuda.gpu import Gpu
 from gpu_kernels.backends.cuda.kernel import Source
-from gpu_kernels.backends.cuda.kmeans.batch import LloydRuns, RunBatch
+from gpu_kernels.backends.cuda.kmeans.batch import RunBatch, RunSlots
 from gpu_kernels.backends.cuda.kmeans.screen import Frame, ScreenCopy, choose_frame
 from gpu_kernels.backends.cuda.rows import as_rows
 from gpu_kernels.metrics import Reduction
@@ -48,7 +48,7 @@ class FusedSearch:
             "k-means tiles", _TILE_ROWS, [((d, _TILE_ROWS), np.float32)], partial(_tile, gpu, self._frame)
         )
 
-    def centers_moved(self, runs: LloydRuns, *, by_shifts: bool) -> None:
+    def centers_moved(self, runs: RunSlots, *, by_shifts: bool) -> None:
         batch = self._batch
         grid = (ceil_div(round_up(runs.max_k, _GROUP), _WARPS), len(runs.members))
         arguments = (
@@ -60,7 +60,7 @@ class FusedSearch:
         )
         batch.gpu.launch(_GROUP_CENTERS, grid, _THREADS, *arguments, self._groups)
 
-    def assign(self, runs: LloydRuns) -> None:
+    def assign(self, runs: RunSlots) -> None:
         batch, gpu = self._batch, self._batch.gpu
         max_blocks = _BLOCKS_PER_MULTIPROCESSOR * gpu.hardware.n_multiprocessors
         shared_bytes = self._cluster_sums.n_shared_cells * self._cluster_sums.cells.dtype.itemsize

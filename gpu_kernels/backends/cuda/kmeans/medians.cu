@@ -42,8 +42,8 @@ __device__ __forceinline__ double value_of(u64 key, int key_bits) {
 // Numerics  Integers only.
 // Bound     One read of the rows and labels per run, and an atomic per key that still matches.
 __global__ void __launch_bounds__(THREADS)
-count_digits(RowView rows, Labels all_labels, LloydRuns runs, Selection selection, bool counts_in_shared) {
-  const LloydRun run = runs[blockIdx.y];
+count_digits(RowView rows, Labels all_labels, RunSlots runs, Selection selection, bool counts_in_shared) {
+  const RunSlot run = runs[blockIdx.y];
   const int* const labels = all_labels.of(run);
   const i64 first_cell = i64(run.first_center) * rows.d;
   const int n_shared_cells = counts_in_shared ? run.k * rows.d : 0;
@@ -88,8 +88,8 @@ count_digits(RowView rows, Labels all_labels, LloydRuns runs, Selection selectio
 // Numerics  Exact, but for one rounding of the midpoint.
 // Bound     Launch latency, or one pass over the counts.
 __global__ void __launch_bounds__(THREADS)
-fix_digit(LloydRuns runs, FixedPointSums cluster_sums, Selection selection, double* __restrict__ medians) {
-  const LloydRun run = runs[blockIdx.y];
+fix_digit(RunSlots runs, FixedPointSums cluster_sums, Selection selection, double* __restrict__ medians) {
+  const RunSlot run = runs[blockIdx.y];
   const i64 run_cell = i64(blockIdx.x) * THREADS + threadIdx.x;
   if (run_cell >= i64(run.k) * cluster_sums.d) return;
   const i64 cell = i64(run.first_center) * cluster_sums.d + run_cell;

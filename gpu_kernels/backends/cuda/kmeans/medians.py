@@ -4,7 +4,7 @@ import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
 from gpu_kernels.backends.cuda.kernel import Source
-from gpu_kernels.backends.cuda.kmeans.batch import LloydRuns, RunBatch
+from gpu_kernels.backends.cuda.kmeans.batch import RunBatch, RunSlots
 from gpu_kernels.backends.cuda.rows import as_rows
 
 _SOURCE = Source(__file__, "medians.cu")
@@ -18,7 +18,7 @@ _BLOCKS_PER_MULTIPROCESSOR = 8
 _MIN_THREAD_VALUES = 16  # so that clearing and adding up a block's counts is a small part of its work
 
 
-def find_medians(batch: RunBatch, runs: LloydRuns, out: DeviceArray) -> None:
+def find_medians(batch: RunBatch, runs: RunSlots, out: DeviceArray) -> None:
     """Write the medians of `runs` to their places in `out`, which has the shape of the centres."""
     gpu, points, n_runs = batch.gpu, batch.points, len(runs.members)
     prefixes, counts = gpu.zeros(out.size, np.uint64), gpu.zeros((_N_DIGITS, out.size), np.uint64)

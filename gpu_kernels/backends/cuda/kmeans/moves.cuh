@@ -37,7 +37,7 @@ struct MoveQueue {
 
   // Empties the queue. `offer_candidates(move, recheck)` names the centres that a close call may join.
   template <typename Offer>
-  __device__ __forceinline__ void settle(int reduction, const LloydArrays& arrays, LloydRun run,
+  __device__ __forceinline__ void settle(int reduction, const LloydArrays& arrays, RunSlot run,
                                          Offer offer_candidates) {
     if (!count) return;
     __syncwarp();
@@ -51,7 +51,7 @@ struct MoveQueue {
 
  private:
   template <typename Offer>
-  __device__ __forceinline__ void decide_close_calls(int reduction, const LloydArrays& arrays, LloydRun run,
+  __device__ __forceinline__ void decide_close_calls(int reduction, const LloydArrays& arrays, RunSlot run,
                                                      Offer offer) {
     const double* const targets = arrays.targets + i64(run.first_center) * arrays.rows.d;
     for (int first = 0; first < count; first += WARP) {
@@ -68,7 +68,7 @@ struct MoveQueue {
     }
   }
 
-  __device__ __forceinline__ void relabel(const LloydArrays& arrays, LloydRun run) const {
+  __device__ __forceinline__ void relabel(const LloydArrays& arrays, RunSlot run) const {
     const FixedPointSums& cluster_sums = arrays.cluster_sums;
     for (int first = 0; first < count; first += WARP) {
       const int mine = first + lane_index();
@@ -82,7 +82,7 @@ struct MoveQueue {
   }
 
   // Lanes spread over columns, and over several moves at once if the rows are narrow.
-  __device__ __forceinline__ void transfer_values(const LloydArrays& arrays, LloydRun run) const {
+  __device__ __forceinline__ void transfer_values(const LloydArrays& arrays, RunSlot run) const {
     constexpr int IN_FLIGHT = 4;  // loads that a lane starts before it waits for the first
     const int d = arrays.rows.d, bits = team_bits(d), n_teams = WARP >> bits;
 #pragma unroll 1
@@ -110,7 +110,7 @@ struct MoveQueue {
     }
   }
 
-  __device__ __forceinline__ static void add_count(const LloydArrays& arrays, LloydRun run, Counter which,
+  __device__ __forceinline__ static void add_count(const LloydArrays& arrays, RunSlot run, Counter which,
                                                    u32 lanes) {
     if (lanes && lane_index() == 0) {
       arrays.cluster_sums.add(arrays.cluster_sums.counter_cell(run, which), __popc(lanes));

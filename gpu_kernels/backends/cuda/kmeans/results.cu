@@ -41,7 +41,7 @@ renumber_labels(const int* __restrict__ labels, i64 n, const Label* __restrict__
 
 // gather_sizes: copy one run's k cluster sizes out of the cluster sums. A thread per centre.
 __global__ void __launch_bounds__(THREADS)
-gather_sizes(FixedPointSums cluster_sums, LloydRun run, i64* __restrict__ sizes) {
+gather_sizes(FixedPointSums cluster_sums, RunSlot run, i64* __restrict__ sizes) {
   const int label = blockIdx.x * THREADS + threadIdx.x;
   if (label < run.k) sizes[label] = cluster_sums.cells[cluster_sums.size_cell(run.first_center + label)];
 }

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import ceil_div
 from gpu_kernels.backends.cuda.kernel import Source
-from gpu_kernels.backends.cuda.kmeans.batch import LloydRun, RunBatch
+from gpu_kernels.backends.cuda.kmeans.batch import RunBatch, RunSlot
 from gpu_kernels.backends.cuda.rows import as_rows
 from gpu_kernels.common import Array
 
@@ -17,13 +17,13 @@ _MAX_SUMMED_BLOCKS = 4096
 _RENUMBERED_AT_ONCE = 1 << 26
 
 
-def read_sizes(batch: RunBatch, run: LloydRun) -> Array:
+def read_sizes(batch: RunBatch, run: RunSlot) -> Array:
     sizes = batch.gpu.empty(run.k, np.int64)
     batch.gpu.launch(_GATHER_SIZES, ceil_div(run.k, _THREADS), _THREADS, batch.cluster_sums, run, sizes)
     return batch.gpu.download(sizes)
 
 
-def read_labels(batch: RunBatch, run: LloydRun, numbering: Array) -> Array:
+def read_labels(batch: RunBatch, run: RunSlot, numbering: Array) -> Array:
     gpu, out = batch.gpu, np.empty(batch.points.n_rows, np.int32)
     # Bytes cross the bus, and the host's caches, faster.
     dtype = np.uint8 if np.min_scalar_type(np.max(numbering)) == np.uint8 else np.int32
@@ -37,7 +37,7 @@ def read_labels(batch: RunBatch, run: LloydRun, numbering: Array) -> Array:
     return out
 
 
-def sum_costs(batch: RunBatch, run: LloydRun, out: Array | None = None) -> float:
+def sum_costs(batch: RunBatch, run: RunSlot, out: Array | None = None) -> float:
     """Return the sum of the rows' costs. `out`, if given, receives each of them."""
     gpu, points = batch.gpu, batch.points
     block_rows = points.summation_block(_MAX_SUMMED_BLOCKS, _THREADS)

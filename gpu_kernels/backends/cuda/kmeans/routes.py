@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import Protocol
 
-from gpu_kernels.backends.cuda.kmeans.batch import LloydRuns, RunBatch
+from gpu_kernels.backends.cuda.kmeans.batch import RunBatch, RunSlots
 from gpu_kernels.backends.cuda.kmeans.fused import FusedSearch
 from gpu_kernels.backends.cuda.kmeans.tensor import NARROW, WIDE, TensorSearch
 from gpu_kernels.metrics import Reduction
@@ -25,10 +25,10 @@ class Route(Enum):
 
 
 class CenterSearch(Protocol):
-    def centers_moved(self, runs: LloydRuns, *, by_shifts: bool) -> None:
+    def centers_moved(self, runs: RunSlots, *, by_shifts: bool) -> None:
         """Take note of new targets. With `by_shifts`, the batch's shifts say how far they went."""
 
-    def assign(self, runs: LloydRuns) -> None:
+    def assign(self, runs: RunSlots) -> None:
         """Bring the labels and the cluster sums up to date, without reading anything back."""
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div, round_up
 from gpu_kernels.backends.cuda.kernel import Source
-from gpu_kernels.backends.cuda.kmeans.batch import LloydRun, LloydRuns, RunBatch
+from gpu_kernels.backends.cuda.kmeans.batch import RunBatch, RunSlot, RunSlots
 from gpu_kernels.backends.cuda.kmeans.fp16 import (
     Fp16Rows,
     as_fp16,
@@ -69,7 +69,7 @@ _MIN_TILES_FOR_FASTEST = 3
 class _RunState:
     """What the search keeps for one run."""
 
-    def __init__(self, batch: RunBatch, run: LloydRun, tiling: TensorTiling, pitch: int) -> None:
+    def __init__(self, batch: RunBatch, run: RunSlot, tiling: TensorTiling, pitch: int) -> None:
         gpu, n_tiles = batch.gpu, ceil_div(run.k, tiling.centers)
         n_fastest = tiling.centers if n_tiles >= _MIN_TILES_FOR_FASTEST else 0
         self.centers = empty_centers(gpu, n_tiles * tiling.centers, pitch)
@@ -89,7 +89,7 @@ class TensorSearch:
         self._copy = half_rows(batch.gpu, self._frame, pitch, _TILE_ROWS)
         self._states = {run: _RunState(batch, run, tiling, pitch) for run in batch.runs}
 
-    def centers_moved(self, runs: LloydRuns, *, by_shifts: bool) -> None:
+    def centers_moved(self, runs: RunSlots, *, by_shifts: bool) -> None:
         batch, gpu = self._batch, self._batch.gpu
         for run in runs.members:
             state = self._states[run]
@@ -100,7 +100,7 @@ class TensorSearch:
                 rank_drifts(gpu, shifts, self._frame.scale, state.centers, state.fastest, state.drifts)
             state.has_current_bounds = False
 
-    def assign(self, runs: LloydRuns) -> None:
+    def assign(self, runs: RunSlots) -> None:
         points = self._batch.points
         for chunk, arrays in self._copy.chunks(points, worklist_row_bytes(runs.max_k, points.n_features)):
             for run in runs.members:
@@ -108,7 +108,7 @@ class TensorSearch:
         for run in runs.members:
             self._states[run].has_current_bounds = True
 
-    def _assign_chunk(self, run: LloydRun, chunk: Chunk, rows: Fp16Rows) -> None:
+    def _assign_chunk(self, run: RunSlot, chunk: Chunk, rows: Fp16Rows) -> None:
         batch, gpu, state = self._batch, self._batch.gpu, self._states[run]
         span = slice(chunk.start, chunk.stop)
         labels = batch.labels[run.number][span]

@@ -114,7 +114,7 @@ __global__ void __launch_bounds__(THREADS) list_unsettled(int n, int k, Drifts d
 // Numerics  The direct formula.
 // Bound     A float64 centre per candidate, and 2d atomics per move.
 __global__ void __launch_bounds__(THREADS, SETTLE_BLOCKS)
-settle_listed(Worklist work, LloydRun run, LloydArrays arrays) {
+settle_listed(Worklist work, RunSlot run, LloydArrays arrays) {
   __shared__ Move queued[THREADS];
   const int position = blockIdx.x * THREADS + threadIdx.x, n_listed = work.counts[LISTED];
   if (position == 0) {

@@ -7,7 +7,7 @@ import numpy as np
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div
 from gpu_kernels.backends.cuda.gpu import Gpu
 from gpu_kernels.backends.cuda.kernel import Source
-from gpu_kernels.backends.cuda.kmeans.batch import LloydArrays, LloydRun
+from gpu_kernels.backends.cuda.kmeans.batch import LloydArrays, RunSlot
 from gpu_kernels.backends.cuda.kmeans.fp16 import Fp16Rows
 
 _SOURCE = Source(__file__, "worklist.cu")
@@ -80,7 +80,7 @@ def list_unsettled(gpu: Gpu, work: Worklist, k: int, drifts: Drifts) -> None:
     gpu.launch(_LIST, ceil_div(n, _BLOCK_ROWS), _THREADS, n, k, drifts, work)
 
 
-def settle_listed(gpu: Gpu, work: Worklist, run: LloydRun, lloyd_arrays: LloydArrays) -> None:
+def settle_listed(gpu: Gpu, work: Worklist, run: RunSlot, lloyd_arrays: LloydArrays) -> None:
     gpu.launch(_SETTLE, ceil_div(lloyd_arrays.rows.n, _THREADS), _THREADS, work, run, lloyd_arrays)
 
 
