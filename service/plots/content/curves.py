@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpu_kernels import InputError
-from gpu_kernels.algorithms.neighbors import nearest_batches
+from gpu_kernels.algorithms.neighbors import index_and_queries
 from gpu_kernels.common import Array, no_progress
 from service.core.problems import Note
 from service.exports.clustered_space import MAX_CELLS, ClusteredSpace, clustered_points, distance_name
@@ -68,5 +68,6 @@ def _sampled_curve(job: FinishedJob, k: int) -> Array:
         raise InputError("figure_too_large", f"{message} Run dbscan without `eps`, and draw that job.")
     points = clustered_points(job, space, rows)
     queries = points.values[stratified(np.zeros(len(points.values), np.int8), _CURVE_POINTS)]
-    batches = nearest_batches(points.matrix, queries, points.metric, k, no_progress)
+    index, loaded = index_and_queries(points.matrix, queries, points.metric)
+    batches = index.nearest(k, loaded, no_progress)
     return np.sort(np.concatenate([found.distances.max(axis=1) for found in batches]))
