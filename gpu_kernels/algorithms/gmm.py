@@ -51,6 +51,7 @@ _MAX_PASSES_PER_STEP = 4
 # A larger temporary comes fresh from the system, and touching its pages costs more than the arithmetic.
 _BATCH_BYTES = 96 << 10
 _TYPICAL_STEPS = 12
+_UNREACHABLE_TOL = 1e-14  # Rounding error may keep a run from ever meeting one so small.
 _MIN_ROW_WORK = 200  # Reading a row and taking its logarithm, in multiply-adds.
 
 
@@ -115,7 +116,7 @@ class GmmOptions:
         (n_rows, d, _), k, own = shape, self.k, largest_shard(shape, n_shards)
         n_runs = self.n_runs(n_rows, d)
         n_steps = (n_runs + (self.init == "kmeans")) * (
-            2 + min(self.max_iter, _TYPICAL_STEPS if self.tol else 2**31)
+            2 + min(self.max_iter, _TYPICAL_STEPS if self.tol > _UNREACHABLE_TOL else 2**31)
         )
         model_bytes = 8 * k * d * (1 if cov.is_diagonal(self.covariance) else d)
         # Each block of rows has sums as large as the model. So have the factors, the moments and each shard.
