@@ -1,4 +1,4 @@
-"""The server's long-lived parts, and the order in which they start and stop."""
+"""The server's long-lived objects, and the order in which they start and stop."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -17,13 +17,12 @@ from service.maintenance.startup import opened_database
 from service.plots.render import warm_up as warm_up_drawing
 from service.storage.database import Database
 from service.storage.directory import DataDirectory
-from service.workers.common.devices import GpuSearch, start_late_gpus
+from service.workers.common.devices import GpuSearch, gpus_to_use, start_late_gpus
 from service.workers.server.cluster import Cluster
-from service.workers.server.startup import started_cluster
 
 # For the server, a worker, and the helpers that parse and draw.
 _CORES_TO_START_ALL = 4
-_SECONDS_BETWEEN_LOOKS = 0.2
+_POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -43,13 +42,18 @@ class AppState:
 @asynccontextmanager
 async def started(settings: Settings, directory: DataDirectory) -> AsyncIterator[AppState]:
     """Yields once jobs can be accepted. The workers warm up behind that."""
+
     threads = host.threads_per_worker(settings)
     async with AsyncExitStack() as stack:
         database = await stack.enter_async_context(opened_database(settings, directory))
         await database.write(ensure_admin, directory.admin_token)
         quota = DiskQuota(settings, directory, database)
 
-        cluster, search = await stack.enter_async_context(started_cluster(settings, directory))
+        cluster = await stack.enter_async_context(Cluster(settings, directory))
+        cluster.supervisor.start_cpu_workers(settings.workers)  # They start up during the search.
+        search = await gpus_to_use(settings)
+        for gpu in search.gpus:
+            cluster.supervisor.start_gpu_worker(gpu)
 
         pool = Pool(settings.helpers)
         stack.callback(pool.close)
@@ -60,10 +64,10 @@ async def started(settings: Settings, directory: DataDirectory) -> AsyncIterator
         dispatcher = Dispatcher(settings, database, directory, cluster, quota)
         stack.push_async_callback(dispatcher.close)
         await dispatcher.open()
-        hiring = start_late_gpus(
+        late_gpus = start_late_gpus(
             settings, search, cluster.supervisor.start_gpu_worker, dispatcher.queue.needs_gpu
         )
-        stack.callback(asyncio.create_task(hiring).cancel)
+        stack.callback(asyncio.create_task(late_gpus).cancel)
         maintenance = PeriodicMaintenance(database, directory, dispatcher, cluster, settings.expire_days)
         await stack.enter_async_context(maintenance.running())
         yield AppState(
@@ -76,5 +80,5 @@ async def _warm_up_drawing(drawing: Pool, cluster: Cluster) -> None:
     while host.cpu_count() < _CORES_TO_START_ALL:
         if {worker.state for worker in cluster.workers} != {"starting"}:
             break
-        await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+        await asyncio.sleep(_POLL_SECONDS)
     await drawing.run(warm_up_drawing)

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 
-# Whose request is being served. The gate sets it, and the server's own work has none.
+# Whose request is being served. The middleware sets it, and the server's own work has none.
 current_user: ContextVar[str] = ContextVar("current_user", default="")
 
 
@@ -19,25 +19,25 @@ class FairSemaphore:
         self._waiting: dict[asyncio.Event, str] = {}  # in order of arrival
 
     @asynccontextmanager
-    async def taken(self) -> AsyncIterator[None]:
-        turn, user = asyncio.Event(), current_user.get()
-        self._waiting[turn] = user
+    async def acquired(self) -> AsyncIterator[None]:
+        granted, user = asyncio.Event(), current_user.get()
+        self._waiting[granted] = user
         try:
-            self._hand_out()
-            await turn.wait()
+            self._grant()
+            await granted.wait()
             yield
         finally:
-            if turn.is_set():
+            if granted.is_set():
                 self._held[user] -= 1
-                self._hand_out()
+                self._grant()
             else:
-                del self._waiting[turn]
+                del self._waiting[granted]
 
-    def _hand_out(self) -> None:
+    def _grant(self) -> None:
         while self._waiting:
-            turn, user = min(self._waiting.items(), key=lambda item: self._held[item[1]])
+            granted, user = min(self._waiting.items(), key=lambda item: self._held[item[1]])
             if self._held.total() >= self._size + (0 if self._held[user] else self._size // 2):
                 return
-            del self._waiting[turn]
+            del self._waiting[granted]
             self._held[user] += 1
-            turn.set()
+            granted.set()

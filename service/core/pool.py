@@ -41,8 +41,8 @@ class HelperDiedError(ServiceError):
 class Pool:
     """Processes start on demand. Each has an executor of its own, so that a crash fails only one call."""
 
-    def __init__(self, size: int, set_up: Callable[[], None] | None = None) -> None:
-        self._turns, self._set_up = FairSemaphore(size), set_up
+    def __init__(self, size: int) -> None:
+        self._semaphore = FairSemaphore(size)
         self._idle: list[ProcessPoolExecutor] = []
         self._all: set[ProcessPoolExecutor] = set()
 
@@ -72,7 +72,7 @@ class Pool:
 
     @asynccontextmanager
     async def _helper(self) -> AsyncIterator[ProcessPoolExecutor]:
-        async with self._turns.taken():
+        async with self._semaphore.acquired():
             helper = self._take()
             try:
                 yield helper
@@ -97,7 +97,7 @@ class Pool:
             if not helper._broken:
                 return helper
             self._discard(helper)
-        helper = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _set_up_helper, (self._set_up,))
+        helper = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _set_up_helper)
         self._all.add(helper)
         return helper
 
@@ -112,11 +112,9 @@ class Pool:
         helper.shutdown(wait=False, cancel_futures=True)
 
 
-def _set_up_helper(set_up: Callable[[], None] | None) -> None:
+def _set_up_helper() -> None:
     follow_parent()
     configure_logging()
-    if set_up:
-        set_up()
 
 
 def _own_memory(process: psutil.Process) -> int:

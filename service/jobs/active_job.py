@@ -22,10 +22,12 @@ class ActiveJob(ResourceRequest):
     plan: Plan
     references: References
     kind: DeviceKind
+    preferred_kind: DeviceKind  # differs from `kind` while an `auto` job falls back to the CPU
     disk: int
     attempts: int
     crashes: int
     failed_writes: int = 0
+    was_postponed: bool = False
     state: State = "queued"
     progress: Progress = field(default_factory=lambda: Progress(stage="queued", fraction=0.0))
     notes: list[Note] = field(default_factory=list)
@@ -37,10 +39,11 @@ class ActiveJob(ResourceRequest):
     # Of the latest attempt:
     attempt_key: str = ""
     stop: asyncio.Event = field(default_factory=asyncio.Event)
+    is_preempted: bool = False
     worker_names: list[str] = field(default_factory=list)
     device: str | None = None
     seconds_queued: float = 0.0
-    backoff: Why | None = None  # for a while after it came back to the queue
+    backoff: Why | None = None  # why it may not start again yet
 
     @classmethod
     def of(cls, record: JobRecord, plan: Plan) -> Self:
@@ -54,6 +57,7 @@ class ActiveJob(ResourceRequest):
             references=plan.spec.references(),
             data_key=plan.data_key,
             kind=estimate["device"],
+            preferred_kind=estimate["device"],
             size="small" if estimate["is_small"] else "medium" if estimate.get("is_short") else "large",
             memory=estimate["memory_bytes"],
             n_workers=plan.spec.n_workers,
@@ -73,8 +77,13 @@ class ActiveJob(ResourceRequest):
     def begin_attempt(self, name: str) -> None:
         self.attempts += 1
         self.attempt_key, self.stop = f"{self.id}-{name}", asyncio.Event()
-        self.seconds_queued = self.age
+        self.seconds_queued, self.is_preempted = self.age, False
         self.report("running", "load")
+
+    def preempt(self) -> None:
+        if not self.stop.is_set():
+            self.is_preempted = True
+            self.stop.set()
 
     def report(self, state: State, stage: str, fraction: float = 0.0) -> None:
         self.state, self.progress = state, Progress(stage=stage, fraction=fraction)

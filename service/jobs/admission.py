@@ -19,7 +19,8 @@ from service.core.problems import ServiceError, counted, in_bytes
 from service.datasets.stored import StoredDataset
 from service.datasets.tables import DatasetRecord
 from service.jobs.policy.fair_share import ResourceRequest
-from service.jobs.policy.placement import SMALL_JOB_BYTES, HostMemory, Slot, could_ever_start
+from service.jobs.policy.placement import HostMemory, Slot, could_ever_start
+from service.jobs.policy.sizes import size_for
 from service.jobs.row_loss import refuse_losing_most_rows
 from service.jobs.schemas import Estimate
 from service.jobs.tables import JobRecord
@@ -31,12 +32,9 @@ from service.storage.records import Share
 from service.workers.common.devices import DeviceKind, Gpu, faster_device
 from service.workers.common.messages import Plan
 
-# Up to this many cells, the preparation is tried at submission, so that its faults are refusals too.
+# Up to this many cells, the preparation is tried at submission, so that its errors refuse the request.
 _TRIAL_CELLS = 200_000
-# A job that would end within seconds on one thread, even if it used every iteration.
-_SMALL_JOB = Cost(memory=SMALL_JOB_BYTES, disk=256 << 20, work=2_000_000_000, steps=5000)
-# And one that would end within a minute or so.
-_SHORT_JOB = Cost(memory=1 << 30, disk=1 << 30, work=50_000_000_000, steps=50_000)
+
 # A wide dataset's columns take megabytes, so its queued jobs share one copy. Neither record ever changes.
 _datasets_in_use: WeakValueDictionary[Path, StoredDataset] = WeakValueDictionary()
 _parents_in_use: WeakValueDictionary[Path, Parent] = WeakValueDictionary()
@@ -100,7 +98,7 @@ def recheck_sources(session: Session, owner_id: str, spec: JobSpec, directory: D
     """For the write that records a job: a source may have been deleted or withdrawn since it was found."""
     for record_id in filter(None, spec.references()):
         if not session.connection().scalar(_IF_READABLE, {"id": record_id, "user": owner_id}):
-            find_sources(session, owner_id, spec, directory)  # Slower, and words the refusal.
+            find_sources(session, owner_id, spec, directory)  # Slower, and raises the right error.
 
 
 def admit(spec: JobSpec, sources: Sources, capacity: Capacity) -> Admitted:
@@ -116,10 +114,8 @@ def admit(spec: JobSpec, sources: Sources, capacity: Capacity) -> Admitted:
     _require_workers(spec, cost, device, capacity)
     if values is not None:
         spec.check_values(values)
-    is_small, is_short = (
-        spec.n_workers == 1 and all(size <= getattr(bound, name) for name, size in vars(cost).items())
-        for bound in (_SMALL_JOB, _SHORT_JOB)
-    )
+    size = size_for(cost.seconds) if spec.n_workers == 1 else "large"
+    is_small, is_short = size == "small", size != "large"
     estimate = Estimate(
         memory_bytes=cost.memory, disk_bytes=cost.disk, device=device, is_small=is_small, is_short=is_short
     )

@@ -1,87 +1,111 @@
-"""The workers and the side lanes: how the policy sees them, and running one attempt on them."""
+"""Which job has which worker or side lane, and what happens to one that runs longer than its size allows."""
 
-from collections.abc import Coroutine, Sequence
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import ExitStack
-from functools import partial
 from typing import Literal
 
 from service.jobs.active_job import ActiveJob
-from service.jobs.memory import MemoryManager
-from service.jobs.policy.fair_share import Size
+from service.jobs.memory import MemoryManager, Reservation
 from service.jobs.policy.placement import Slot
-from service.jobs.side_lane import SideLane
+from service.jobs.policy.sizes import LIMITS, SIZES, Size, next_size
 from service.workers.common.messages import Attempt, AttemptOutcome
 from service.workers.server.cluster import Cluster
 from service.workers.server.sharded_job import run_sharded
 from service.workers.server.worker_handle import WorkerHandle
 
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.25
+
 
 class Allocator:
-    def __init__(self, cluster: Cluster, memory: MemoryManager) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        memory: MemoryManager,
+        has_waiting: Callable[[Size], bool],  # whether a CPU job of this size is queued
+        on_resize: Callable[[], None],
+    ) -> None:
         self._cluster, self._memory = cluster, memory
-        self._lanes: dict[Size, SideLane] = {"small": SideLane(), "medium": SideLane()}
-        self._occupants: dict[WorkerHandle | SideLane, ActiveJob] = {}
-        self._behind: dict[Slot, WorkerHandle | SideLane] = {}  # the slots that were last handed out
+        self._has_waiting, self._on_resize = has_waiting, on_resize
+        self._jobs: dict[WorkerHandle, ActiveJob] = {}
+        self._workers: dict[Slot, WorkerHandle] = {}  # for the latest `slots`
 
     def slots(self) -> list[Slot]:
-        self._behind = {
-            Slot(worker.name, worker.kind, worker.host, self._state(worker), cached=worker.cached): worker
-            for worker in self._cluster.workers
-            if worker.state != "broken"
+        lanes = {lane: size for size in self._open_lanes() if (lane := self._cluster.lane(size))}
+        self._workers = {
+            Slot(w.name, w.kind, w.host, self._state(w), lanes.get(w), w.cached): w
+            for w in (*self._cluster.workers, *lanes)
+            if w.state != "broken"
         }
-        for size in self._open_lanes():
-            lane = self._lanes[size]
-            self._behind[Slot(f"lane:{size}", "cpu", self._cluster.host, self._state(lane), size)] = lane
-        return list(self._behind)
+        return list(self._workers)
 
     def claim(
         self, job: ActiveJob, slots: Sequence[Slot], attempt: Attempt
     ) -> Coroutine[None, None, AttemptOutcome]:
-        """Take all of a job's slots and memory at once. The result runs the attempt, and gives them back."""
-        claims, places, lane = ExitStack(), [], None
-        for slot in slots:
-            runner = self._behind[slot]
-            self._occupants[runner] = job
-            claims.callback(self._occupants.pop, runner)
-            claims.enter_context(self._memory.held(slot.host, job.memory, is_short_term=job.size != "large"))
-            if isinstance(runner, SideLane):
-                lane = runner
-            else:
-                runner.cached.pop(job.data_key, None)  # The job's own estimate covers these rows.
-                places.append((runner, runner.claim()))
-        job.worker_names = [slot.name for slot in slots]
-        job.device = places[0][0].device if places else "cpu"
+        """Take all of a job's slots and memory at once. The result runs the attempt, and releases them."""
+        claims, workers = ExitStack(), [self._workers[slot] for slot in slots]
+        for worker in workers:
+            self._jobs[worker] = job
+            claims.callback(self._jobs.pop, worker)
+            held = self._memory.held(worker.host, job.memory, is_short_term=job.size != "large")
+            reservation = claims.enter_context(held)
+            worker.cached.pop(job.data_key, None)  # The job's own estimate covers these rows.
+        processes = [(worker, worker.claim()) for worker in workers]
+        job.worker_names, job.device = [worker.name for worker in workers], workers[0].device
 
         async def run() -> AttemptOutcome:
             with claims:
-                for host in {slot.host for slot in slots}:
-                    await self._memory.evict_for(host, [worker for worker, _ in places], job.data_key)
-                if lane:
-                    return await lane.run(attempt, job.stop, partial(job.report, "running"))
-                return await run_sharded(places, attempt, job.stop)
+                for host in {worker.host for worker in workers}:
+                    await self._memory.evict_for(host, workers, job.data_key)
+                # Only a large job has several workers, and it has no limit.
+                claims.callback(asyncio.create_task(self._enforce_size(job, workers[0], reservation)).cancel)
+                return await run_sharded(processes, attempt, job.stop)
 
         return run()
 
-    def lane_to_warm(self) -> SideLane | None:
-        """The small jobs' lane, if it is cold and every CPU worker has a long job."""
-        jobs = [self._occupants.get(worker) for worker in self._cluster.of_kind("cpu")]
-        is_needed = bool(jobs) and all(job and job.size == "large" for job in jobs)
-        return lane if is_needed and not (lane := self._lanes["small"]).is_warm else None
+    def start_lanes(self) -> None:
+        """A process takes seconds to start, so the small jobs' lane does not wait for its first job."""
+        for size in self._open_lanes():
+            is_due = size == "small" and all(self._runs_longer(w, size) for w in self._cluster.of_kind("cpu"))
+            self._cluster.lane(size, start=is_due or self._has_waiting(size))
 
-    def close(self) -> None:
-        for lane in self._lanes.values():
-            lane.close()
+    def are_gpus_taken(self, size: Size) -> bool:
+        """Whether a job of this size would wait for a longer one, or for another program, on every GPU."""
+        gpus = self._cluster.of_kind("gpu")
+        return bool(gpus) and all(gpu.state == "waiting" or self._runs_longer(gpu, size) for gpu in gpus)
+
+    async def _enforce_size(self, job: ActiveJob, worker: WorkerHandle, reservation: Reservation) -> None:
+        """Past its limit, a job on a worker goes on in the next size. One in a side lane is preempted."""
+        started = time.monotonic()
+        while limits := LIMITS.get(job.size):
+            await asyncio.sleep(_POLL_SECONDS)
+            if (elapsed := time.monotonic() - started) < limits.run:
+                continue
+            if not worker.is_lane:
+                job.size = next_size(job.size)
+                log.info("Job %s now counts as %s.", job.id, job.size, extra=job.log_fields)
+                reservation.is_short_term = job.size != "large"
+                self._on_resize()
+            # Compiling does not count, or with a cold cache each job would be stopped before it began.
+            elif (elapsed >= limits.run_alone or self._has_waiting(job.size)) and (
+                await worker.seconds_since_compiling() >= limits.run
+            ):
+                job.preempt()
+                return
 
     def _open_lanes(self) -> list[Size]:
-        """A worker has more threads and a cache, so a medium job does better to wait out another."""
-        running = {
-            job.size
-            for runner, job in self._occupants.items()
-            if isinstance(runner, WorkerHandle) and runner.kind == "cpu"
-        }
+        """A worker has more threads and a cache, so a medium job does better to wait for another."""
+        running = {job.size for w, job in self._jobs.items() if w.kind == "cpu" and not w.is_lane}
         return ["small", "medium"] if "large" in running else ["small"] if running else []
 
-    def _state(self, runner: WorkerHandle | SideLane) -> Literal["idle", "short_term", "long_term"]:
-        if job := self._occupants.get(runner):
+    def _runs_longer(self, worker: WorkerHandle, size: Size) -> bool:
+        return worker in self._jobs and SIZES.index(self._jobs[worker].size) > SIZES.index(size)
+
+    def _state(self, worker: WorkerHandle) -> Literal["idle", "short_term", "long_term"]:
+        if job := self._jobs.get(worker):
             return "long_term" if job.size == "large" else "short_term"
-        return "idle" if isinstance(runner, SideLane) or runner.state == "idle" else "long_term"
+        return "idle" if worker.state == "idle" else "long_term"

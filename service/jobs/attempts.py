@@ -9,6 +9,7 @@ from service.core.problems import Problem, problem, problem_from
 from service.jobs import metrics
 from service.jobs.active_job import ActiveJob
 from service.jobs.deletions import INPUT_DELETED
+from service.jobs.policy.sizes import next_size
 from service.jobs.recorder import Recorder
 from service.jobs.schemas import Why
 from service.workers.common.messages import (
@@ -24,7 +25,7 @@ from service.workers.common.messages import (
 log = logging.getLogger(__name__)
 
 MAX_CRASHES = 3
-# A full disk is no fault of the job's. But one that never mends must not loop for ever.
+# A full disk is no fault of the job's. But the job must not be retried for ever.
 _MAX_FAILED_WRITES = 10
 _SECONDS_AFTER_FAILED_WRITE = 2.0
 # Gives a mount time to return.
@@ -34,7 +35,7 @@ _SECONDS_AFTER_MISSING_FILE = 3.0
 async def run_within(seconds: float, job: ActiveJob, running: Awaitable[AttemptOutcome]) -> AttemptOutcome:
     started = time.monotonic()
     deadline = asyncio.get_running_loop().call_later(seconds, job.stop.set)
-    if job.attempts == 1:
+    if job.attempts == 1 and not job.was_postponed:
         metrics.QUEUED_SECONDS.labels(job.size).observe(job.seconds_queued)
     try:
         outcome = await running
@@ -46,6 +47,9 @@ async def run_within(seconds: float, job: ActiveJob, running: Awaitable[AttemptO
     metrics.ATTEMPTS.labels(type(outcome).__name__.lower()).inc()
     if job.is_over.is_set():
         return Stopped()
+    if job.is_preempted and not isinstance(outcome, Success):
+        job.size = next_size(job.size)
+        return Postponed(f"It ran too long for its side lane, and starts again as a {job.size} job.")
     if job.stop.is_set() and not isinstance(outcome, Success):
         detail = (
             f"The job was stopped at this server's limit of {seconds:,g} s (JULEI_JOB_SECONDS). "
@@ -58,7 +62,7 @@ async def run_within(seconds: float, job: ActiveJob, running: Awaitable[AttemptO
 async def settle(
     job: ActiveJob, attempt: Attempt, outcome: AttemptOutcome, recorder: Recorder
 ) -> float | None:
-    """Record the outcome. If the job is to run again, returns the seconds that it should rest first."""
+    """Record the outcome. If the job is to run again, returns its backoff in seconds."""
     if isinstance(outcome, Success):
         try:
             if await recorder.succeeded(job, attempt.folder, outcome):
@@ -108,6 +112,7 @@ async def _retry_unless_deleted(job: ActiveJob, cause: Problem, recorder: Record
 
 async def _postpone(job: ActiveJob, why: Why, seconds: float, recorder: Recorder) -> float:
     log.info("Job %s is postponed. %s", job.id, why[1], extra=job.log_fields)
+    job.was_postponed = True
     job.attempts, job.backoff = job.attempts - 1, why if seconds else None
     await recorder.requeued(job)
     return seconds

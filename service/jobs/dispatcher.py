@@ -1,7 +1,7 @@
 """The one owner of the queue's order, of attempts and of cancellation.
 
-The SQL table is the record. The dispatcher holds a job for each unfinished job, and rebuilds them from
-the table at start. All of it runs on the event loop, so it needs no locks.
+The SQL table is the record. The dispatcher holds an `ActiveJob` for each unfinished job, and rebuilds them
+from the table at start. All of it runs on the event loop, so it needs no locks.
 """
 
 import asyncio
@@ -17,6 +17,7 @@ from service.jobs.active_job import ActiveJob
 from service.jobs.admission import Capacity
 from service.jobs.allocator import Allocator
 from service.jobs.memory import MemoryManager
+from service.jobs.policy.sizes import LIMITS
 from service.jobs.queue import JobQueue
 from service.jobs.quota import DiskQuota
 from service.jobs.recorder import Recorder
@@ -44,11 +45,13 @@ class Dispatcher:
         self._settings, self._database, self._directory = settings, database, directory
         self._cluster, self._recorder = cluster, Recorder(database, directory, quota)
         self.memory = MemoryManager(host.memory_budget(settings), cluster, self._dispatch)
-        self._allocator = Allocator(cluster, self.memory)
-        self.queue = JobQueue(cluster, self._allocator, self.memory, quota.can_hold)
+        self._allocator = Allocator(
+            cluster, self.memory, lambda size: self.queue.has_waiting(size), self._on_cluster_change
+        )
+        self.queue: JobQueue = JobQueue(cluster, self._allocator, self.memory, quota.can_hold)
         self._running: set[asyncio.Task[None]] = set()
         self._other_tasks: set[asyncio.Task[None]] = set()
-        self._budgets: dict[DeviceKind, int | None] = {}  # as of the last review
+        self._reviewed_for: object = None  # the budgets and the GPUs' load at the last review of the queue
         self._is_open = self._has_unsaved_usage = False
 
     async def open(self) -> None:
@@ -76,7 +79,7 @@ class Dispatcher:
         for task in (tasks := self._running | self._other_tasks):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        self._allocator.close()
+
         with suppress(OSError, ServiceError):  # Then the next server does it, and counts the attempts.
             await self._database.write(JobRecord.requeue_running, refund_attempt=True)
         await self._save_usage()
@@ -104,7 +107,7 @@ class Dispatcher:
                 self._enqueue(ActiveJob.of(stored, plan))
             return stored
 
-        return await asyncio.shield(accept())  # A request that is cut off must not part record and job.
+        return await asyncio.shield(accept())  # A request that is cut off must not leave the job unqueued.
 
     async def cancel(self, job_ids: Collection[str], why: Note | None = None) -> None:
         """The records are final at once, and together. Running attempts are stopped behind that."""
@@ -148,21 +151,25 @@ class Dispatcher:
             self._charge(job, job.n_workers)
             running = self._allocator.claim(job, decision.slots, attempt)
             _spawn(self._attempt(job, attempt, running), self._running)
+        if self._is_open and not self.queue.is_stopping:
+            self._allocator.start_lanes()
 
     async def _attempt(self, job: ActiveJob, attempt: Attempt, running: Awaitable[AttemptOutcome]) -> None:
-        marked = self._recorder.started(job)
+        start_recorded = self._recorder.started(job)
+        if job.kind == "gpu":
+            self._on_cluster_change()  # Shorter jobs may now fall back to the CPU.
         try:
             outcome = await attempts.run_within(self._settings.job_seconds, job, running)
         finally:
             self._charge(job, -job.n_workers)
-            await asyncio.gather(marked, return_exceptions=True)
+            await asyncio.gather(start_recorded, return_exceptions=True)
         self._dispatch()
-        rest = await attempts.settle(job, attempt, outcome, self._recorder)
-        if rest is None or job.is_over.is_set():
+        backoff = await attempts.settle(job, attempt, outcome, self._recorder)
+        if backoff is None or job.is_over.is_set():
             self.queue.drop(job)
             return
-        if rest:
-            asyncio.get_running_loop().call_later(rest, self._end_backoff, job)
+        if backoff:
+            asyncio.get_running_loop().call_later(backoff, self._end_backoff, job)
         self._enqueue(job)
 
     def _end_backoff(self, job: ActiveJob) -> None:
@@ -175,8 +182,9 @@ class Dispatcher:
             job.report("running", stage, fraction)
 
     def _on_cluster_change(self) -> None:
-        if self._is_open and (budgets := self._current_budgets()) != self._budgets:
-            self._budgets = budgets
+        conditions = self._current_budgets(), [self._allocator.are_gpus_taken(size) for size in LIMITS]
+        if self._is_open and conditions != self._reviewed_for:
+            self._reviewed_for = conditions
             for job in [job for job in self.queue.jobs.values() if job.state == "queued"]:
                 self._review(job)
         self.memory.wake_waiters()
@@ -187,15 +195,26 @@ class Dispatcher:
 
     def _review(self, job: ActiveJob) -> None:
         """The server may have lost a device, or been restarted with less, since it accepted the job."""
+        if job.preferred_kind == "gpu" and job.plan.spec.device == "auto":
+            note = self._reason_to_fall_back(job)
+            job.notes = [note] if note else []
+            kind: DeviceKind = "cpu" if note else "gpu"
+            if kind != job.kind:
+                self.queue.withdraw(job)
+                job.kind = kind
+                self.queue.enqueue(job)
         budget = self._cluster.budget_for(job.kind)
-        if budget is None and job.kind == "gpu" and job.plan.spec.device == "auto":
-            self.queue.withdraw(job)
-            job.kind, budget = "cpu", self._cluster.budget_for("cpu")
-            job.notes.append(Note(code="gpu_lost", message="No GPU was in service, so this ran on the CPU."))
-            self.queue.enqueue(job)
         if budget is not None and job.memory > budget:  # With no worker at all, it waits for one.
             detail = f"This job needs {in_bytes(job.memory)}, which is more than the server now allows."
             self._fail(job, problem(422, "insufficient_memory", detail))
+
+    def _reason_to_fall_back(self, job: ActiveJob) -> Note | None:
+        if self._cluster.budget_for("gpu") is None:
+            return Note(code="gpu_lost", message="No GPU was in service, so this ran on the CPU.")
+        fits_cpu = any(job.memory <= worker.host_budget for worker in self._cluster.of_kind("cpu"))
+        if job.size != "large" and fits_cpu and self._allocator.are_gpus_taken(job.size):
+            return Note(code="gpu_busy", message="Every GPU was busy, so this short job ran on the CPU.")
+        return None
 
     def _fail(self, job: ActiveJob, error: Problem) -> None:
         async def fail() -> None:
@@ -211,12 +230,11 @@ class Dispatcher:
         self._has_unsaved_usage = True
 
     async def _tick(self) -> None:
-        """Standings drift and the disk empties without any event to say so."""
+        """Priorities decay and disk space is freed without any event to say so."""
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             self._on_cluster_change()
-            if lane := self._allocator.lane_to_warm():
-                _spawn(lane.warm_up(), self._other_tasks)
+
             await self._save_usage()
 
     async def _save_usage(self) -> None:

@@ -1,10 +1,9 @@
 """One budget of memory for each host. Jobs, the workers' caches and the server's own work all count."""
 
 import asyncio
-from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from service.core.problems import ServiceError, in_bytes
 from service.jobs.policy.placement import SMALL_JOB_BYTES, HostMemory
@@ -14,11 +13,18 @@ from service.workers.server.worker_handle import WorkerHandle
 _TIMEOUT_SECONDS = 300
 
 
+@dataclass(eq=False)
+class Reservation:
+    host: str
+    n_bytes: int
+    is_short_term: bool
+
+
 class MemoryManager:
     def __init__(self, budget: int, cluster: Cluster, on_release: Callable[[], None]) -> None:
         self._whole_budget = budget
         self._cluster, self._on_release = cluster, on_release
-        self._long_term, self._short_term = Counter[str](), Counter[str]()  # bytes, by host
+        self._reservations: set[Reservation] = set()
         self._awaited = 0  # by callers of `reserved`
         self._released = asyncio.Event()
 
@@ -44,13 +50,12 @@ class MemoryManager:
             self._on_release()
 
     @contextmanager
-    def held(self, host: str, n_bytes: int, *, is_short_term: bool) -> Iterator[None]:
-        reserved = self._short_term if is_short_term else self._long_term
-        reserved[host] += n_bytes
+    def held(self, host: str, n_bytes: int, *, is_short_term: bool) -> Iterator[Reservation]:
+        self._reservations.add(reservation := Reservation(host, n_bytes, is_short_term))
         try:
-            yield
+            yield reservation
         finally:
-            reserved[host] -= n_bytes
+            self._reservations.remove(reservation)
             self.wake_waiters()
 
     def wake_waiters(self) -> None:
@@ -61,7 +66,9 @@ class MemoryManager:
         """An idle worker's cache does not count, as `evict_for` can take it back."""
         return {
             name: HostMemory(
-                budget, self._long_term[name] + self._cached(name, idle=False), self._short_term[name]
+                budget,
+                long_term=self._held(name, short_term=False) + self._cached(name, idle=False),
+                short_term=self._held(name, short_term=True),
             )
             for name, budget in self._budgets().items()
         }
@@ -70,7 +77,7 @@ class MemoryManager:
         """Less what `reserved` is waiting for, which still leaves the headroom for small jobs."""
         hosts = self.hosts()
         own = hosts[self._cluster.host]
-        claimed = max(0, min(self._awaited, own.room(is_small=True) - own.headroom))
+        claimed = max(0, min(self._awaited, own.available(is_small=True) - own.headroom))
         return hosts | {self._cluster.host: replace(own, long_term=own.long_term + claimed)}
 
     async def evict_for(
@@ -78,7 +85,7 @@ class MemoryManager:
     ) -> None:
         """Empty the caches that no running job uses, if they no longer fit beside what is held."""
         host = self.hosts().get(name)
-        if host is None or self._cached(name, idle=True) <= host.room(is_small=True) - host.headroom:
+        if host is None or self._cached(name, idle=True) <= host.available(is_small=True) - host.headroom:
             return
         holders = [
             worker
@@ -100,13 +107,16 @@ class MemoryManager:
         self._awaited += n_bytes
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
-                while n_bytes > self.hosts()[self._cluster.host].room(is_small=is_small):
+                while n_bytes > self.hosts()[self._cluster.host].available(is_small=is_small):
                     await self._released.wait()
         except TimeoutError:
             detail = f"This needs {in_bytes(n_bytes)} of memory, which running jobs hold. Retry later."
             raise ServiceError(503, "memory_busy", detail) from None
         finally:
             self._awaited -= n_bytes
+
+    def _held(self, host: str, *, short_term: bool) -> int:
+        return sum(r.n_bytes for r in self._reservations if (r.host, r.is_short_term) == (host, short_term))
 
     def _cached(self, host: str, *, idle: bool) -> int:
         return sum(

@@ -10,7 +10,8 @@ from service.jobs.active_job import ActiveJob
 from service.jobs.allocator import Allocator
 from service.jobs.memory import MemoryManager
 from service.jobs.policy.fair_share import FairShareQueue, Priority
-from service.jobs.policy.placement import Bottleneck, Decision, could_ever_start, decide
+from service.jobs.policy.placement import Bottleneck, Decision, could_ever_start, decide, lacks_memory
+from service.jobs.policy.sizes import Size
 from service.jobs.policy.usage import Usage
 from service.jobs.schemas import Waiting, Why
 from service.workers.server.cluster import Cluster
@@ -34,7 +35,7 @@ class JobQueue:
             disk_can_hold,
         )
         self._waiting: FairShareQueue[ActiveJob] = FairShareQueue()
-        # What the last decision found, for the jobs at the heads of the lines.
+        # What the last decision found, for the jobs at the heads of the queues.
         self._blocked: dict[ActiveJob, Why] = {}
         self._bottlenecks: dict[ActiveJob, Bottleneck] = {}
 
@@ -59,7 +60,7 @@ class JobQueue:
         slots, hosts = self._allocator.slots(), self._memory.hosts_for_jobs()
 
         def is_blocked(job: ActiveJob) -> bool:
-            """Waiting for something that no other job's end will bring, it must hold up nobody."""
+            """No other job's end would let it start, so it must not delay the jobs behind it."""
             if job.backoff:
                 self._blocked[job] = job.backoff
             elif not could_ever_start(job, slots, hosts):
@@ -69,7 +70,8 @@ class JobQueue:
                 self._blocked[job] = "disk", f"{message} Deleting datasets or jobs makes room."
             return job in self._blocked
 
-        decision = decide(self._waiting.heads(self._priority(), is_blocked), slots, hosts)
+        heads = self._waiting.heads(self._priority(), is_blocked, partial(lacks_memory, hosts=hosts))
+        decision = decide(heads, slots, hosts)
         self._bottlenecks = decision.bottlenecks
         if decision.start:
             self._waiting.take(decision.start)
@@ -91,6 +93,9 @@ class JobQueue:
             for job in self.jobs.values()
             if owner_id in (None, job.owner_id) and not record_ids.isdisjoint(job.references)
         ]
+
+    def has_waiting(self, size: Size) -> bool:
+        return self._waiting.has_waiting("cpu", size)
 
     def needs_gpu(self) -> bool:
         """Whether a job waits while none is in service."""
@@ -119,6 +124,9 @@ class JobQueue:
         if position > 1:
             ahead = f"It is behind {counted(position - 1, 'job')}."
             return "turn", f"{ahead} Whoever has used the least device time lately goes first."
+        lane = self._cluster.lane(job.size) if job.kind == "cpu" else None
+        if lane and lane.state == "starting":
+            return "starting", f"The side lane for {job.size} jobs is starting."
         if job.n_workers > 1:
             return "workers_busy", f"It waits for {job.n_workers} {kind} workers to be free at once."
         if any(worker.state == "idle" for worker in workers):

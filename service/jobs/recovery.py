@@ -1,4 +1,4 @@
-"""Taking up the jobs that the last server left."""
+"""Resuming the jobs that the last server left."""
 
 import logging
 

@@ -1,4 +1,4 @@
-"""The FastAPI application: every feature's routes, behind the gate."""
+"""The FastAPI application: every feature's routes, behind the middleware."""
 
 from typing import Any
 

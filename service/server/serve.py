@@ -19,21 +19,21 @@ from service.core.processes import configure_logging
 from service.core.settings import Settings
 from service.lifespan import AppState, started
 from service.server.app import create_app
-from service.server.banner import greet
+from service.server.banner import log_banner
 from service.storage.directory import DataDirectory
 
 log = logging.getLogger(__name__)
 
 _SECONDS_FOR_OPEN_REQUESTS = 3
-_SECONDS_BETWEEN_LOOKS = 0.1
+_POLL_SECONDS = 0.1
 _SECONDS_TO_STOP = 30
 _OPEN_FILES = 1 << 16
 
 
 class _HttpServer(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, parts: AppState) -> None:
+    def __init__(self, config: uvicorn.Config, state: AppState) -> None:
         super().__init__(config)
-        self._parts, self._signals = parts, list[int]()
+        self._state, self._signals = state, list[int]()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self._signals.append(sig)
@@ -45,16 +45,16 @@ class _HttpServer(uvicorn.Server):
         watchdog.daemon = True
         watchdog.start()
         # Ends the waits and event streams, which would hold the server up.
-        await self._parts.dispatcher.close()
+        await self._state.dispatcher.close()
         await super().shutdown(sockets)
 
     async def _drain(self) -> None:
         """Go on answering while the running jobs finish. Ctrl-C, or a second signal, cuts that short."""
-        seconds = self._parts.settings.drain_seconds if self._signals == [signal.SIGTERM] else 0
+        seconds = self._state.settings.drain_seconds if self._signals == [signal.SIGTERM] else 0
         log.info("Stopping. Jobs that do not finish within %g s will resume at the next start.", seconds)
-        draining, deadline = asyncio.create_task(self._parts.dispatcher.drain()), time.monotonic() + seconds
+        draining, deadline = asyncio.create_task(self._state.dispatcher.drain()), time.monotonic() + seconds
         while len(self._signals) == 1 and time.monotonic() < deadline and not draining.done():
-            await asyncio.wait([draining], timeout=_SECONDS_BETWEEN_LOOKS)
+            await asyncio.wait([draining], timeout=_POLL_SECONDS)
         draining.cancel()
 
 
@@ -81,7 +81,7 @@ def _allow_many_connections() -> None:
 
 
 def _listen(settings: Settings) -> socket.socket:
-    """Take the port before the slow parts start."""
+    """Take the port before the slow steps of start-up."""
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
@@ -98,14 +98,14 @@ def _listen(settings: Settings) -> socket.socket:
 
 async def _serve(settings: Settings, directory: DataDirectory, listener: socket.socket) -> None:
     # uvicorn handles the signals while it serves, then raises them again. Until and after that, they
-    # must not cut short the starting or the stopping of the parts.
+    # must not cut short the starting or the stopping of the server.
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, frame: signals.append(number))
 
-    async with started(settings, directory) as parts:
+    async with started(settings, directory) as state:
         config = uvicorn.Config(
-            MeasuredRequests(create_app(parts)),
+            MeasuredRequests(create_app(state)),
             lifespan="off",
             ws="none",
             log_config=None,
@@ -113,8 +113,8 @@ async def _serve(settings: Settings, directory: DataDirectory, listener: socket.
             timeout_keep_alive=75,
             timeout_graceful_shutdown=_SECONDS_FOR_OPEN_REQUESTS,
         )
-        server = _HttpServer(config, parts)
-        greet(parts, listener.getsockname()[1])
+        server = _HttpServer(config, state)
+        log_banner(state, listener.getsockname()[1])
         with server.capture_signals():
             if not signals:
                 await server.serve([listener])

@@ -8,6 +8,8 @@ from tests.service.server import eventually
 MEASUREMENTS = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
 # A mixture that runs until it is stopped.
 ENDLESS = {"k": 3, "max_iter": 10**9, "tol": 0}
+# Large by its estimate, so it needs a worker, though on `blobs()` it converges at once.
+SEEMS_LONG = ENDLESS | {"tol": 1e-14}
 
 
 def blobs(n=90, d=3, seed=0):

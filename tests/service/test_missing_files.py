@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from service.core.problems import problem_from
-from tests.service.helpers import blobs, cancel, refusal, start_endless
+from tests.service.helpers import SEEMS_LONG, blobs, cancel, refusal, start_endless
 from tests.service.server import Server, eventually
 
 
@@ -29,7 +29,7 @@ def moved_away(server, dataset):
 def job_without_its_file(server, *, is_deleted=False):
     """It is too large for a side lane, so it waits until the file has gone."""
     blocker, dataset = start_endless(server, server.upload(blobs())), server.upload(blobs())
-    job = server.submit(dataset, "gmm", k=3, max_iter=10**9)
+    job = server.submit(dataset, "gmm", **SEEMS_LONG)
     if is_deleted:  # As by a deletion that has looked for readers just before the job was accepted.
         with closing(sqlite3.connect(server.data_dir / "julei.db")) as database, database:
             database.execute("DELETE FROM datasets WHERE id = ?", [dataset["id"]])

@@ -43,7 +43,7 @@ def test_one_users_backlog_keeps_no_other_user_from_a_helper():
 
     async def request(user):
         current_user.set(user)
-        async with turns.taken():
+        async with turns.acquired():
             serving.append(user)
             await asyncio.Event().wait()
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from tests.service.helpers import ENDLESS, blobs, cancel, start_endless
+from tests.service.helpers import SEEMS_LONG, blobs, cancel, start_endless
 from tests.service.server import Server, eventually, is_running
 
 pytestmark = pytest.mark.slow
@@ -92,7 +92,7 @@ def test_jobs_survive_every_way_of_stopping_and_nothing_is_left_behind(tmp_path)
         done = server.run(dataset, "kmeans", k=3)
         token, labels = server.token, server.array(done, "labels").tolist()
         running = start_endless(server, dataset)
-        queued = server.submit(dataset, "gmm", **ENDLESS | {"tol": 1e-3})
+        queued = server.submit(dataset, "gmm", **SEEMS_LONG)
 
         for how, whole_group, attempts in ((signal.SIGINT, True, 1), (signal.SIGKILL, False, 2)):
             processes = server.processes()

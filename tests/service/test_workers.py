@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.service.helpers import ENDLESS, as_csv, blobs, cancel, start_endless
+from tests.service.helpers import SEEMS_LONG, as_csv, blobs, cancel, notes, start_endless
 from tests.service.server import Server, eventually
 
 # The marks of stand_in_gpu/sitecustomize.py.
@@ -54,6 +54,19 @@ def test_auto_chooses_by_size(lab):
     assert [(job["device"], job["resident"]) for job in jobs] == [("cuda:0", False), ("cuda:0", True)]
 
 
+def test_a_short_auto_job_does_not_wait_for_a_long_one_on_the_gpu(lab):
+    large = lab.upload(blobs(100_000, 8))
+    blocker = start_endless(lab, lab.upload(blobs()), device="gpu")
+    try:
+        pinned = lab.submit(large, "kmeans", k=16, device="gpu")
+        job = lab.run(large, "kmeans", k=16)
+        assert (job["estimate"]["device"], job["device"], "gpu_busy" in notes(job)) == ("gpu", "cpu", True)
+        assert lab.job(pinned)["state"] == "queued"
+    finally:
+        cancel(lab, blocker)
+    assert lab.finish(pinned)["device"] == "cuda:0"
+
+
 def test_auto_leaves_serial_work_on_the_cpu(lab):
     table = as_csv(["x", "y", "z", "kind"], [[*row, "abc"[i % 3]] for i, row in enumerate(blobs())])
     job = lab.submit(lab.upload(table), "lvq", class_column="kind", epochs=10**7)
@@ -78,7 +91,7 @@ def test_cancelling_native_code_costs_its_neighbours_nothing(lab):
     dataset = lab.upload(blobs())
     neighbour = start_endless(lab, dataset, device="cpu")
     stuck = lab.submit(marked(lab, HANGS), "kmeans", k=3, device="gpu")
-    behind = lab.submit(dataset, "gmm", **ENDLESS | {"tol": 1e-3}, device="gpu")
+    behind = lab.submit(dataset, "gmm", **SEEMS_LONG, device="gpu")
     eventually(Path(lab.env["STAND_IN_HANGING"]).exists)
     assert cancel(lab, stuck)["state"] == "cancelled"
     assert lab.job(neighbour)["state"] == "running"

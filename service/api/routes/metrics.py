@@ -54,14 +54,14 @@ class MeasuredRequests:
 
 
 class _Gauges(Collector):
-    """Read from the server's parts at each scrape."""
+    """Computed at each scrape."""
 
-    def __init__(self, parts: AppState) -> None:
-        self._parts = parts
+    def __init__(self, services: AppState) -> None:
+        self._services = services
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        queue, hosts = self._parts.dispatcher.queue, self._parts.dispatcher.memory.hosts()
-        states = [worker.state for worker in self._parts.cluster.workers]
+        queue, hosts = self._services.dispatcher.queue, self._services.dispatcher.memory.hosts()
+        states = [worker.state for worker in self._services.cluster.workers]
         yield _gauge("jobs", "Unfinished jobs.", "state", queue.counts())
         yield _gauge(
             "workers", "Workers.", "state", {state: states.count(state) for state in get_args(WorkerState)}
@@ -72,7 +72,7 @@ class _Gauges(Collector):
         yield _gauge("memory_reserved_bytes", "What is reserved.", "host", reserved)
         longest = next((job.age for job in queue.jobs.values() if job.state == "queued"), 0)
         yield GaugeMetricFamily("julei_oldest_queued_seconds", "The age of the oldest queued job.", longest)
-        free = self._parts.directory.free_bytes()
+        free = self._services.directory.free_bytes()
         yield GaugeMetricFamily("julei_disk_free_bytes", "On the data directory's disk.", free)
 
 

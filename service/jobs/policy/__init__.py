@@ -1,5 +1,5 @@
-"""Who runs next, and where. No clock, event loop or database, so that tests can play out whole days.
+"""Who runs next, and where. No clock, event loop or database, so that tests can simulate whole days.
 
-`usage` remembers each user's device time, `lines` orders the waiting jobs by it, and `placement` starts the
-first that can start.
+`usage` tracks each user's device time, `fair_share` orders the waiting jobs by it and by their `sizes`, and
+`placement` picks the first that can start.
 """

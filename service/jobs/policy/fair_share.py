@@ -1,6 +1,6 @@
 """The order of the waiting jobs: by their owners' priority, then oldest first, with small jobs ahead.
 
-Each user has a queue for each kind of device and size of job, and only the front of a queue competes. So the
+Each user has a queue for each kind of device and size of job, and only the head of a queue competes. So the
 cost of a decision grows with the number of users, and not with the number of jobs.
 """
 
@@ -8,16 +8,17 @@ from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from operator import attrgetter
-from typing import Generic, Literal, TypeVar
+from typing import Generic, TypeVar
 
-# By the estimate's upper bound, on one thread: seconds, a minute or two, and anything longer.
-Size = Literal["small", "medium", "large"]
+from service.jobs.policy.sizes import Size
+
 Priority = Callable[[str], float]
 
 # Once its turn has come, a longer job lets this many small ones go ahead, on each kind of device.
 MAX_OVERTAKES = 20
-# How many jobs that are set aside a queue looks past.
+# How many blocked jobs at the head of a queue may be skipped.
 _LOOKAHEAD = 8
 _serial = attrgetter("serial")
 
@@ -49,7 +50,7 @@ class FairShareQueue(Generic[R]):
         return bool(self._queues)
 
     def add(self, request: R) -> None:
-        """A job that comes back for another attempt regains its index."""
+        """A job that comes back for another attempt keeps its position."""
         insort(self._queues.setdefault(_queue_key(request), []), request, key=_serial)
 
     def discard(self, request: R) -> None:
@@ -67,13 +68,26 @@ class FairShareQueue(Generic[R]):
             for longer in self._due.values():
                 longer.overtakes[request.kind] += 1
 
-    def heads(self, priority: Priority, is_blocked: Callable[[R], bool]) -> list[R]:
-        """The jobs that compete for the next start, the most deserving first."""
-        found = (
-            next((job for job in queue[:_LOOKAHEAD] if not is_blocked(job)), None)
-            for queue in self._queues.values()
-        )
-        ranked = sorted(filter(None, found), key=lambda job: (priority(job.owner_id), job.serial))
+    def has_waiting(self, kind: str, size: Size) -> bool:
+        return any(key[1:] == (kind, size) for key in self._queues)
+
+    def heads(
+        self,
+        priority: Priority,
+        is_blocked: Callable[[R], bool],
+        lacks_memory: Callable[[R], bool] = lambda job: False,
+    ) -> list[R]:
+        """The jobs that compete for the next start, in order.
+
+        A blocked job is skipped. A short job that lacks memory competes, and so does the one behind it.
+        """
+        found = []
+        for queue in self._queues.values():
+            for job in filterfalse(is_blocked, queue[:_LOOKAHEAD]):
+                found.append(job)
+                if job.size == "large" or not lacks_memory(job):
+                    break
+        ranked = sorted(found, key=lambda job: (priority(job.owner_id), job.serial))
         self._due = {job.kind: job for job in reversed(ranked) if job.size != "small"}
         order: list[R] = []
         for job in ranked:

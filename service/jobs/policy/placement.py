@@ -1,15 +1,15 @@
 """Which of the competing jobs starts, and on which workers.
 
-A job that cannot start holds what it has allocated, workers and memory, against the large jobs behind it, so
-that neither a big nor a sharded job waits for ever. Shorter jobs still use what is held, until they are all
-that stands in its way.
+A job that cannot start reserves workers and memory against the large jobs behind it, so that big and sharded
+jobs do not starve. Shorter jobs backfill what is reserved, until they alone keep that job from starting.
 """
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Literal
 
-from service.jobs.policy.fair_share import R, ResourceRequest, Size
+from service.jobs.policy.fair_share import R, ResourceRequest
+from service.jobs.policy.sizes import Size
 
 Bottleneck = Literal["workers", "memory"]
 
@@ -42,11 +42,10 @@ class HostMemory:
 
     @property
     def headroom(self) -> int:
-        """What is kept for small work."""
         return min(SMALL_JOB_BYTES, self.budget // 16)
 
     def available(self, *, is_small: bool) -> int:
-        """Only a job that has the host to itself may reach into the headroom."""
+        """The headroom is for small work, or for a job that has the host to itself."""
         free = self.budget - self.reserved
         return free if is_small or free == self.budget else free - self.headroom
 
@@ -90,6 +89,12 @@ def could_ever_start(job: ResourceRequest, slots: Sequence[Slot], hosts: Mapping
     return bool(_allocate(job, workers, _unused(hosts)))
 
 
+def lacks_memory(job: ResourceRequest, hosts: Mapping[str, HostMemory]) -> bool:
+    """Whether some host could not take it until a large job ends."""
+    beside_large = (HostMemory(host.budget, host.long_term) for host in hosts.values())
+    return any(job.memory > host.available(is_small=job.size == "small") for host in beside_large)
+
+
 def _unused(hosts: Mapping[str, HostMemory]) -> dict[str, HostMemory]:
     return {name: HostMemory(host.budget) for name, host in hosts.items()}
 
@@ -104,7 +109,7 @@ def _allocate(job: ResourceRequest, slots: Sequence[Slot], hosts: Mapping[str, H
     free: dict[str, int] = {}
     chosen = []
     for slot in sorted(slots, key=_preference_of(job)):
-        room = free.setdefault(slot.host, hosts[slot.host].room(is_small=job.size == "small"))
+        room = free.setdefault(slot.host, hosts[slot.host].available(is_small=job.size == "small"))
         if job.memory <= room:
             free[slot.host] -= job.memory
             chosen.append(slot)

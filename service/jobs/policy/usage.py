@@ -1,4 +1,4 @@
-"""Each user's recent device time, which fades so that yesterday's work costs nothing today."""
+"""Each user's recent device time, with exponential decay."""
 
 import math
 from collections.abc import Mapping

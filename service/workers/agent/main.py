@@ -1,4 +1,4 @@
-"""`julei worker`: lend this machine's processors to the server that uses the same data directory."""
+"""`julei worker`: add this machine's workers to the server that uses the same data directory."""
 
 import asyncio
 import logging
@@ -13,13 +13,13 @@ from distributed.comm.addressing import get_address_host
 from distributed.comm.core import Comm, FatalCommClosedError, connect
 
 from service.core import host
-from service.core.problems import StartError, counted, in_bytes
+from service.core.problems import StartError
 from service.core.processes import configure_logging
 from service.core.settings import Settings
 from service.storage.directory import DataDirectory, remove
 from service.workers.agent.supervisor import Supervisor, host_resources
 from service.workers.common.dask_config import configure_dask
-from service.workers.common.devices import GpuSearch, gpus_to_use, start_late_gpus
+from service.workers.common.devices import GpuSearch, gpus_to_use, log_devices, start_late_gpus
 from service.workers.common.discovery import JOIN, ClusterFile, describe_build
 from service.workers.common.host_protocol import (
     Command,
@@ -70,15 +70,14 @@ class _Agent:
         self._security = cluster_security(directory.cluster_key)
         self._connection: Connection | None = None  # while joined
         self._is_stopping = False
-        self._last_problem = ""  # the last one logged
+        self._last_problem = ""  # so that each is logged once
 
     async def run(self) -> None:
-        loop, task = asyncio.get_running_loop(), asyncio.create_task(self._join_for_ever())
-        self._task = task
+        loop, self._task = asyncio.get_running_loop(), asyncio.create_task(self._join_repeatedly())
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda number, frame: loop.call_soon_threadsafe(self._stop))
         with suppress(asyncio.CancelledError):
-            await task
+            await self._task
         log.info("Stopped.")
 
     def _stop(self) -> None:
@@ -91,10 +90,12 @@ class _Agent:
             seconds = self._settings.drain_seconds + _SECONDS_FOR_SHUTDOWN
         asyncio.get_running_loop().call_later(seconds, self._task.cancel)
 
-    async def _join_for_ever(self) -> None:
+    async def _join_repeatedly(self) -> None:
         configure_dask(host.threads_per_worker(self._settings))
         search = await gpus_to_use(self._settings)
-        self._describe(search)
+        if not self._settings.workers and not search.gpus:
+            raise StartError(f"--workers 0 leaves no worker to start. {search.why_none}")
+        log_devices(self._settings, search, host.memory_budget(self._settings))
         while True:
             resources = host_resources(self._settings, self._directory, search.problem)
             if problem := await self._try_to_join(resources, search):
@@ -105,22 +106,8 @@ class _Agent:
                 return
             await asyncio.sleep(_RETRY_SECONDS)
 
-    def _describe(self, search: GpuSearch) -> None:
-        settings = self._settings
-        if not settings.workers and not search.gpus:
-            raise StartError(f"--workers 0 leaves nothing to lend. {search.why_none}")
-        log.info(
-            "CPU: %s of %s, and %s of memory for jobs. GPUs: %s.",
-            counted(settings.workers, "worker"),
-            counted(host.threads_per_worker(settings), "thread"),
-            in_bytes(host.memory_budget(settings)),
-            ", ".join(f"cuda:{gpu.number} ({gpu.name})" for gpu in search.gpus) or "none",
-        )
-        if search.problem:
-            log.error("The GPU set-up is broken: %s", search.problem)
-
     async def _try_to_join(self, resources: HostResources, search: GpuSearch) -> str | None:
-        """Return what was in the way, or None after a spell of work."""
+        """Return why it could not join, or None once it has joined and the connection has ended."""
         cluster_file = await asyncio.to_thread(ClusterFile.read, self._directory)
         if not cluster_file.address:
             return f"No server is running on {self._directory.root}."
@@ -174,7 +161,7 @@ class _Agent:
             supervisor.handle_command(command)
 
         async def leave() -> None:
-            await supervisor.close()  # First, so that nothing still writes when the server clears up.
+            await supervisor.close()  # First, so that nothing still writes when the server cleans up.
             comm.abort()
 
         async def start_gpus_when_found() -> None:

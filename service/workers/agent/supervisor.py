@@ -1,4 +1,4 @@
-"""One machine's worker processes, each under a Dask nanny. The server has a crew, as has `julei worker`."""
+"""One machine's worker processes, each under a Dask nanny. The server and `julei worker` each run one."""
 
 import asyncio
 import logging
@@ -17,6 +17,7 @@ from service.core import host
 from service.core.settings import Settings
 from service.storage.directory import DataDirectory
 from service.workers.common.dask_config import DASHBOARD_ADDRESS
+from service.workers.common.dask_internals import has_process
 from service.workers.common.devices import Gpu, GpuCap
 from service.workers.common.host_protocol import (
     DisableWorker,
@@ -39,7 +40,7 @@ _INTEGRATED_GPU_SHARE = 0.5
 _MAX_FAILED_STARTS = 3
 _SECONDS_TO_CLOSE = 3.0
 _RETRY_SECONDS = 2.0
-# Between tries at a CPU worker that was given up. The backoff doubles from the first to the second.
+# Before restarting a disabled CPU worker. The backoff doubles each time.
 _FIRST_BACKOFF, _MAX_BACKOFF = 4.0, 300.0
 
 
@@ -67,7 +68,7 @@ def _gpu_cap(gpu: Gpu, resources: HostResources) -> GpuCap | None:
 
 
 class Supervisor:
-    """Its workers listen on `ip` and connect to `scheduler`. `send_event` reaches the server's `HostHandle`."""
+    """Its workers listen on `ip` and connect to `scheduler`. `send_event` reaches the server."""
 
     def __init__(
         self,
@@ -81,16 +82,16 @@ class Supervisor:
         self._security, self._send_event = security, send_event
         self._nannies: dict[str, Nanny] = {}  # by device
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._cpu_workers: dict[str, tuple[WorkerStarted, float]] = {}  # with the backoff before the next try
+        self._cpu_workers: dict[str, tuple[WorkerStarted, float]] = {}  # with the next backoff
         self._is_closed = threading.Event()
 
     def start_cpu_workers(self, count: int) -> None:
         for number in range(count):
-            started = WorkerStarted(
-                f"cpu:{number}", None, int(_CPU_CACHE_SHARE * self._resources.budget / count)
-            )
-            self._cpu_workers[started.device] = started, _FIRST_BACKOFF
-            self._start_worker(started)
+            cache_capacity = int(_CPU_CACHE_SHARE * self._resources.budget / count)
+            self._start_cpu_worker(WorkerStarted(f"cpu:{number}", None, cache_capacity))
+
+    def start_lane(self, name: str) -> None:
+        self._start_cpu_worker(WorkerStarted(name, None, cache_capacity=0, is_lane=True))
 
     def start_gpu_worker(self, gpu: Gpu) -> None:
         device, loop = f"cuda:{gpu.number}", asyncio.get_running_loop()
@@ -117,20 +118,24 @@ class Supervisor:
                 task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
+    def _start_cpu_worker(self, started: WorkerStarted) -> None:
+        self._cpu_workers[started.device] = started, _FIRST_BACKOFF
+        self._start_worker(started)
+
     def _start_worker(self, started: WorkerStarted) -> None:
         if not self._is_closed.is_set():
             self._send_event(started)
             self._tasks[started.device] = asyncio.create_task(self._run_nanny(started.device))
 
     def _schedule_restart(self, device: str) -> None:
-        """A bad GPU needs an admin. What stops a CPU worker may pass, as a lack of memory does."""
+        """A bad GPU needs an admin. A CPU worker's fault may be transient, such as a lack of memory."""
         if device in self._cpu_workers:
             started, backoff = self._cpu_workers[device]
             self._cpu_workers[device] = started, min(2 * backoff, _MAX_BACKOFF)
             asyncio.get_running_loop().call_later(backoff, self._start_worker, started)
 
     async def _run_nanny(self, device: str) -> None:
-        """A nanny replaces a process that dies, but closes with one that the scheduler has turned away."""
+        """A nanny replaces a process that dies, but closes if the scheduler rejects its worker."""
         failed_starts = 0
         while failed_starts < _MAX_FAILED_STARTS:
             nanny = self._nannies[device] = await self._nanny_when_possible(device)
@@ -146,7 +151,7 @@ class Supervisor:
         self._send_event(WorkerFailed(device, f"Its process failed to start: {problem}"))
 
     async def _nanny_when_possible(self, device: str) -> Nanny:
-        """It makes folders. A full disk says nothing against the device, so the worker stays "starting"."""
+        """A nanny makes folders. A full disk is no fault of the device, so the worker stays "starting"."""
         is_logged = False
         while True:
             try:
@@ -181,7 +186,7 @@ def _kill(nanny: Nanny) -> None:
 
 async def _close_nanny(nanny: Nanny, start: asyncio.Task[Nanny]) -> None:
     """A worker holds nothing that needs saving, and may be deep in native code."""
-    if not start.done() and nanny.process is None:  # It may be waiting for a server that has gone.
+    if not start.done() and not has_process(nanny):  # It may be waiting for a server that has gone.
         start.cancel()
     _kill(nanny)
     closing = asyncio.gather(start, nanny.close(), return_exceptions=True)

@@ -8,7 +8,7 @@ from multiprocessing import resource_tracker
 
 import dask.config
 
-from service.workers.common.preload import skip_optional_versions
+from service.workers.common.dask_internals import skip_optional_versions
 
 # Dask opens an HTTP port even with no routes. It is closed again at once.
 DASHBOARD_ADDRESS = "127.0.0.1:0"
@@ -49,7 +49,7 @@ def configure_dask(threads: int) -> None:
     _block_sigint_in_children()
     dask.config.set(_DASK_CONFIG)
     skip_optional_versions()
-    # Dask trips over its own log message when a port closes during a handshake.
+    # Dask logs a traceback when a port closes during a handshake.
     logging.getLogger("tornado.application").addFilter(
         lambda record: "non-started TCPListener" not in record.getMessage()
     )

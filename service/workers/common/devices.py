@@ -7,21 +7,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from gpu_kernels.algorithms.driver import CORE_RATE
 from service.analyses.base import Arithmetic
+from service.core import host
 from service.core.pool import HelperDiedError, Pool
-from service.core.problems import StartError, listed
+from service.core.problems import StartError, counted, in_bytes, listed
 from service.core.settings import Settings
 
 log = logging.getLogger(__name__)
 
 DeviceKind = Literal["cpu", "gpu"]
 
-# These three are estimates. The true crossover has not been measured.
+# These two are estimates. The true crossover has not been measured.
 _GPU_MIN_WORK = 2_000_000_000
 # For copying and launching.
 _GPU_OVERHEAD_SECONDS = 0.05
-# float64 multiply-adds a second, near the peak of a core with AVX2. float32 doubles it.
-_CORE_RATE = 2e10
+
 # Each search starts a process, so the backoff doubles from the first to the second.
 _FIRST_BACKOFF, _MAX_BACKOFF = 2.0, 300.0
 
@@ -58,19 +59,19 @@ class GpuSearch:
 
 
 def faster_device(work: int, arithmetic: Arithmetic, threads: int, gpus: Sequence[Gpu]) -> DeviceKind:
-    """What `device: auto` means: the fastest GPU against a CPU worker of `threads`, each at its peak rate.
+    """Compare the fastest GPU with a CPU worker of `threads`, each at its peak rate.
 
-    Load plays no part, so that the same job always runs on the same kind of device. While either kind has
-    no worker to compare, size alone decides.
+    While either kind has no worker to compare, size alone decides.
     """
     if work < _GPU_MIN_WORK or (arithmetic == "serial" and threads):
         return "cpu"
     if not threads or not gpus:
         return "gpu"
     if arithmetic == "float32":
-        cpu_rate, gpu_rate = 2 * _CORE_RATE * threads, max(gpu.float32_rate for gpu in gpus)
+        # A core does twice as much in float32.
+        cpu_rate, gpu_rate = 2 * CORE_RATE * threads, max(gpu.float32_rate for gpu in gpus)
     else:
-        cpu_rate, gpu_rate = _CORE_RATE * threads, max(gpu.float64_rate for gpu in gpus)
+        cpu_rate, gpu_rate = CORE_RATE * threads, max(gpu.float64_rate for gpu in gpus)
     return "gpu" if _GPU_OVERHEAD_SECONDS + work / gpu_rate < work / cpu_rate else "cpu"
 
 
@@ -79,6 +80,21 @@ async def gpus_to_use(settings: Settings) -> GpuSearch:
     if settings.device == "gpu" and not search.gpus:
         raise StartError(f"--device gpu needs a working GPU. {search.why_none}")
     return search
+
+
+def log_devices(settings: Settings, search: GpuSearch, memory_budget: int) -> None:
+    workers = counted(settings.workers, "worker"), counted(host.threads_per_worker(settings), "thread")
+    log.info("CPU: %s of %s, and %s of memory for jobs.", *workers, in_bytes(memory_budget))
+    for gpu in search.gpus:
+        log.info("GPU cuda:%d: %s, %s.", gpu.number, gpu.name, in_bytes(gpu.total_memory))
+    if search.problem:
+        log.error("The GPU set-up is broken: %s", search.problem)
+    if settings.device == "cpu":
+        log.info("No GPU was looked for, as the device setting is cpu.")
+    elif not search.gpus:
+        log.info("No GPU found: jobs run on the CPU.")
+        if settings.in_container:
+            log.info("To hand this container the host's GPUs, put CONTAINER_RUNTIME=nvidia in .env.")
 
 
 async def start_late_gpus(

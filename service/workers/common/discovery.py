@@ -19,7 +19,7 @@ from service.workers.common.devices import DeviceKind
 log = logging.getLogger(__name__)
 
 JOIN = "join-julei"  # the scheduler's handler
-# How long jobs wait for a host that has gone, as through a reboot, before they must do without it.
+# How long jobs wait for a host that has gone, as through a reboot, before they fall back or fail.
 _SECONDS_TO_RETURN = 15 * 60
 
 Budgets = dict[DeviceKind, int]  # a host's memory for jobs, under each kind of worker that it has
@@ -47,7 +47,7 @@ class ClusterFile(BaseModel):
 
 
 class ClusterFileWriter:
-    """Keeps the cluster_file current, and knows which hosts may yet return."""
+    """Keeps `cluster.json` current, and tracks the hosts that have left and may rejoin."""
 
     def __init__(self, directory: DataDirectory, hostname: str, on_change: Callable[[], None]) -> None:
         self.absent: list[Budgets] = []
@@ -71,7 +71,7 @@ class ClusterFileWriter:
         asyncio.get_running_loop().call_later(_SECONDS_TO_RETURN, forget)
 
     def update(self, joined: list[Budgets]) -> None:
-        # Of equal keys, the last stands.
+        # Sorted, so each kind keeps its largest.
         largest = dict(sorted(item for budgets in joined + self.absent for item in budgets.items()))
         if self._contents.address and largest != self._contents.budgets:
             self._write(budgets=largest)

@@ -1,4 +1,4 @@
-"""What a host's `Supervisor` and the server's `HostHandle` tell each other, and the connection that carries it."""
+"""Events from a host's `Supervisor`, commands from the server, and the connection that carries both."""
 
 import asyncio
 import pickle
@@ -17,8 +17,6 @@ _HEARTBEATS_PER_TIMEOUT = 5
 
 @dataclass(frozen=True)
 class HostResources:
-    """What a host brings."""
-
     hostname: str
     root: Path  # where it has the data directory
     scratch: str  # the name of its folder in `staging/`, which also sets its workers apart in Dask
@@ -32,10 +30,11 @@ class HostResources:
 
 @dataclass(frozen=True)
 class WorkerStarted:
-    device: str  # "cpu:0" or "cuda:1"
+    device: str  # "cpu:0", "cuda:1" or "lane:small"
     gpu: Gpu | None
     cache_capacity: int
     gpu_cap: GpuCap | None = None
+    is_lane: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ Command = KillProcess | DisableWorker | Shutdown
 
 
 class Connection:
-    """Either end of a joined host's connection. Neither end computes, so silence means that it is gone."""
+    """Between the server and a joined host. Neither end computes, so a missed heartbeat is a failure."""
 
     def __init__(self, comm: Comm, timeout: float) -> None:
         self._comm, self._timeout = comm, timeout
@@ -98,7 +97,7 @@ class Connection:
         self._outbox.put_nowait(message)
 
     async def listen(self, receive: Callable[[Any], None]) -> str:
-        """Pass on the other end's messages, and return what became of it."""
+        """Receive messages until the connection ends, and return why it did."""
         sender = asyncio.create_task(self._send_loop())
         try:
             while True:

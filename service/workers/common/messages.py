@@ -36,7 +36,7 @@ class Plan:
         recipe = spec.model_dump_json(include=set(Recipe.model_fields) - {"metric", "p"})
         # Most metrics share their rows with others.
         metric = spec.metric if spec.metric in LEVEL_METRICS else spec.distance.row_transform.name
-        # A named job settles the statistics, and may settle the rows.
+        # A parent job fixes the statistics, and may fix the rows.
         parent = self.sources.parent and (spec.algorithm, self.sources.parent.id)
         parts = (self.sources.dataset.id, recipe, metric, spec.is_supervised, spec.reserved_columns, parent)
         return hashlib.sha256(repr(parts).encode()).hexdigest()
@@ -51,7 +51,7 @@ class Attempt:
 
 @dataclass(frozen=True)
 class ShardAttempt(Attempt):
-    rank: int  # 0 leads
+    rank: int  # 0 is the leader
     addresses: tuple[str, ...]  # by rank
     leader_key: str
 
@@ -86,7 +86,7 @@ class Lost:
 
 @dataclass(frozen=True)
 class Postponed:
-    """Through no fault of the job's, it cannot run yet. That costs it no attempt."""
+    """The job goes back to the queue, and this does not count as an attempt."""
 
     reason: str  # a sentence for the job's owner
     retry_seconds: float = 0.0  # how long to leave it in the queue

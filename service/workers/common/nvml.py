@@ -31,7 +31,7 @@ GpuStatus = GpuMemory | GpuLost
 
 
 def monitor_gpu(bus_id: str, report: Callable[[GpuStatus], object], stop: threading.Event) -> None:
-    """Report each change from a thread of its own, because a failing GPU can hold up any call to NVML."""
+    """Report each change from a thread of its own, because a failing GPU can block any call to NVML."""
 
     def watch() -> None:
         last = None
@@ -44,7 +44,7 @@ def monitor_gpu(bus_id: str, report: Callable[[GpuStatus], object], stop: thread
 
 
 def _read(bus_id: str) -> GpuStatus | None:
-    """None where NVML is missing or will not say, as for a MIG slice. The GPU may work all the same."""
+    """None where NVML is missing or has no data, as for a MIG slice. The GPU may work all the same."""
     try:
         _start_nvml()
         memory = pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByPciBusId(bus_id))

@@ -1,4 +1,4 @@
-"""A Dask port runs code for whoever reaches it, so every one demands this server's certificate."""
+"""A Dask port runs code for whoever reaches it, so each requires this server's certificate."""
 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path

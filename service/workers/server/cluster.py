@@ -15,12 +15,12 @@ from service.core.problems import StartError, in_bytes
 from service.core.settings import Settings
 from service.storage.directory import DataDirectory, remove
 from service.workers.agent.supervisor import Supervisor, host_resources
+from service.workers.common import dask_internals
 from service.workers.common.dask_config import DASHBOARD_ADDRESS, configure_dask
 from service.workers.common.devices import DeviceKind
 from service.workers.common.discovery import JOIN, ClusterFileWriter, describe_build
 from service.workers.common.host_protocol import Connection, HostResources
 from service.workers.common.messages import PROGRESS_TOPIC
-from service.workers.common.preload import send_at_once
 from service.workers.common.security import cluster_security
 from service.workers.server.host_context import HostContext
 from service.workers.server.host_handle import HostHandle
@@ -41,6 +41,7 @@ class Cluster:
         self._security = cluster_security(directory.cluster_key)
         self._hosts: dict[str, HostHandle] = {}  # by `HostResources.scratch`
         self._processes: dict[str, WorkerProcess] = {}  # by address
+        self._is_closing = False
         self._cluster_file = ClusterFileWriter(directory, self.host, self._changed)
 
     async def __aenter__(self) -> "Cluster":
@@ -49,33 +50,41 @@ class Cluster:
         self._scheduler = await self._start_scheduler()
         address = self._scheduler.address
         self._client = await Client(address, security=self._security, asynchronous=True, set_as_default=False)
-        for stream in (self._client.scheduler_comm, *self._scheduler.client_comms.values()):
-            send_at_once(stream)
+        dask_internals.disable_batching(self._client)
+        dask_internals.disable_batching(self._scheduler)
         self._client.subscribe_topic(PROGRESS_TOPIC, lambda event: self.on_progress(*event[1]))
 
         own = self._add_host(self._resources, None, lambda command: self.supervisor.handle_command(command))
+        self._own_workers = own.workers
         self.supervisor: Supervisor = Supervisor(
             self._resources, address, self._scheduler.ip, self._security, own.handle_event
         )
-        self._scheduler.handlers[JOIN] = self._receive_host
+        dask_internals.add_handler(self._scheduler, JOIN, self._receive_host)
         await self._cluster_file.open(address)
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        del self._scheduler.handlers[JOIN]
+        self._is_closing = True
         await self._cluster_file.close()
         hosts, self._hosts = self._hosts, {}
         for host in hosts.values():
-            host.close("outlived the server")
+            host.close("was disconnected as the server stopped")
         await self.supervisor.close()
         await self._client.close()
         await self._scheduler.close()
 
     @property
     def workers(self) -> list[WorkerHandle]:
-        """The server's own come first."""
+        """The server's own come first. Side lanes are not listed."""
         staying = (host for host in self._hosts.values() if not host.is_draining)
-        return [worker for host in staying for worker in host.workers.values()]
+        return [worker for host in staying for worker in host.workers.values() if not worker.is_lane]
+
+    def lane(self, size: str, *, start: bool = False) -> WorkerHandle | None:
+        """A side lane is a worker on the server's host with one thread and no cache."""
+        name = f"lane:{size}"
+        if start and name not in self._own_workers:
+            self.supervisor.start_lane(name)
+        return self._own_workers.get(name)
 
     def of_kind(self, kind: DeviceKind) -> list[WorkerHandle]:
         """The workers that are not broken."""
@@ -97,25 +106,28 @@ class Cluster:
 
     def host_memory(self, worker: WorkerHandle) -> int | None:
         """The process's resident bytes at its last heartbeat."""
-        state = self._scheduler.workers.get(worker.process.address) if worker.process else None
-        return state.metrics.get("memory") if state else None
+        info = self._dask_workers().get(worker.process.address) if worker.process else None
+        return info["metrics"].get("memory") if info else None
 
     async def evict_deleted_datasets(self) -> None:
         await asyncio.gather(*(worker.evict_deleted() for worker in self.workers))
 
     def process_joined(self, address: str) -> None:
-        send_at_once(self._scheduler.stream_comms[address])
-        state = self._scheduler.workers[address]
-        scratch, device, _ = str(state.name).split("/")
+        dask_internals.disable_batching(self._scheduler)
+        scratch, device, _ = self._dask_workers()[address]["name"].split("/")
         if (host := self._hosts.get(scratch)) and device in host.workers:
-            process = self._processes[address] = WorkerProcess(address, state.pid)
+            process = self._processes[address] = WorkerProcess(address)
             host.workers[device].new_processes.put_nowait(process)
-        else:  # Its host was given up for lost.
+        else:  # Its host has been removed.
             self._scheduler.close_worker(address)
 
     def process_left(self, address: str) -> None:
         if process := self._processes.pop(address, None):
             process.is_gone.set()
+
+    def _dask_workers(self) -> dict[str, dict[str, Any]]:
+        """By address."""
+        return dict(self._scheduler.identity()["workers"])
 
     async def _start_scheduler(self) -> Scheduler:
         host, port = self._settings.cluster_host, self._settings.cluster_port
@@ -134,13 +146,17 @@ class Cluster:
                 f"Cannot listen for workers on {host}:{port}: {error.__cause__ or error}. "
                 "Choose another JULEI_CLUSTER_HOST or JULEI_CLUSTER_PORT."
             ) from error
-        scheduler.http_server.stop()
-        scheduler.add_plugin(_Listener(self), name="julei")
+        dask_internals.close_http_port(scheduler)
+        scheduler.add_plugin(_MembershipPlugin(self), name="julei")
         return scheduler
 
     async def _receive_host(self, comm: Comm, build: str, resources: bytes) -> None:
         """Lasts as long as a `julei worker` stays joined."""
-        if refusal := await self._refusal(build, resources):
+        refusal = await self._refusal(build, resources)
+        if self._is_closing:
+            comm.abort()
+            return
+        if refusal:
             log.warning("A worker at %s was refused. %s", comm.peer_address, refusal)
             await comm.write({"refusal": refusal})
             return
@@ -191,9 +207,9 @@ class Cluster:
         host.close(cause)
         self._changed()
         scratch = host.context.resources.scratch
-        for state in list(self._scheduler.workers.values()):
-            if str(state.name).startswith(scratch):
-                await self._scheduler.remove_worker(state.address, stimulus_id="host-gone")
+        for address, info in self._dask_workers().items():
+            if info["name"].startswith(scratch):
+                await self._scheduler.remove_worker(address, stimulus_id="host-gone")
         await asyncio.to_thread(remove, self._directory.staging / scratch)
 
     def _changed(self) -> None:
@@ -201,7 +217,7 @@ class Cluster:
         self.on_change()
 
 
-class _Listener(SchedulerPlugin):
+class _MembershipPlugin(SchedulerPlugin):
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
 

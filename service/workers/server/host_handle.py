@@ -1,4 +1,4 @@
-"""The server's side of a `Supervisor`."""
+"""The server's handle on one host. It receives the events of that host's `Supervisor`."""
 
 import asyncio
 import logging
@@ -35,7 +35,7 @@ class HostHandle:
         match event:
             case WorkerStarted():
                 self.workers[event.device] = WorkerHandle(event, self.context)
-                self._set_unified_memory_aside()
+                self._reserve_unified_memory()
                 self.context.on_change()
             case WorkerFailed():
                 self.workers[event.device].disable(event.problem)
@@ -48,7 +48,7 @@ class HostHandle:
 
     def budgets(self) -> Budgets:
         working = (worker for worker in self.workers.values() if worker.state != "broken")
-        return {worker.kind: worker.host_budget for worker in working}
+        return {worker.kind: worker.host_budget for worker in working if not worker.is_lane}
 
     def close(self, cause: str) -> None:
         """End its running attempts. `cause` completes the sentence "Its host ..."."""
@@ -58,7 +58,7 @@ class HostHandle:
             worker.exit_outcome = worker.exit_outcome or Lost(f"its host {self.name} {cause}")
             worker.close()
 
-    def _set_unified_memory_aside(self) -> None:
+    def _reserve_unified_memory(self) -> None:
         """What an integrated GPU may hold is the host's memory, so jobs cannot reserve it too."""
         workers = self.workers.values()
         taken = sum(w.gpu_cap.n_bytes for w in workers if w.gpu_cap and w.gpu and w.gpu.is_integrated)

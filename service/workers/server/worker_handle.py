@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 import pickle
 import time
@@ -30,7 +31,7 @@ WorkerState = Literal["starting", "idle", "busy", "waiting", "broken"]
 _SECONDS_TO_STOP = 1.0
 _MAX_FAILED_STARTS = 3
 _POLL_SECONDS = 1.0
-# Each try at a full GPU costs a new process. So it waits for this much more room, or else this long.
+# Each retry on a full GPU starts a process. So wait for this much more free memory, or else this long.
 _RETRY_BYTES = 128 << 20
 _RETRY_SECONDS = 60
 
@@ -41,10 +42,10 @@ class ProcessGoneError(Exception):
 
 @dataclass
 class WorkerProcess:
-    """One life of a worker. Each has a new address."""
+    """A worker gets a new process, with a new address, at each restart."""
 
     address: str
-    pid: int
+    pid: int = 0  # known once the server has reached it
     is_gone: asyncio.Event = field(default_factory=asyncio.Event)
     cached: dict[str, int] = field(default_factory=dict)  # bytes, by `Plan.data_key`
 
@@ -57,7 +58,8 @@ class WorkerProcess:
 class WorkerHandle:
     def __init__(self, started: WorkerStarted, context: HostContext) -> None:
         self.name = f"{context.name}/{started.device}" if context.name else started.device
-        self.gpu, self.gpu_cap, self.threads = started.gpu, started.gpu_cap, context.resources.threads
+        self.gpu, self.gpu_cap, self.is_lane = started.gpu, started.gpu_cap, started.is_lane
+        self.threads = 1 if self.is_lane else context.resources.threads
         # Workers with one `host` share its budget of memory.
         self.host, self.host_budget = context.memory_name, context.resources.budget
         self.kind: DeviceKind = "gpu" if self.gpu else "cpu"
@@ -65,20 +67,20 @@ class WorkerHandle:
         self.state: WorkerState = "starting"
         self.problem: str | None = None
         self.gpu_memory: GpuMemory | None = None  # as last seen
-        self.exit_outcome: Lost | Postponed | None = None  # how attempts end, once its host is going
+        self.exit_outcome: Lost | Postponed | None = None  # how attempts end, once its host is leaving
         self.process: WorkerProcess | None = None  # once it is warm
         self.new_processes: asyncio.Queue[WorkerProcess] = asyncio.Queue()
         self._started, self._context, self._client = started, context, context.client
         self._busy_at: float | None = None  # None once a GPU's memory has been given back
-        self._supervisor = asyncio.create_task(self._supervise())
+        self._task = asyncio.create_task(self._supervise())
 
     @property
     def cached(self) -> dict[str, int]:
         return self.process.cached if self.process else {}
 
     def close(self) -> None:
-        """Have nothing more to do with its processes, whatever they may yet send."""
-        self._supervisor.cancel()
+        """Stop supervising, and ignore whatever its processes still send."""
+        self._task.cancel()
         if self.process:
             self.process.is_gone.set()
         self.process = None
@@ -90,7 +92,7 @@ class WorkerHandle:
         log.error("Worker %s is out of service. %s", self.name, self.problem)
         self.close()
         self._context.send_command(DisableWorker(self._started.device, self.problem))
-        self._become("broken")
+        self._set_state("broken")
 
     def on_gpu_status(self, status: GpuStatus) -> None:
         if isinstance(status, GpuLost):
@@ -108,8 +110,8 @@ class WorkerHandle:
     async def run(self, process: WorkerProcess, attempt: Attempt, stop: asyncio.Event) -> AttemptOutcome:
         stopper = asyncio.create_task(self._cancel_when_set(process, attempt.key, stop))
         try:
-            report = await self._submit(process, partial(runtime.run_on_worker, attempt))
-            process.cached, outcome, has_room = report.cached, report.outcome, report.has_room
+            reply = await self._submit(process, partial(runtime.run_attempt, attempt))
+            process.cached, outcome, has_room = reply.cached, reply.outcome, reply.has_room
         except ProcessGoneError:
             process.is_gone.set()
             died = Lost("its worker died, most likely for lack of memory")
@@ -125,9 +127,14 @@ class WorkerHandle:
         elif not process.is_gone.is_set():
             if has_room:
                 self.state = "idle"
-            else:  # Or every queued job would find that out for itself, again and again.
+            else:  # Otherwise each queued job would be started and postponed in turn.
                 self._begin_waiting()
         return outcome
+
+    async def seconds_since_compiling(self) -> float:
+        """Infinite if the process does not answer."""
+        seconds = await self._call(self.process, runtime.seconds_since_compiling) if self.process else None
+        return math.inf if seconds is None else seconds
 
     async def evict_all_but(self, keep: str | None) -> None:
         if process := self.process:
@@ -135,10 +142,9 @@ class WorkerHandle:
             await self._call(process, runtime.evict_all_but, keep)
 
     async def evict_deleted(self) -> None:
-        if (process := self.process) and (
-            cached := await self._call(process, runtime.evict_deleted)
-        ) is not None:
-            process.cached = cached
+        if process := self.process:
+            cached = await self._call(process, runtime.evict_deleted)
+            process.cached = process.cached if cached is None else cached
 
     async def _supervise(self) -> None:
         """Warm each process that its nanny starts, until the worker proves broken."""
@@ -164,7 +170,7 @@ class WorkerHandle:
     async def _start(self, process: WorkerProcess) -> bool:
         """False if its GPU is full."""
         try:
-            await self._client.run(os.getpid, workers=[process.address])
+            process.pid = (await self._client.run(os.getpid, workers=[process.address]))[process.address]
         except Exception as error:
             if await process.ends_within(_SECONDS_TO_STOP):
                 raise ProcessGoneError from error
@@ -177,7 +183,7 @@ class WorkerHandle:
         """Return when the process has gone, or with what is wrong with its GPU."""
         self.process, self.problem, self._busy_at = process, None, time.monotonic()
         log.info("Worker %s is ready.", self.name)
-        self._become("idle")
+        self._set_state("idle")
         has_passed = False
         while self.gpu and not await process.ends_within(_POLL_SECONDS):
             await self._poll_gpu(process)
@@ -188,14 +194,14 @@ class WorkerHandle:
                     self._busy_at = time.monotonic()  # The self-test has left memory to give back.
         await process.is_gone.wait()
         self.process = None
-        self._become("starting")
+        self._set_state("starting")
         return None
 
     async def _poll_gpu(self, process: WorkerProcess) -> None:
         if self.state == "waiting" and await self._call(process, runtime.has_room):
             log.info("Worker %s has room again.", self.name)
             self.problem = None
-            self._become("idle")
+            self._set_state("idle")
         if self.state == "busy":
             self._busy_at = time.monotonic()
         elif self._busy_at and time.monotonic() - self._busy_at >= self._context.resources.gpu_idle_seconds:
@@ -219,9 +225,9 @@ class WorkerHandle:
         self.problem = f"Other programs hold the GPU's memory{memory}. It starts when they leave room."
         if self.state != "waiting":
             log.warning("Worker %s is waiting. %s", self.name, self.problem)
-        self._become("waiting")
+        self._set_state("waiting")
 
-    def _become(self, state: WorkerState) -> None:
+    def _set_state(self, state: WorkerState) -> None:
         self.state = state
         self._context.on_change()
 
@@ -246,7 +252,7 @@ class WorkerHandle:
             future.release()
 
     async def _cancel_when_set(self, process: WorkerProcess, key: str, stop: asyncio.Event) -> None:
-        """Ask first, which keeps the worker's cache. Native code cannot handle_event, and is killed."""
+        """Cancel cooperatively, which keeps the worker's cache. If it is stuck in native code, kill it."""
         await stop.wait()
         await asyncio.gather(
             self._call(process, runtime.request_cancel, key), asyncio.sleep(_SECONDS_TO_STOP)
@@ -258,7 +264,7 @@ class WorkerHandle:
         self._context.send_command(KillProcess(self._started.device, process.pid))
 
     async def _call(self, process: WorkerProcess, function: Callable[..., T], *args: Any) -> T | None:
-        """Call a function beside the running job. None if the process is dead, or deaf in native code."""
+        """Call a function beside the running job. None if the process is dead or does not answer."""
         with suppress(Exception):
             async with asyncio.timeout(_SECONDS_TO_STOP):
                 args = self._context.relocated(args)

@@ -26,7 +26,7 @@ class CacheEntry:
 class ResidentCache:
     """Least recently used goes first. The job's thread and the worker's event loop both call in."""
 
-    def __init__(self, capacity: int, on_eviction: Callable[[], None]) -> None:
+    def __init__(self, capacity: int, on_eviction: Callable[[], None] = lambda: None) -> None:
         self._capacity = capacity
         self._on_eviction = on_eviction
         self._entries: dict[str, CacheEntry] = {}
@@ -38,7 +38,9 @@ class ResidentCache:
             return self._entries.pop(key, None)
 
     def put(self, key: str, entry: CacheEntry) -> None:
-        """The newest entry stays whatever its size, as the next job most likely wants it."""
+        """Unless the capacity is 0, the newest entry stays whatever its size, for the next job."""
+        if not self._capacity:
+            return
         entry.measure()
         with self._lock:
             self.make_room(entry.nbytes)

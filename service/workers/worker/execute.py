@@ -38,7 +38,7 @@ def execute(attempt: Attempt, backend: Backend, cache: ResidentCache, progress: 
         else:
             with leading(attempt, shard := WorkerShard(attempt, job_data, progress)) as transport:
                 return _compute_and_write(attempt, partial(load_shards, transport, shard), shard.progress)
-    raise Cancelled  # This shard has no result to give, and `run_sharded` knows what that means.
+    raise Cancelled  # Only the leader has a result. `run_sharded` expects the others to stop.
 
 
 def _compute_and_write(attempt: Attempt, load: Callable[[], Loaded], progress: Progress) -> Success:
@@ -91,7 +91,7 @@ def _write_model(outcome: Outcome, run: Run) -> None:
     for name, array in outcome.model_arrays.items():
         path = run.folder / f"{MODEL_PREFIX}{name}.npy"
         if run.selection.is_the_stored_file and (array is run.prepared.values or array is run.data.rows):
-            # A second name for the dataset's file costs nothing, and outlives the dataset.
+            # A hard link to the dataset's file takes no space, and outlives the dataset.
             with suppress(OSError):
                 path.hardlink_to(run.sources.dataset.storage.path)
         if not path.exists():
@@ -100,9 +100,8 @@ def _write_model(outcome: Outcome, run: Run) -> None:
 
 def _write_arrays(outcome: Outcome, attempt: Attempt) -> dict[str, ArrayInfo]:
     for name, array in outcome.arrays.items():
-        if not (
-            path := attempt.folder / f"{name}.npy"
-        ).exists():  # The largest are computed into their files.
+        path = attempt.folder / f"{name}.npy"
+        if not path.exists():  # The largest are computed into their files.
             npy.save(path, array)
     sync_folder(attempt.folder)
     return {

@@ -9,14 +9,14 @@ from service.workers.common.devices import GpuCap
 from service.workers.common.messages import Failure, Plan, Postponed
 from service.workers.worker.cache import ResidentCache
 
-# The context and compiled code count as used, but as nobody's. Others are there if more is out of reach.
+# The CUDA context and compiled code take up to this much. If more is in use, other programs hold it.
 _OWN_BYTES = 1 << 30
 _OWN_SHARE = 0.05
 # With less, the chunks would be too small to be worth the GPU.
 _LEAST_BYTES = 64 << 20
 # Free memory must change by this factor for a job that ran out to be tried again.
 _RETRY_FACTOR = 1.1
-# The longer a job has waited, the less often it asks.
+# The longer a job has waited, the longer its backoff.
 _BACKOFF_SHARE = 0.25
 _MAX_BACKOFF = 60.0
 _MAX_REMEMBERED = 10_000
@@ -71,13 +71,13 @@ class SharedGpu:
         self.release_memory()
         self.has_room()
         if self._is_contended():
-            # Unless others came while it ran, in which case smaller chunks may do.
+            # Unless other programs took memory while it ran, in which case smaller chunks may do.
             if self._available * _RETRY_FACTOR > planned_with:
                 if len(self._shortages) >= _MAX_REMEMBERED:
                     self._shortages.clear()
                 self._shortages[_identity(plan)] = _Shortage(planned_with, time.monotonic())
             return self._postponed(1)
-        if self._available > planned_with * _RETRY_FACTOR:  # They have gone since it began.
+        if self._available > planned_with * _RETRY_FACTOR:  # Other programs have left meanwhile.
             return Postponed("It starts again, now that other programs have freed the GPU's memory.")
         is_capped = self._cap and self._cap < self._total
         source = f"{self._cap_setting} allows" if is_capped else "it has"

@@ -1,13 +1,14 @@
 """Filling an empty compile cache from other processes, while a CPU worker starts and takes its first jobs.
 
-Compiling in the worker itself would hold the GIL and Numba's lock against every job. These processes give
-way to other work. They are a help and no more: the worker compiles whatever they have not.
+Compiling in the worker itself would hold the GIL and Numba's lock against every job. These processes run at
+a low priority and are optional: the worker compiles whatever they have not.
 """
 
 import fcntl
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +19,7 @@ _NICENESS = 10  # Any nicer, and on a busy machine they would be slow even to ex
 
 
 def start_precompiling(n_cores: int) -> Callable[[], None]:
-    """Returns a function that waits for the processes, of which a full cache needs none."""
+    """Returns a function that waits for the processes. With a full cache, none is started."""
     n_left = sum(not _is_done(marker) for marker in _batches())
     # -P and this path give them the same modules as the worker has.
     command = [sys.executable, "-P", "-m", __name__, str(os.getpid())]
@@ -34,6 +35,23 @@ def start_precompiling(n_cores: int) -> Callable[[], None]:
             process.wait()
 
     return wait
+
+
+def watch_compiler() -> Callable[[], float]:
+    """Returns a function for the seconds since this process last compiled a kernel, or loaded one."""
+    from numba.core import event
+
+    class Clock(event.Listener):
+        depth, last_end = 0, time.monotonic()
+
+        def on_start(self, _: object) -> None:
+            self.depth += 1
+
+        def on_end(self, _: object) -> None:
+            self.depth, self.last_end = self.depth - 1, time.monotonic()
+
+    event.register("numba:compiler_lock", clock := Clock())
+    return lambda: 0.0 if clock.depth else time.monotonic() - clock.last_end
 
 
 def _batches() -> dict[Path, list[str]]:
@@ -55,7 +73,7 @@ def _is_done(marker: Path) -> bool:
 
 
 def _compile() -> None:
-    """First the batches that no other process has in hand. Then wait for those, as their process may die."""
+    """First the batches that no other process has locked. Then the rest, as their process may die."""
     from gpu_kernels import open_cpu
     from gpu_kernels.selftest import self_test
 

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from distributed import get_worker
+
 from gpu_kernels import Backend, Progress, open_cpu
 from gpu_kernels.selftest import STAGES, self_test
 from service.core.problems import problem_from
@@ -25,7 +27,7 @@ from service.workers.common.messages import (
 from service.workers.worker.cache import ResidentCache
 from service.workers.worker.execute import Cancelled, execute
 from service.workers.worker.gpu_sharing import SharedGpu
-from service.workers.worker.precompile import start_precompiling
+from service.workers.worker.precompile import start_precompiling, watch_compiler
 from service.workers.worker.stages import stages_for
 from service.workers.worker.warmup import Warmup
 
@@ -46,6 +48,7 @@ class _Runtime:
     gpu: SharedGpu | None = None
     warmup: Warmup = field(default_factory=Warmup)
     cancelled_key: str | None = None
+    seconds_since_compiling: Callable[[], float] | None = None  # on the CPU
 
 
 _runtime: _Runtime | None = None
@@ -61,7 +64,8 @@ def start(gpu_index: int | None, threads: int, cache_capacity: int, gpu_cap: Gpu
     wait_for_kernels = start_precompiling(threads) if gpu_index is None else None
     try:
         if gpu_index is None:
-            _runtime = _on_cpu(threads, cache_capacity)
+            cache = ResidentCache(cache_capacity)
+            _runtime = _Runtime(open_cpu(threads), cache, seconds_since_compiling=watch_compiler())
         else:
             gpu = SharedGpu(gpu_index, gpu_cap, cache_capacity)
             _runtime = _Runtime(gpu.backend, gpu.cache, gpu, Warmup(is_exclusive=True))
@@ -85,7 +89,7 @@ def call(function: Callable[..., object], *args: Any) -> object:
     except Exception as error:
         log.exception("A call from another process failed")
         text = as_text(error)
-    raise WorkerError(text)  # Out here it has no `__context__`, which Dask would send along.
+    raise WorkerError(text)  # Outside `except` it has no `__context__`, which Dask would send along.
 
 
 def call_pickled(task: bytes) -> object:
@@ -99,9 +103,7 @@ def self_test_failure() -> str | None:
     return as_text(error) if (error := outcome.exception()) else ""
 
 
-def run_on_worker(attempt: Attempt) -> WorkerReply:
-    from distributed import get_worker
-
+def run_attempt(attempt: Attempt) -> WorkerReply:
     runtime, worker, last_sent = _started(), get_worker(), time.monotonic()
 
     def progress(stage: str, fraction: float) -> None:
@@ -117,14 +119,9 @@ def run_on_worker(attempt: Attempt) -> WorkerReply:
         return WorkerReply(outcome, runtime.cache.sizes(), not isinstance(outcome, Postponed) or has_room())
 
 
-def run_in_helper(attempt: Attempt, progress: Progress) -> AttemptOutcome:
-    """Run a small job on one thread, keeping nothing but the compiled kernels."""
-    global _runtime
-    _runtime = _runtime or _on_cpu(threads=1, cache_capacity=0)
-    try:
-        return _run(_runtime, attempt, progress)
-    finally:
-        _runtime.cache.evict_all_but(None)
+def seconds_since_compiling() -> float | None:
+    clock = _started().seconds_since_compiling
+    return clock() if clock else None
 
 
 def request_cancel(key: str) -> None:
@@ -160,10 +157,6 @@ def _started() -> _Runtime:
     return _runtime
 
 
-def _on_cpu(threads: int, cache_capacity: int) -> _Runtime:
-    return _Runtime(open_cpu(threads), ResidentCache(cache_capacity, on_eviction=lambda: None))
-
-
 def _run_later_stage(stage: str) -> None:
     backend, gpu = _started().backend, _started().gpu
     try:
@@ -191,5 +184,5 @@ def _run(runtime: _Runtime, attempt: Attempt, progress: Progress) -> AttemptOutc
             return Lost(f"the GPU failed ({error})")
         if not (gpu and gpu.is_full(error)):
             return Failure(problem_from(error))
-    # Only out here has the traceback let go of the job's arrays.
+    # Inside `except`, the traceback would still hold the job's arrays.
     return gpu.after_out_of_memory(attempt.plan)

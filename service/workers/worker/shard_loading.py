@@ -49,7 +49,7 @@ class WorkerShard(Shard):
         return pipeline.map_own_chunks(self._cells, self.progress, question, *arguments)
 
     def prepare(self, statistics: Statistics) -> Array:
-        """Returns where, among all the job's rows, its own have no direction."""
+        """Returns the job's positions of this shard's rows for which the metric is undefined."""
         if self.selection.is_the_stored_file:
             self._values = self.selection.dataset.storage.feature_rows(self._part)
         else:
@@ -104,8 +104,7 @@ def _prepare(transport: ShardTransport, leader: WorkerShard) -> None:
     statistics, notes = pipeline.measure(leader.all_cells, spec, known, survey)
     leader.add_notes(notes)
     if len(undefined := np.concatenate(transport.ask(WorkerShard.prepare, statistics))):
-        transport.ask(
-            WorkerShard.leave_out, undefined
-        )  # The rest are divided afresh, or a shard might have none.
+        # The other rows are split again, or a shard might have none.
+        transport.ask(WorkerShard.leave_out, undefined)
         transport.ask(WorkerShard.prepare, statistics)
     transport.ask(WorkerShard.keep, statistics)

@@ -1,4 +1,4 @@
-"""Questions and answers between a job's workers. They go directly, over the cluster's own TLS connections."""
+"""Calls from a job's leader to its other shards. They go directly, over the cluster's TLS connections."""
 
 import asyncio
 import logging
@@ -9,22 +9,26 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
+
+from distributed import get_worker
 
 from gpu_kernels import InputError
 from gpu_kernels.sharded import ShardTransport
+from service.workers.common import preload
+from service.workers.common.dask_internals import run_on_peer
 from service.workers.common.messages import ShardAttempt
 from service.workers.worker.shard_loading import WorkerShard
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-_NOTHING = b""  # As a question it ends the job, and as an answer it says that the shard has left.
+_END = b""  # As a request it ends the job, and as a reply it says that the shard has ended.
 _POLL_SECONDS = 0.05
-# The server learns why a worker went, and stops the others. This long a silence means that it cannot see.
+# When a shard dies, the server stops the others. If it has not by then, only the link between them is down.
 _SECONDS_TO_BE_STOPPED = 3.0
 
-# On a follower, by the leader's key. A question may arrive before the task that answers it has begun.
+# On a follower, by the leader's key. A request may arrive before the task that serves it has begun.
 _inboxes: dict[str, SimpleQueue[tuple[bytes, Future[bytes]]]] = defaultdict(SimpleQueue)
 
 
@@ -42,7 +46,7 @@ def leading(attempt: ShardAttempt, own: WorkerShard) -> Iterator[ShardTransport]
 
 def follow(attempt: ShardAttempt, own: WorkerShard) -> None:
     """Answer the leader until it has finished."""
-    for key in set(_inboxes) - {attempt.leader_key}:  # Questions that came too late for earlier attempts.
+    for key in set(_inboxes) - {attempt.leader_key}:  # Late requests of earlier attempts.
         _close_inbox(key)
     inbox, is_finished = _inboxes[attempt.leader_key], False
     try:
@@ -50,7 +54,7 @@ def follow(attempt: ShardAttempt, own: WorkerShard) -> None:
             own.heed_cancel()
             with suppress(Empty):
                 message, reply = inbox.get(timeout=_POLL_SECONDS)
-                answer, is_finished = _NOTHING, message == _NOTHING
+                answer, is_finished = _END, message == _END
                 try:
                     answer = answer if is_finished else _answer(message, own)
                 finally:
@@ -61,11 +65,8 @@ def follow(attempt: ShardAttempt, own: WorkerShard) -> None:
 
 class _DaskTransport(ShardTransport):
     def __init__(self, attempt: ShardAttempt, own: WorkerShard) -> None:
-        from distributed import get_worker
-
         super().__init__(len(attempt.addresses))
         self._attempt, self._own, self._worker = attempt, own, get_worker()
-        self._loop = cast(Any, self._worker.loop).asyncio_loop
 
     def ask_each(self, question: Callable[..., T], arguments: Sequence[tuple[Any, ...]]) -> list[T]:
         replies = self._send(
@@ -79,27 +80,24 @@ class _DaskTransport(ShardTransport):
         return answers
 
     def finish(self) -> None:
-        wait(self._send([_NOTHING] * (self.size - 1)), _POLL_SECONDS)
+        wait(self._send([_END] * (self.size - 1)), _POLL_SECONDS)
 
     def _send(self, messages: list[bytes]) -> list[Future[Any]]:
-        async def call(address: str, message: bytes) -> Any:
-            arguments = pickle.dumps((self._attempt.leader_key, message))
-            return await self._worker.rpc(address).run(function=pickle.dumps(_deliver), args=arguments)
-
-        calls = map(call, self._attempt.addresses[1:], messages)
-        return [asyncio.run_coroutine_threadsafe(one, self._loop) for one in calls]
+        calls = (
+            run_on_peer(self._worker, address, _deliver, self._attempt.leader_key, message)
+            for address, message in zip(self._attempt.addresses[1:], messages, strict=True)
+        )
+        return [asyncio.run_coroutine_threadsafe(call, preload.event_loop) for call in calls]
 
     def _receive(self, reply: Future[Any]) -> Any:
         while not wait([reply], _POLL_SECONDS).done:
             self._own.heed_cancel()
-        if not reply.exception() and (answer := reply.result().get("result")):
+        if not reply.exception() and (answer := reply.result()):
             return pickle.loads(answer)
         for _ in range(round(_SECONDS_TO_BE_STOPPED / _POLL_SECONDS)):
             self._own.heed_cancel()
             time.sleep(_POLL_SECONDS)
-        log.warning(
-            "A shard of %s gave no answer: %r", self._attempt.key, reply.exception() or reply.result()
-        )
+        log.warning("A shard of %s did not reply: %r", self._attempt.key, reply.exception() or "it has ended")
         raise ShardLost
 
 
@@ -121,4 +119,4 @@ def _answer(message: bytes, own: WorkerShard) -> bytes:
 def _close_inbox(key: str) -> None:
     inbox = _inboxes.pop(key)
     while not inbox.empty():
-        inbox.get()[1].set_result(_NOTHING)
+        inbox.get()[1].set_result(_END)

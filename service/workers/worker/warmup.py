@@ -10,15 +10,15 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 
-# Jobs come in bursts, and a stage that slipped into every gap would delay every one of them.
+# Jobs come in bursts, and a stage that started in every gap would delay each of them.
 _IDLE_SECONDS = 0.5
 
 
 class Warmup:
-    """With `is_exclusive`, a job waits for the stage in hand. Otherwise it runs beside it."""
+    """With `is_exclusive`, a job waits for the running stage. Otherwise it runs beside it."""
 
     def __init__(self, *, is_exclusive: bool = False) -> None:
-        self.outcome: Future[None] = Future()  # settled once every stage has run, or one has failed
+        self.outcome: Future[None] = Future()  # set once every stage has run, or one has failed
         self._is_exclusive = is_exclusive
         self._condition = threading.Condition()
         self._has_job = self._has_stage = False
@@ -41,7 +41,7 @@ class Warmup:
             self._has_job, self._needed = True, needed
             self._condition.notify_all()
             self._condition.wait_for(
-                lambda: not (self._awaited() or (self._is_exclusive and self._has_stage))
+                lambda: not (self._needed_stages() or (self._is_exclusive and self._has_stage))
             )
         try:
             yield
@@ -50,7 +50,7 @@ class Warmup:
                 self._has_job, self._idle_from = False, time.monotonic() + _IDLE_SECONDS
                 self._condition.notify_all()
 
-    def _awaited(self) -> list[str]:
+    def _needed_stages(self) -> list[str]:
         return [stage for stage in self._pending if stage in self._needed]
 
     def _run(self, run_stage: Callable[[str], None], wait: Callable[[], None] | None) -> None:
@@ -72,7 +72,7 @@ class Warmup:
     def _next_stage(self) -> str:
         """Wait for a job to need a stage, or for a gap."""
         with self._condition:
-            while not self._awaited() and (self._has_job or time.monotonic() < self._idle_from):
+            while not self._needed_stages() and (self._has_job or time.monotonic() < self._idle_from):
                 self._condition.wait(None if self._has_job else self._idle_from - time.monotonic())
             self._has_stage = True
-            return (self._awaited() or self._pending)[0]
+            return (self._needed_stages() or self._pending)[0]

@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.service.helpers import ENDLESS, blobs, cancel, refusal, same_partition, start_endless
+from tests.service.helpers import ENDLESS, SEEMS_LONG, blobs, cancel, refusal, same_partition, start_endless
 from tests.service.server import Server, eventually, is_running
 
 pytestmark = pytest.mark.slow
@@ -122,10 +122,44 @@ def test_cancelling_stops_native_code_in_the_side_lane(lab):
     assert cancel(lab, neighbour)["attempts"] == 1
 
 
+def test_a_job_that_overruns_yields_the_side_lane_and_starts_again_at_no_cost(lab):
+    neighbour = start_endless(lab, lab.points)
+    arm(lab, "write hang")
+    misjudged = lab.submit(lab.points, "kmeans", k=3)
+    wait_until_tripped(lab)
+    assert_whole(lab, lab.run(lab.points, "kmeans", k=3))
+    misjudged = lab.finish(misjudged)
+    assert_whole(lab, misjudged)
+    assert (misjudged["attempts"], f"{misjudged['id']} started on lane:medium" in lab.log) == (1, True)
+    assert cancel(lab, neighbour)["attempts"] == 1
+    assert_no_litter(lab)
+
+
+def test_a_small_job_passes_a_medium_one_in_its_side_lane(lab):
+    neighbour = start_endless(lab, lab.points)
+    arm(lab, "write hang")
+    medium = lab.submit(lab.points, "gmm", **SEEMS_LONG | {"max_iter": 100_000, "n_init": 1})
+    wait_until_tripped(lab)
+    assert_whole(lab, lab.run(lab.points, "kmeans", k=3))
+    assert [lab.job(job)["state"] for job in (medium, neighbour)] == ["running"] * 2
+    cancel(lab, medium)
+    cancel(lab, neighbour)
+
+
+def test_a_job_that_overruns_on_a_worker_goes_on_as_a_longer_one(lab):
+    eventually(lambda: lab.workers()[0]["state"] == "idle")
+    arm(lab, "write hang")
+    misjudged = lab.submit(lab.points, "kmeans", k=3)
+    wait_until_tripped(lab)
+    eventually(lambda: f"{misjudged['id']} now counts as medium" in lab.log)
+    assert_whole(lab, lab.run(lab.points, "kmeans", k=3))
+    assert (lab.job(misjudged)["state"], cancel(lab, misjudged)["attempts"]) == ("running", 1)
+
+
 def test_jobs_outlast_a_spell_in_which_no_worker_can_start(lab):
     """As when the disk is so full that Dask cannot make its folders."""
     running = start_endless(lab, lab.points)
-    queued = lab.submit(lab.points, "gmm", **ENDLESS | {"tol": 1e-3})
+    queued = lab.submit(lab.points, "gmm", **SEEMS_LONG)
     scratch = next((lab.data_dir / "staging").glob("*/dask-*")).parent
     shutil.rmtree(scratch)
     scratch.touch()

@@ -8,10 +8,17 @@ from datetime import datetime, timedelta
 import pytest
 
 from tests.service.accounts.people import new_user, share
-from tests.service.helpers import ENDLESS, blobs, cancel, notes, refusal, start_endless, wait_until_idle
-
-# Long by its estimate, so it needs the worker, though it converges at once.
-SEEMS_LONG = ENDLESS | {"tol": 1e-3}
+from tests.service.helpers import (
+    ENDLESS,
+    SEEMS_LONG,
+    as_csv,
+    blobs,
+    cancel,
+    notes,
+    refusal,
+    start_endless,
+    wait_until_idle,
+)
 
 
 @pytest.fixture
@@ -46,12 +53,32 @@ def test_the_lighter_user_goes_first_though_the_other_deleted_their_jobs(pair):
 
 def test_short_jobs_run_beside_a_long_one_and_give_the_same_answer(pair):
     owner, _ = pair
-    medium = {"k": 3, "max_iter": 1000}
+    medium = SEEMS_LONG | {"max_iter": 100_000, "n_init": 1}
     expected = owner.run(owner.points, "gmm", **medium)
     assert (expected["estimate"]["is_small"], expected["estimate"]["is_short"]) == (False, True)
     blocker = start_endless(owner, owner.points)
     assert owner.run(owner.points, "gmm", **medium)["result"] == expected["result"]
     assert cancel(owner, blocker)["attempts"] == 1
+
+
+def test_quick_jobs_of_any_kind_end_while_another_users_long_job_runs(pair):
+    owner, stranger = pair
+    rows = [[*row, "abc"[i % 3]] for i, row in enumerate(blobs(150, 4))]
+    flowers = owner.upload(as_csv([*"wxyz", "kind"], rows))
+    blocker = start_endless(stranger, stranger.points)
+    try:
+        for dataset, algorithm, fields in (
+            (flowers, "svm", {"class_column": "kind"}),
+            (flowers, "kmeans", {"k": list(range(2, 21))}),
+            (owner.upload(blobs(100_000, 5)), "dbscan", {"eps": 0.2}),
+            (owner.upload(blobs(1_000_000, 8)), "kmeans", {"k": 3}),
+        ):
+            job = owner.submit(dataset, algorithm, **fields)
+            assert job["estimate"]["is_small"], job["spec"]
+            assert owner.finish(job)["state"] == "succeeded"
+        assert stranger.job(blocker)["state"] == "running"
+    finally:
+        cancel(stranger, blocker)
 
 
 def test_a_job_beside_the_workers_reports_its_progress(pair):

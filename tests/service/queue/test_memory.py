@@ -33,7 +33,7 @@ def test_reservations_take_turns_and_small_ones_pass(memory):
 
     asyncio.run(together())
     assert seen == [[10 * GB], [1000, 10 * GB], [9 * GB], [99 * GB]]
-    assert memory.hosts()["here"].room(is_small=True) == 16 * GB
+    assert memory.hosts()["here"].available(is_small=True) == 16 * GB
 
 
 def test_a_reservation_keeps_jobs_out_while_it_waits_and_then_gives_up(memory, monkeypatch):
@@ -43,9 +43,9 @@ def test_a_reservation_keeps_jobs_out_while_it_waits_and_then_gives_up(memory, m
         waiting = asyncio.create_task(memory.reserved(10 * GB).__aenter__())
         await asyncio.sleep(0)
         host = memory.hosts_for_jobs()["here"]
-        assert (host.room(is_small=False), host.room(is_small=True)) == (0, host.headroom)
+        assert (host.available(is_small=False), host.available(is_small=True)) == (0, host.headroom)
         await waiting
 
     with memory.held("here", 10 * GB, is_short_term=False), pytest.raises(ServiceError, match="memory_busy"):
         asyncio.run(wait())
-    assert memory.hosts_for_jobs()["here"].room(is_small=False) == 16 * GB
+    assert memory.hosts_for_jobs()["here"].available(is_small=False) == 16 * GB

@@ -4,13 +4,14 @@ import heapq
 import random
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 
 import pytest
 from scipy.integrate import quad
 
 from service.jobs.policy.fair_share import MAX_OVERTAKES, FairShareQueue, ResourceRequest
-from service.jobs.policy.placement import HostMemory, Slot, could_ever_start, decide
+from service.jobs.policy.placement import HostMemory, Slot, could_ever_start, decide, lacks_memory
 from service.jobs.policy.usage import HALF_LIFE_SECONDS, Usage
 
 BUDGET = 1600  # So the headroom is 100.
@@ -83,7 +84,9 @@ class Lab:
 
     def _start_all(self):
         while True:
-            decision = decide(self.queue.heads(self.priority, lambda job: False), self.slots(), self.hosts())
+            is_short_of_memory = partial(lacks_memory, hosts=self.hosts())
+            heads = self.queue.heads(self.priority, lambda job: False, is_short_of_memory)
+            decision = decide(heads, self.slots(), self.hosts())
             if not (job := decision.start):
                 return
             assert (job.started, len(set(decision.slots))) == (None, job.n_workers)
@@ -181,6 +184,15 @@ def test_a_small_job_starts_at_once_beside_long_ones_that_hold_the_memory(memori
     assert small.started == small.submitted
 
 
+def test_a_small_job_that_lacks_memory_waits_alone():
+    lab = Lab([("cpu", "a")])
+    lab.submit("stranger", memory=1000)
+    lab.run(1)
+    too_big, fits = (lab.submit("owner", "small", memory=memory) for memory in (700, 500))
+    lab.run(1000)
+    assert (fits.started, too_big.started) == (fits.submitted, SECONDS["large"])
+
+
 def test_small_jobs_pass_a_long_one_only_so_often():
     lab = Lab([("gpu", "a")])
     long = lab.submit("owner", kind="gpu")
@@ -189,7 +201,7 @@ def test_small_jobs_pass_a_long_one_only_so_often():
     assert lab.started.index(long) == MAX_OVERTAKES
 
 
-def test_a_job_that_is_set_aside_holds_up_nobody():
+def test_a_job_that_is_blocked_delays_no_other():
     lab = Lab([("gpu", "a")])
     first, second = (lab.submit("owner", kind="gpu") for _ in range(2))
     assert lab.queue.heads(lab.priority, lambda job: job is first) == [second]
