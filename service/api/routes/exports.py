@@ -7,6 +7,7 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.responses import FileResponse
 
 from gpu_kernels import InputError
+from service.analyses.base import algorithms_with
 from service.api.delivery import CHUNK_BYTES, MEDIA_TYPES, Keeping, in_blocks, run_reserved, through_file
 from service.api.dependencies import Services
 from service.api.finished_jobs import open_finished, open_kept, with_model
@@ -16,7 +17,7 @@ from service.exports import matlab
 from service.exports.arrays import ArrayExport, ArrayFormat
 from service.exports.clusters import clusters_as_json
 from service.exports.schemas import ArrayQuery, Clusters, ClustersQuery, Dendrogram, DendrogramQuery, NoQuery
-from service.exports.table import ANSWERS, ResultTable
+from service.exports.table import RESULT_COLUMNS, ResultTable
 from service.exports.table_csv import csv_block_height, render_csv
 from service.exports.table_parquet import write_parquet
 from service.exports.table_xlsx import require_sheet_shape, write_xlsx
@@ -76,7 +77,7 @@ async def download_table(
     keep: Keeping,
 ) -> Response:
     """The dataset's rows, in order, with their `cluster`, `predicted` class or `silhouette`."""
-    _require_any(job, *ANSWERS)
+    _require_any(job, *RESULT_COLUMNS)
     finished, filename = await open_kept(job, services, keep), f"table.{extension}"
     if extension == "csv":
         height = await services.pool.run(csv_block_height, finished)
@@ -131,6 +132,6 @@ def _require_any(job: JobRecord, *arrays: str) -> None:
 async def _tree(job: JobRecord, services: AppState) -> TreeExport:
     job.require_success()
     if "linkage" not in job.arrays:
-        detail = f"This {job.spec['algorithm']} job has no tree. Run hierarchical, diana or clusterdata."
+        detail = f"This {job.spec['algorithm']} job has no tree. Run {algorithms_with('tree')}."
         raise ServiceError(404, "no_tree", detail)
     return TreeExport(await open_finished(job, services))
