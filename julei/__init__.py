@@ -37,10 +37,10 @@ else:
     def __getattr__(name: str) -> object:
         if name == "__version__":
             return import_module("importlib.metadata").version("julei")
-        homes = {"Client": "client", "Dataset": "datasets", "Figure": "downloads", "Job": "jobs"}
-        if name not in homes:
+        modules = {"Client": "client", "Dataset": "datasets", "Figure": "downloads", "Job": "jobs"}
+        if name not in modules:
             raise AttributeError(f"module 'julei' has no attribute {name!r}")
-        return getattr(import_module(f"julei.{homes[name]}"), name)
+        return getattr(import_module(f"julei.{modules[name]}"), name)
 
     def __dir__() -> list[str]:
         return __all__

@@ -1,4 +1,4 @@
-"""HTTP requests to one server: the token, retries, and refusals as exceptions."""
+"""HTTP requests to one server: the token, retries, and error responses as exceptions."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -13,15 +13,15 @@ from julei.logins import Login
 T = TypeVar("T")
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-# What a proxy answers while the server behind it restarts, and the server itself while it stops.
-_GONE_FOR_NOW = (502, 503, 504)
+# What a proxy returns while the server behind it restarts, and the server itself while it stops.
+_RETRYABLE_STATUSES = (502, 503, 504)
 _FIRST_CONTACT_SECONDS = 1.0
 
 
 class Connection:
     def __init__(self, login: Login, retry_seconds: float) -> None:
         self.url, self.retry_seconds = login.url, retry_seconds
-        self._has_answered = False
+        self._has_responded = False
         url = httpx.URL(login.url)
         self._http = httpx.Client(
             base_url=url,
@@ -37,14 +37,14 @@ class Connection:
 
     @contextmanager
     def without_retries(self) -> Iterator[None]:
-        usual, self.retry_seconds = self.retry_seconds, 0
+        previous, self.retry_seconds = self.retry_seconds, 0
         try:
             yield
         finally:
-            self.retry_seconds = usual
+            self.retry_seconds = previous
 
     def json(self, method: str, path: str, **options: Any) -> Any:
-        """The decoded answer, or None if it is empty. The options are those of httpx."""
+        """The decoded response, or None if it is empty. The options are those of httpx."""
         return self.receive(self._decoded, method, path, **options)
 
     def items(self, path: str, **query: Any) -> Iterator[Any]:
@@ -62,54 +62,55 @@ class Connection:
         method: str,
         path: str,
         *,
-        is_repeatable: bool = False,
+        is_idempotent: bool = False,
         **options: Any,
     ) -> T:
-        """Hand the streamed answer to `read`. If the line breaks, do it all again where that is safe."""
+        """Pass the streamed response to `read`. If the connection fails, retry where that is safe."""
         if not httpx.URL(path).is_relative_url:
             raise ValueError("Give a path, such as /v1/system. The token goes to no other server.")
-        is_repeatable |= method != "POST" or "Idempotency-Key" in options.get("headers", {})
-        deadline, pause = None, 0.05
+        is_idempotent |= method != "POST" or "Idempotency-Key" in options.get("headers", {})
+        deadline, backoff = None, 0.05
         while True:
             try:
                 with self._http.stream(method, path, **options) as response:
                     if response.is_success:
-                        self._has_answered = True
+                        self._has_responded = True
                         return read(response)
                     if method == "DELETE" and response.status_code == 404 and deadline:
-                        return read(httpx.Response(204))  # The try whose answer was lost did it.
-                    raise self._refusal(response)
+                        return read(httpx.Response(204))  # An earlier attempt deleted it.
+                    raise self._request_error(response)
             except RequestError as error:
-                if error.status not in _GONE_FOR_NOW or error.code == "helper_died":  # It would die again.
+                # A request that crashed a helper process would crash the next one too.
+                if error.status not in _RETRYABLE_STATUSES or error.code == "helper_died":
                     raise
-                reason, may_retry = error.detail, is_repeatable
+                reason, may_retry = error.detail, is_idempotent
             except httpx.TransportError as error:
                 reason = str(error) or type(error).__name__
-                may_retry = is_repeatable or isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+                may_retry = is_idempotent or isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             # A server that has never answered is more likely misspelled or off than restarting.
-            patience = self.retry_seconds if self._has_answered else _FIRST_CONTACT_SECONDS
-            deadline = deadline or time.monotonic() + min(patience, self.retry_seconds)
-            if not may_retry or time.monotonic() + pause > deadline:
+            retry_limit = self.retry_seconds if self._has_responded else _FIRST_CONTACT_SECONDS
+            deadline = deadline or time.monotonic() + min(retry_limit, self.retry_seconds)
+            if not may_retry or time.monotonic() + backoff > deadline:
                 raise UnreachableError(f"Cannot reach {self.url}: {reason.rstrip('.')}.")
-            time.sleep(pause)
-            pause = min(2 * pause, 2)
+            time.sleep(backoff)
+            backoff = min(2 * backoff, 2)
 
     def _decoded(self, response: httpx.Response) -> Any:
         try:
             return response.json() if response.read() else None
         except ValueError:
-            raise self._foreign(response) from None
+            raise self._unexpected_response(response) from None
 
-    def _refusal(self, response: httpx.Response) -> RequestError:
+    def _request_error(self, response: httpx.Response) -> RequestError:
         response.read()
         try:
             problem = response.json()
             return RequestError(problem["detail"], problem["code"], response.status_code)
         except (ValueError, KeyError, TypeError):
-            return self._foreign(response)
+            return self._unexpected_response(response)
 
-    def _foreign(self, response: httpx.Response) -> RequestError:
-        """An answer from a proxy, or from some other program."""
+    def _unexpected_response(self, response: httpx.Response) -> RequestError:
+        """A response from a proxy, or from some other program."""
         detail = (
             f"{self.url} answered {response.status_code} {response.reason_phrase}, but not as Julei does."
         )

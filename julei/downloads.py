@@ -1,4 +1,4 @@
-"""Answers that may be large: into memory with no second copy, or into a file that is whole or absent."""
+"""Large responses: read into memory without a second copy, or written to a file atomically."""
 
 import base64
 import io
@@ -28,7 +28,17 @@ _MAX_NPY_HEADER = 4096
 
 @dataclass(frozen=True)
 class Figure:
-    """A drawn figure, which a notebook shows."""
+    """An image returned by `Job.plot` or `Dataset.plot`. Notebooks display PNG and SVG figures.
+
+    Attributes
+    ----------
+    kind : str
+        Such as ``"scatter"``.
+    format : {"png", "svg", "pdf"}
+        The file format.
+    content : bytes
+        The file's content.
+    """
 
     kind: str
     format: str
@@ -50,14 +60,14 @@ def extension_of(path: FilePath, known: tuple[str, ...]) -> str:
 
 def into_memory(response: httpx.Response, bar: ProgressBar) -> bytearray:
     content = bytearray()
-    for chunk in _counted(response, bar):
+    for chunk in _with_progress(response, bar):
         content += chunk
     return content
 
 
 def into_file(response: httpx.Response, bar: ProgressBar, path: FilePath) -> None:
-    with replacing(path) as file:
-        file.writelines(_counted(response, bar))
+    with atomic_write(path) as file:
+        file.writelines(_with_progress(response, bar))
 
 
 def as_array(npy: bytearray) -> np.ndarray:
@@ -70,8 +80,8 @@ def as_array(npy: bytearray) -> np.ndarray:
 
 
 @contextmanager
-def replacing(path: FilePath) -> Iterator[BinaryIO]:
-    """Whatever is at `path` stays until the new file is whole."""
+def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
+    """Write to a temporary file, and rename it to `path` once it is complete."""
     final = Path(path).expanduser().resolve()
     partial = final.with_name(f".julei-{secrets.token_hex(6)}.partial")
     try:
@@ -88,7 +98,7 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def _counted(response: httpx.Response, bar: ProgressBar) -> Iterator[bytes]:
+def _with_progress(response: httpx.Response, bar: ProgressBar) -> Iterator[bytes]:
     size = int(response.headers.get("content-length", 0))
     for chunk in response.iter_bytes():
         bar.show("Downloading", response.num_bytes_downloaded / size if size else None)

@@ -1,24 +1,34 @@
-"""What the client raises and warns of. Where the server gave a message, it is the error's own."""
+"""The client's exceptions and warnings."""
 
 
 class JuleiError(Exception):
-    """The base of them all."""
+    """Base class of the client's exceptions."""
 
 
 class ConfigurationError(JuleiError):
-    """It is not known which server to use, or with which token."""
+    """The server's address or the token is missing or malformed."""
 
 
 class UnreachableError(JuleiError):
-    """The server did not answer, for as long as the client kept trying."""
+    """The server did not respond before the retries ran out."""
 
 
 class RowsLeftOutWarning(UserWarning):
-    """A job did not use some of its rows, as for their missing cells."""
+    """A job left out some rows, for example because they have missing values."""
 
 
 class RequestError(JuleiError):
-    """The server refused a request. `code` is stable, and `detail` names the cause and the way out."""
+    """The server rejected a request.
+
+    Attributes
+    ----------
+    detail : str
+        The server's message.
+    code : str
+        A stable identifier, such as ``"insufficient_memory"``.
+    status : int
+        The HTTP status.
+    """
 
     def __init__(self, detail: str, code: str = "", status: int = 0) -> None:
         super().__init__(detail)
@@ -26,7 +36,13 @@ class RequestError(JuleiError):
 
 
 class JobError(RequestError):
-    """A job failed or was cancelled."""
+    """A job failed or was cancelled.
+
+    Attributes
+    ----------
+    job_id : str
+        The job's id. The other attributes are those of `RequestError`.
+    """
 
     def __init__(self, detail: str, code: str = "", status: int = 0, job_id: str = "") -> None:
         super().__init__(detail, code, status)

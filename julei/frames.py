@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
-# Tells the server that a column is not a measurement, even if its values are digits.
+# Tells the server that a column is not a feature, even if its values are digits.
 _NOMINAL = {"julei.type": "nominal"}
 # How pandas stores an index with no name. The server takes it for serial numbers, and prefers real names.
 _SERIAL = "__index_level_0__"
@@ -26,7 +26,7 @@ def as_frame(data: Any) -> pd.DataFrame:
 
 def as_parquet(frame: pd.DataFrame, *, may_name_rows: bool) -> tuple[memoryview, str | None]:
     """The file, and the column in it that holds the index and names the rows."""
-    names = [heading(label) for label in frame.columns]
+    names = [column_name(label) for label in frame.columns]
     if repeated := [name for name, count in pd.Series(names).value_counts().items() if count > 1]:
         raise ValueError(f"The DataFrame has more than one column called {repeated[0]!r}. Rename them.")
     columns = [_as_column(name, series) for name, (_, series) in zip(names, frame.items(), strict=True)]
@@ -37,8 +37,8 @@ def as_parquet(frame: pd.DataFrame, *, may_name_rows: bool) -> tuple[memoryview,
         columns.insert(0, _as_column(_SERIAL, index.to_series()))
     elif is_needed:
         title = " / ".join(str(name) for name in index.names if name is not None).strip()
-        name_column = _free_name(title or "index", names, "_")
-        labels = index.map(heading) if isinstance(index, pd.MultiIndex) else index
+        name_column = _unique_name(title or "index", names, "_")
+        labels = index.map(column_name) if isinstance(index, pd.MultiIndex) else index
         columns.insert(0, _as_column(name_column, labels.to_series()))
     table = pa.table([values for _, values in columns], schema=pa.schema(field for field, _ in columns))
     sink = pa.BufferOutputStream()
@@ -46,7 +46,7 @@ def as_parquet(frame: pd.DataFrame, *, may_name_rows: bool) -> tuple[memoryview,
     return memoryview(sink.getvalue()).cast("B"), name_column
 
 
-def heading(label: object) -> str:
+def column_name(label: object) -> str:
     return " / ".join(map(str, label)) if isinstance(label, tuple) else str(label).strip()
 
 
@@ -62,13 +62,13 @@ def by_label(frame: pd.DataFrame, fields: dict[str, Any]) -> dict[str, Any]:
             case "init", {"rows": pd.Index() as labels}:
                 return value | {"rows": _positions(frame, labels)}
             case "types" | "weights", dict():
-                return {heading(label): item for label, item in value.items()}
+                return {column_name(label): item for label, item in value.items()}
             case "class_column" | "label_column", _ if value is not None:
-                return heading(value)
+                return column_name(value)
             case "columns", set() | frozenset():
-                return sorted(map(heading, value))
+                return sorted(map(column_name, value))
             case "columns", _ if pd.api.types.is_list_like(value):
-                return [heading(label) for label in value]
+                return [column_name(label) for label in value]
         return value
 
     return {name: renamed(name, value) for name, value in fields.items()}
@@ -88,21 +88,21 @@ def _positions(frame: pd.DataFrame, labels: pd.Index) -> np.ndarray:
 def ordered_levels(frame: pd.DataFrame) -> dict[str, list[str]]:
     """The levels of each ordered categorical, lowest first."""
     return {
-        heading(label): list(dtype.categories.astype(str).str.strip())
+        column_name(label): list(dtype.categories.astype(str).str.strip())
         for label, dtype in frame.dtypes.items()
         if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered and len(dtype.categories) > 1
     }
 
 
-def own_classes(frame: pd.DataFrame, column: str, classes: list[Any]) -> list[Any]:
-    """The server knows categories only as text, and booleans as numbers. These are the values behind them."""
+def original_classes(frame: pd.DataFrame, column: str, classes: list[Any]) -> list[Any]:
+    """The server knows categories only as text, and booleans as numbers. Map them back."""
     for label, series in frame.items():
-        if heading(label) == column:
+        if column_name(label) == column:
             values = series.dropna().drop_duplicates()
             sent = _as_column(column, values)[1].to_pylist()
             keys = (key.strip() if isinstance(key, str) else key for key in sent)
-            own = dict(zip(keys, values.tolist(), strict=True))
-            return [own.get(name, name) for name in classes]
+            originals = dict(zip(keys, values.tolist(), strict=True))
+            return [originals.get(name, name) for name in classes]
     return classes
 
 
@@ -113,24 +113,24 @@ def from_parquet(content: bytearray) -> pd.DataFrame:
     return pd.DataFrame(table.to_pandas(types_mapper=nullable.get))
 
 
-def with_answers(frame: pd.DataFrame, answers: dict[str, np.ndarray], rows_used: np.ndarray) -> pd.DataFrame:
-    """As in the server's table, a row left out has no answers, and a column of the same name gives way."""
-    names = {*frame.columns, *answers}
-    table = frame.rename(columns={name: _free_name(name, names, "_uploaded") for name in answers})
-    for name, values in answers.items():
+def with_results(frame: pd.DataFrame, results: dict[str, np.ndarray], rows_used: np.ndarray) -> pd.DataFrame:
+    """As in the server's table, a row left out has no results, and a clashing input column is renamed."""
+    names = {*frame.columns, *results}
+    table = frame.rename(columns={name: _unique_name(name, names, "_uploaded") for name in results})
+    for name, values in results.items():
         column = pd.Series(pd.array(values[rows_used]) if values.dtype.kind != "f" else values[rows_used])
         table[name] = column.set_axis(rows_used).reindex(pd.RangeIndex(len(frame))).array
     return table
 
 
-def _free_name(name: str, taken: Container[object], suffix: str) -> str:
+def _unique_name(name: str, taken: Container[object], suffix: str) -> str:
     while name in taken:
         name += suffix
     return name
 
 
 def _as_column(name: str, series: pd.Series) -> tuple[pa.Field, pa.Array]:
-    """Numbers and booleans are measurements. Text, categories and times are not."""
+    """Numbers and booleans are features. Text, categories and times are not."""
     metadata = None
     if isinstance(series.dtype, pd.SparseDtype):
         series = pd.Series(series.to_numpy())
@@ -140,13 +140,13 @@ def _as_column(name: str, series: pd.Series) -> tuple[pa.Field, pa.Array]:
         values = pa.array(series)
     elif series.dtype == object and pd.api.types.infer_dtype(series) in _NUMERIC:
         values = pa.array(pd.to_numeric(series))
-    elif len(series) and isinstance(series.iloc[0], list | np.ndarray):  # The server spreads it over columns.
+    elif len(series) and isinstance(series.iloc[0], list | np.ndarray):  # The server expands it into columns.
         values = pa.array(series)
     else:
         if isinstance(series.dtype, pd.CategoricalDtype):
             series = series.cat.rename_categories(list(series.cat.categories.astype(str)))
         values = pa.array(series.astype(str)).cast(pa.string())
-        # Numbers with some stray text are the reader's to sort out, as they would be in a workbook.
+        # The server parses numbers mixed with text, as it does in a workbook.
         is_mixed = series.dtype == object and pd.api.types.infer_dtype(series).startswith(("mixed", "empty"))
         metadata = None if is_mixed else _NOMINAL
     if pa.types.is_boolean(values.type):

@@ -39,7 +39,7 @@ def find_login(url: str | None = None, token: str | None = None) -> Login:
 
 
 def is_configured() -> bool:
-    """Whether the user has named a server at all, even if only halfway."""
+    """Whether the user has configured a server, even incompletely."""
     return bool(os.environ.get("JULEI_URL") or os.environ.get("JULEI_TOKEN") or _saved_tokens())
 
 

@@ -15,11 +15,11 @@ _BAR_WIDTH = 20
 class ProgressBar:
     """Redraws by a carriage return, which notebooks honour without any widget package."""
 
-    def __init__(self, is_wanted: bool | None) -> None:
+    def __init__(self, enabled: bool | None) -> None:
         in_notebook = "ipykernel" in sys.modules
         self._stream = sys.stdout if in_notebook else sys.stderr  # Notebooks paint stderr as an error.
-        is_watched = in_notebook or (self._stream is not None and self._stream.isatty())
-        self.is_on = is_watched if is_wanted is None else is_wanted
+        is_interactive = in_notebook or (self._stream is not None and self._stream.isatty())
+        self.is_on = is_interactive if enabled is None else enabled
         self._started, self._drawn_at, self._width, self._stage = time.monotonic(), 0.0, 0, ""
 
     def __enter__(self) -> Self:

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, get_args
+from typing import Any, ClassVar, Self, TypedDict, get_args
 
 from julei import downloads
+from julei.base_client import BaseClient
 from julei.downloads import Figure, FilePath, PlotFormat, PlotKind
 from julei.ids import segment
 from julei.progress import ProgressBar
 from julei.summaries import Summary
-
-if TYPE_CHECKING:
-    from julei.client import Client
 
 
 class Note(TypedDict):
@@ -22,12 +20,15 @@ class Note(TypedDict):
 class Record:
     collection: ClassVar[str]
 
-    def __init__(self, client: "Client", info: dict[str, Any]) -> None:
+    def __init__(self, client: BaseClient, info: dict[str, Any]) -> None:
         self.client = client
         self.info = info
-        """All that the server last said about it."""
         self.id: str = info["id"]
         self._path = f"{self.collection}/{self.id}"
+
+    @classmethod
+    def _get(cls, client: BaseClient, record_id: str) -> Self:
+        return cls(client, client.request("GET", f"{cls.collection}/{segment(record_id)}"))
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and other.id == self.id
@@ -36,6 +37,7 @@ class Record:
         return hash(self.id)
 
     def summary(self) -> Summary:
+        """The summary that a notebook displays."""
         raise NotImplementedError
 
     def _repr_html_(self) -> str:
@@ -43,7 +45,7 @@ class Record:
 
     @property
     def notes(self) -> list[Note]:
-        """All that was decided for you."""
+        """What the server detected, skipped or chose, each with a `code` and a `message`."""
         return list(self.info["notes"])
 
     def plot(
@@ -54,26 +56,66 @@ class Record:
         image_format: PlotFormat = "png",
         **options: object,
     ) -> Figure:
-        """Draw a figure. With a `path` it is saved too, in the format of its extension."""
+        """Draw a figure on the server.
+
+        Parameters
+        ----------
+        kind : str, default "scatter"
+            ``"scatter"`` or ``"scatter3d"``. A job may also have ``"silhouette"``, ``"dendrogram"``,
+            ``"heatmap"``, ``"sweep"`` and ``"k_distance"``.
+        path : path, optional
+            Also save the figure here. The extension sets the format.
+        image_format : {"png", "svg", "pdf"}, default "png"
+            The format if there is no `path`.
+        **options
+            Such as `width`, `title`, `x`, `y` or `color`. See docs/figures.md.
+
+        Returns
+        -------
+        Figure
+
+        Examples
+        --------
+        >>> figure = job.plot("scatter", "scatter.pdf", x="bill_length_mm", y="body_mass_g")
+        """
         extension = downloads.extension_of(path, get_args(PlotFormat)) if path else image_format
         content = self._download(f"plots/{segment(kind)}.{segment(extension)}", options)
         if path:
-            with downloads.replacing(path) as file:
+            with downloads.atomic_write(path) as file:
                 file.write(content)
         return Figure(kind, extension, bytes(content))
 
     def share(self, user: str) -> None:
-        """Let another user read it."""
+        """Give another user read access. A job's table includes its whole dataset.
+
+        Parameters
+        ----------
+        user : str
+            The user's name.
+        """
         self.client.request("PUT", f"{self._path}/shares/{segment(user)}")
 
     def unshare(self, user: str) -> None:
+        """Remove a user's read access.
+
+        Parameters
+        ----------
+        user : str
+            The user's name.
+        """
         self.client.request("DELETE", f"{self._path}/shares/{segment(user)}")
 
     def shares(self) -> list[str]:
-        """The users that it is shared with."""
+        """List the users who have read access.
+
+        Returns
+        -------
+        list of str
+        """
         return [share["user"] for share in self.client.connection.items(f"{self._path}/shares")]
 
     def delete(self) -> None:
+        """Delete it from the server. Raises `RequestError` while an unfinished job of yours uses it."""
         self.client.request("DELETE", self._path)
 
     def _route(self, name: str) -> str:

@@ -41,10 +41,10 @@ def _starts_with(value: object, kind: type) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], kind)
 
 
-def _columns_at(places: list[int], dataset: Dataset) -> list[str]:
+def _columns_at(positions: list[int], dataset: Dataset) -> list[str]:
     """By position or by a mask, as NumPy takes them."""
     try:
-        return list(np.array([column["name"] for column in dataset.columns], object)[places])
+        return list(np.array([column["name"] for column in dataset.columns], object)[positions])
     except IndexError:
         raise ValueError(
             f"`columns` does not fit the {len(dataset.columns):,} columns of the data."

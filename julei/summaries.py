@@ -1,4 +1,4 @@
-"""What is worth saying about a job or a dataset. The terminal and notebooks show the same summary."""
+"""Summaries of jobs and datasets, shared by the terminal and notebooks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -48,7 +48,7 @@ def _html(value: object) -> str:
 def summarize_job(
     job: dict[str, Any], dataset: dict[str, Any] | None, clusters: Sequence[dict[str, Any]] = ()
 ) -> Summary:
-    """`clusters` are the first of the job's, if they were fetched, and add what each is like."""
+    """`clusters` are the first of the job's, if they were fetched, and add a description of each."""
     spec, result = job["spec"], dict(job["result"] or {})
     title, facts = f"{spec['algorithm']} {job['state']}", dict[str, object](job=job["id"])
     if job["state"] == "succeeded":
@@ -103,12 +103,12 @@ def _cluster_grid(sizes: list[int], clusters: Sequence[dict[str, Any]], labels: 
     for number, row in enumerate(rows if clusters else []):
         cluster = described.get(number, {"typical": [], "distinctive": []})
         notable = [each for each in cluster["distinctive"] if abs(each["effect"]) >= _NOTABLE_EFFECT]
-        row += [cluster["typical"][:3], "; ".join(map(_contrast, notable[:3]))]
+        row += [cluster["typical"][:3], "; ".join(map(_describe_effect, notable[:3]))]
     headings = ["cluster", "size", *(["typical rows", "what sets it apart"] if clusters else [])]
     return Grid(headings, rows, len(sizes) - len(rows))
 
 
-def _contrast(contrast: dict[str, Any]) -> str:
-    if contrast["level"] is not None:
-        return f"{contrast['column']} {contrast['level']} ({contrast['value']:.0%})"
-    return f"{'high' if contrast['effect'] > 0 else 'low'} {contrast['column']} ({shown(contrast['value'])})"
+def _describe_effect(feature: dict[str, Any]) -> str:
+    if feature["level"] is not None:
+        return f"{feature['column']} {feature['level']} ({feature['value']:.0%})"
+    return f"{'high' if feature['effect'] > 0 else 'low'} {feature['column']} ({shown(feature['value'])})"

@@ -1,4 +1,4 @@
-"""Values and users' text, as people should see them."""
+"""Formatting values and users' text for display."""
 
 import unicodedata
 
@@ -6,7 +6,7 @@ _MAX_LISTED = 12
 
 
 def plain(text: object) -> str:
-    """One line that cannot drive a terminal: control and direction marks are spelled out."""
+    """Escape control and bidirectional characters, so that the text is safe to print on one line."""
     return "".join(
         char if char.isprintable() or unicodedata.category(char) == "Zs" else ascii(char)[1:-1]
         for char in str(text)

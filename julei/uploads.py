@@ -1,4 +1,4 @@
-"""A user's data as a request body: streamed, and named by its content so that it is sent only once."""
+"""A user's data as a request body: streamed, and keyed by its hash so that it is sent only once."""
 
 import io
 import json
@@ -24,7 +24,7 @@ _CHUNK_BYTES = 1 << 20
 
 
 class ReadOptions(TypedDict, total=False):
-    """What the server's reader would otherwise work out. `docs/datasets.md` describes each."""
+    """Overrides for what the server's reader detects. `docs/datasets.md` describes each."""
 
     filename: str
     sheet: str | int
@@ -41,20 +41,20 @@ class ReadOptions(TypedDict, total=False):
 @dataclass
 class Upload:
     size: int
-    chunks: Callable[[], Iterator[Chunk]]  # Called once to hash, and once for each try at sending.
+    chunks: Callable[[], Iterator[Chunk]]  # Called once to hash, and once for each attempt to send.
     query: dict[str, str] = field(default_factory=dict)
     frame: "pd.DataFrame | None" = None
 
     def send(self, connection: Connection, bar: ProgressBar) -> dict[str, Any]:
         """The dataset that holds this data, which an earlier call or process may have sent."""
         digest = self._new_digest()
-        for chunk in self._counted("Checking", bar):
+        for chunk in self._with_progress("Checking", bar):
             digest.update(chunk)
         key = f"xxh3-{digest.hexdigest()}"
         dataset: dict[str, Any] | None = next(connection.items("/v1/datasets", key=key), None)
         if dataset is None:
             headers = {"Idempotency-Key": key, "Content-Length": str(self.size)}
-            body = _Repeatable(partial(self._verified, digest.digest(), bar))
+            body = _ReplayableBody(partial(self._verified, digest.digest(), bar))
             dataset = connection.json(
                 "POST", "/v1/datasets", params=self.query, headers=headers, content=body
             )
@@ -63,7 +63,7 @@ class Upload:
     def _new_digest(self) -> xxhash.xxh3_128:
         return xxhash.xxh3_128(json.dumps(self.query, sort_keys=True).encode())
 
-    def _counted(self, stage: str, bar: ProgressBar) -> Iterator[Chunk]:
+    def _with_progress(self, stage: str, bar: ProgressBar) -> Iterator[Chunk]:
         done = 0
         for chunk in self.chunks():
             bar.show(stage, done / max(1, self.size))
@@ -71,9 +71,9 @@ class Upload:
             yield chunk
 
     def _verified(self, expected: bytes, bar: ProgressBar) -> Iterator[Chunk]:
-        """Data that changes on the way must not be stored under the old key, so its end is held back."""
+        """Withhold the last chunk if the data changed, so that it is not stored under the old hash."""
         digest, left = self._new_digest(), self.size
-        for chunk in self._counted("Uploading", bar):
+        for chunk in self._with_progress("Uploading", bar):
             digest.update(chunk := bytes(chunk))
             left -= len(chunk)
             if left < 0 or (left == 0 and digest.digest() != expected):
@@ -85,7 +85,7 @@ class Upload:
 
 
 @dataclass
-class _Repeatable:
+class _ReplayableBody:
     """httpx refuses to send a generator twice."""
 
     chunks: Callable[[], Iterator[Chunk]]
@@ -104,7 +104,7 @@ def prepare_upload(data: object, options: Mapping[str, object]) -> Upload:
         frame = frames.as_frame(data)
         content, name_column = frames.as_parquet(frame, may_name_rows="name_column" not in query)
         query = _named(query, "table", ".parquet") | ({"name_column": name_column} if name_column else {})
-        return Upload(len(content), partial(_pieces, content), query, frame)
+        return Upload(len(content), partial(_chunks_of, content), query, frame)
     return _of_array(_as_array(data), _named(query, "array", ".npy"))
 
 
@@ -144,7 +144,7 @@ def _is_table(data: object) -> bool:
     return has_fields or is_records or isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__")
 
 
-def _pieces(content: Chunk) -> Iterator[Chunk]:
+def _chunks_of(content: Chunk) -> Iterator[Chunk]:
     return (content[start : start + _CHUNK_BYTES] for start in range(0, len(content), _CHUNK_BYTES))
 
 
@@ -152,7 +152,7 @@ def _of_file(path: Path, query: dict[str, str]) -> Upload:
     query = {"filename": os.fsencode(path.name).decode(errors="replace")} | query
     if not path.is_file():  # A pipe can be read only once. Anything else raises here.
         content = path.read_bytes()
-        return Upload(len(content), partial(_pieces, content), query)
+        return Upload(len(content), partial(_chunks_of, content), query)
 
     def chunks() -> Iterator[Chunk]:
         with path.open("rb", buffering=0) as file:
