@@ -82,7 +82,7 @@ class Breathing:
             if not patience or self._needs_no_repair(best):
                 break
             try:
-                means, sizes = self._split_and_step(best, n_rounds)
+                means, sizes = self._split_and_step(best, n_rounds, at_farthest=patience % 2 == 1)
                 run = self._step(merge_by_ward(self.backend, means, sizes, k), MERGE_STEPS, n_rounds)
             except InputError as error:
                 if error.code != "too_few_distinct_rows":
@@ -98,9 +98,14 @@ class Breathing:
         """Whether every merge costs more than any split can gain, as among well separated clusters."""
         return bool(fit.errors.max() <= cheapest_merges(self.backend, fit.centers, fit.sizes)[1].min())
 
-    def _split_and_step(self, fit: Clustering, n_rounds: int) -> tuple[Array, Array]:
-        """The means and sizes of up to twice as many clusters."""
-        rows = _draw_by_cost(fit, self.rng)
+    def _split_and_step(self, fit: Clustering, n_rounds: int, *, at_farthest: bool) -> tuple[Array, Array]:
+        """The means and sizes of up to twice as many clusters.
+
+        Each is split towards a row drawn in proportion to its cost. That often misses a small far group,
+        so after each failure the rounds change between it and the farthest row.
+        """
+        keys = fit.costs if at_farthest else fit.costs / self.rng.standard_exponential(len(fit.costs))
+        rows = _highest_of_each_cluster(fit, keys)
         clusters = fit.labels[rows]
         mean_costs = fit.errors[clusters] / fit.sizes[clusters]
         # A centre beside the old one cuts the cluster in half, which would never set a few far rows apart.
@@ -117,30 +122,44 @@ class Breathing:
         return run_lloyd(self.points, self.rule, [centers], max_iter, search_tol(*centers.shape), report)[0]
 
 
-def _draw_by_cost(fit: Clustering, rng: np.random.Generator) -> Array:
-    """One row of each cluster that has any cost, with a chance in proportion to the row's cost."""
-    keys = fit.costs / rng.standard_exponential(len(fit.costs))
+def _highest_of_each_cluster(fit: Clustering, keys: Array) -> Array:
+    """The row with the highest key in each cluster, the first of equals, if that key is positive."""
     highest = np.zeros(len(fit.centers))
     np.maximum.at(highest, fit.labels, keys)
-    return np.flatnonzero((keys == highest[fit.labels]) & (keys > 0))
+    rows = np.flatnonzero((keys == highest[fit.labels]) & (keys > 0))
+    return np.asarray(rows[np.unique(fit.labels[rows], return_index=True)[1]])
 
 
 def merge_by_ward(backend: Backend, means: Array, sizes: Array, k: int) -> Array:
     """Agglomerate the clusters by Ward's criterion, and return the means of the last k."""
-    means, sizes = means.copy(), sizes.copy()
-    while (n_extra := len(means) - k) > 0:
+    parents = np.arange(len(means))
+    absorbed, kept = _cheapest_links(backend, means.copy(), sizes.copy(), len(means) - k)
+    parents[absorbed] = kept
+    while (parents != (grandparents := parents[parents])).any():
+        parents = grandparents
+    roots, groups = np.unique(parents, return_inverse=True)
+    merged, shares = means[roots], sizes / np.bincount(groups, sizes)[groups]
+    np.add.at(merged, groups, shares[:, None] * (means - merged[groups]))
+    return np.asarray(merged)
+
+
+def _cheapest_links(backend: Backend, means: Array, sizes: Array, count: int) -> Array:
+    """The lowest `count` links of Ward's tree, as the rows absorbed and kept. It overwrites its arrays.
+
+    Reciprocal nearest neighbours may merge in any order, so each pass merges all that can still be that low.
+    """
+    names, links, heights = np.arange(len(means)), np.zeros((2, 0), np.int64), np.zeros(0)
+    while count and len(means) > 1:
         partners, costs = cheapest_merges(backend, means, sizes)
-        own = np.arange(len(means))
-        # Two clusters that choose each other merge in any order, provided that they are among the cheapest.
-        is_mutual = partners[partners] == own
-        merges = np.flatnonzero(~is_mutual | (own < partners))
-        merges = merges[np.lexsort((~is_mutual[merges], costs[merges]))[:n_extra]]
-        kept = merges[is_mutual[merges]]
+        own, ceiling = np.arange(len(means)), np.sort(heights)[count - 1] if len(heights) >= count else np.inf
+        if not len(kept := own[(partners[partners] == own) & (own < partners) & (costs < ceiling)]):
+            break
         absorbed = partners[kept]
+        links, heights = np.hstack([links, names[[absorbed, kept]]]), np.append(heights, costs[kept])
         sizes[kept] += sizes[absorbed]
         means[kept] += (means[absorbed] - means[kept]) * (sizes[absorbed] / sizes[kept])[:, None]
-        means, sizes = np.delete(means, absorbed, axis=0), np.delete(sizes, absorbed)
-    return means
+        means, sizes, names = (np.delete(values, absorbed, axis=0) for values in (means, sizes, names))
+    return links[:, np.argsort(heights, kind="stable")[:count]]
 
 
 def cheapest_merges(backend: Backend, means: Array, sizes: Array) -> tuple[Array, Array]:

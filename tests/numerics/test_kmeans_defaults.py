@@ -158,3 +158,18 @@ def test_few_centres_reach_an_optimum_that_no_single_move_leads_to(n_copies):
     rows = np.tile(zscore(load_penguins().iloc[:, 2:6].dropna().to_numpy()), (n_copies, 1))
     best = n_copies * KMeans(4, n_init=50, random_state=0).fit(rows[:342]).inertia_
     assert max(fit(rows, 4, seed=seed).objective for seed in range(20)) < 1.01 * best
+
+
+def test_a_merge_that_earlier_ones_make_cheap_comes_first():
+    means = np.array([0, 1, 3, 4, 100, 120.0])[:, None]
+    assert breathing.merge_by_ward(open_cpu(), means, np.ones(6, int), 3).ravel().tolist() == [2, 100, 120]
+
+
+@pytest.mark.parametrize(("n_rows", "n_large"), [(10_000, 1), (20_000, 4), (50_000, 1), (50_000, 4)])
+def test_a_small_clear_group_beside_large_ones_gets_its_centre(n_rows, n_large):
+    rows, classes = np.random.default_rng(0).normal(size=(n_rows, 10)), np.arange(n_rows) % n_large
+    rows[:, 1] += 20 * classes
+    rows[: n_rows // 200 * n_large : n_large, 0] += 14
+    classes[: n_rows // 200 * n_large : n_large] = n_large
+    worst = max(fit(rows, n_large + 1, seed=seed).objective for seed in range(30))
+    assert worst < 1.001 * best_objective(rows, classes)
