@@ -9,6 +9,7 @@ from gpu_kernels.jit import compiled, inner
 
 # In log-likelihood per value. Cutting a uniform column gains about nothing, and must not win by chance.
 _LEAST_GAIN = 0.05
+_DIP = 0.7  # of the density at the thinner mode
 _CLEARLY_MORE = 1 + 1e-9  # Rounding follows the unit, so it must not settle ties.
 _ROUNDING = 8 * np.finfo(np.float64).eps  # Values this close, relatively, are one value computed two ways.
 
@@ -63,12 +64,27 @@ def within_mode_variances(columns: Array, max_modes: int, variances: Array) -> N
         for n_modes in range(len(counts), 1, -1):
             variance = scatter / m + rounding
             cost = math.log(variance) / 2 + entropy + (n_modes - 1) * math.log(m) / m
-            if cost < least_cost:
+            if cost < least_cost and _dips_between(values, counts, means, n_modes, math.sqrt(variance)):
                 least_cost, best_variance = cost, variance
             added_scatter, added_entropy = _join_closest(counts, means, n_modes, m)
             scatter, entropy = scatter + added_scatter, entropy + added_entropy
         if least_cost < math.log(scatter / m + rounding) / 2 - _LEAST_GAIN:
             variances[column] = best_variance
+
+
+@compiled
+def _dips_between(values: Array, counts: Array, means: Array, n: int, deviation: float) -> bool:
+    """Whether the density dips at each cut between the first n intervals. In a skewed column's tail, or
+    beside a spike of zeros, a cut gains likelihood and parts no modes."""
+    stop = 0
+    for left in range(n - 1):
+        stop += counts[left]
+        places = np.array([(values[stop - 1] + values[stop]) / 2, means[left], means[left + 1]])
+        ends = np.searchsorted(values, places + deviation, side="right")
+        at_cut, at_left, at_right = ends - np.searchsorted(values, places - deviation)
+        if at_cut > _DIP * min(at_left, at_right):
+            return False
+    return True
 
 
 @compiled

@@ -199,3 +199,11 @@ def test_a_stored_model_predicts_by_its_parameters_alone(backend):
     found = predict_gmm(Matrix(rows, backend), model)
     np.testing.assert_array_equal(found.labels, logs.argmax(axis=0))
     assert found.log_likelihood == pytest.approx(logsumexp(logs, axis=0).sum(), rel=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_zero_inflated_columns_do_not_hide_clean_clusters(seed):
+    angles, rng = np.arange(6) * np.pi / 3, np.random.default_rng(seed)
+    rows, truth = groups(8 * np.column_stack([np.cos(angles), np.sin(angles)]), 900, seed=seed)
+    amounts = rng.exponential(size=(900, 2)) * (rng.random((900, 2)) < 0.4)
+    assert same_partition(fit(open_cpu(), np.column_stack([rows, amounts]), 6).labels, truth)
