@@ -18,7 +18,7 @@ from gpu_kernels.rounding import rounding_deviations
 _MAX_CONDITION = 1e12
 # An axis of the correlation matrix is rounding error if its variance is below this, and rounding explains
 # at least the share below. Ratings and small counts are coarse along every axis, but seldom this thin.
-_THIN_VARIANCE = 0.01
+_THIN_VARIANCE, _THIN_RATIO = 0.01, 0.1
 _ROUNDING_SHARE = 1 / 3
 _VALUE_NS = 2
 
@@ -154,13 +154,20 @@ def _require_more_than_rounding(rows: Array, deviation: Array, whitener: Array) 
     n_rows, n_features = rows.shape
     # The thinnest axis of a few rows is thinner than that of their population.
     shrinkage = (n_rows - n_features) / (n_rows - 1)
-    thin_axes = whitener[:, 1 / np.square(whitener).sum(axis=0) < _THIN_VARIANCE * shrinkage**2]
-    if not thin_axes.size:
+    variances = 1 / np.square(whitener).sum(axis=0)  # ascending
+    columns_per_axis = 1 / (np.square(whitener) ** 2 * variances**2).sum(axis=0)
+    is_thin = variances < _THIN_VARIANCE * shrinkage**2
+    # The rounding errors of many shares add up, so their axis is only thin beside the next.
+    is_thin[0] |= columns_per_axis[0] > 3 and variances[0] < _THIN_RATIO * shrinkage**2 * variances[1]
+    if not is_thin.any():
         return
     errors = rounding_deviations(rows) / deviation
     errors[errors * np.sqrt(12) > 1] = 0  # A column that varies by less than a step is exact, as 0 and 1 are.
+    for axis in np.flatnonzero(is_thin & (columns_per_axis < 2.5)):
+        # Two columns that move step for step, as age and school year do, differ by whole steps.
+        is_thin[axis] = not np.isclose(*errors[np.argsort(np.abs(whitener[:, axis]))[-2:]], rtol=0.1, atol=0)
     with repeatable_blas(n_features):
-        share = np.linalg.norm(errors[:, None] * thin_axes, 2) ** 2
+        share = np.linalg.norm(errors[:, None] * whitener * is_thin, 2) ** 2
     if share * shrinkage > _ROUNDING_SHARE:
         raise _singular_covariance(" Here one is such a combination, apart from its rounding error.")
 

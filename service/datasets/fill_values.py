@@ -19,13 +19,22 @@ _HUGE_RATIO = 1e6
 _NINES = [10**digits - 1 for digits in range(2, 13)]
 _DECIMAL_NINES = [float(f"{whole}.{tail}") for whole in _NINES[:4] for tail in (9, 99)]
 # Surveys add these for other reasons to be missing. One alone proves nothing.
-_SECOND_CODES = [*(int(digit * digits) for digit in "678" for digits in range(3, 7)), 998, 9998, 99998]
+_SECOND_CODES = [
+    *(int(digit * digits) for digit in "678" for digits in range(3, 7)),
+    97,
+    98,
+    998,
+    9998,
+    99998,
+]
 _INTEGER_LIMITS = [2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31, 2**32 - 1, 2**63]
 _CUSTOMARY = np.array(
-    [*_NINES, *_DECIMAL_NINES, *_SECOND_CODES, *_INTEGER_LIMITS, 99.999, 999.999, 999.25, 9.99e8], np.float64
+    [9, *_NINES, *_DECIMAL_NINES, *_SECOND_CODES, *_INTEGER_LIMITS, 99.999, 999.999, 999.25, 9.99e8],
+    np.float64,
 )
 # Below this, as with 99, a suspect is often a true value and needs more evidence.
 _LONG = 100
+_LEAST_NESTED = 97
 _MAX_NESTED = 3  # A column may hold both -999 and -9999.
 _VECTOR_CELLS = 1024
 
@@ -60,7 +69,7 @@ def find_fill_values(
         for side, at in np.argwhere(counts).tolist():
             suspects[int(places[at])][float(ends[side, places[at]])] = int(counts[side, at])
         ends[:, places] = np.where(counts.any(axis=0), inner, ends[:, places])
-        is_suspect[:, places] = (counts > 0) & _is_long_code(inner, dtype)
+        is_suspect[:, places] = (counts > 0) & _is_nested_code(inner, dtype)
     found = {
         place: [
             _as_text(value, dtype) for value in sorted(held) if _is_fill(value, held[value], *ends[:, place])
@@ -101,8 +110,8 @@ def _is_customary(values: Array, dtype: np.dtype) -> Array:
     return np.asarray(np.isin(np.abs(values), stored) & np.isfinite(values))
 
 
-def _is_long_code(values: Array, dtype: np.dtype) -> Array:
-    return np.asarray(_is_customary(values, dtype) & (np.abs(values) >= _LONG))
+def _is_nested_code(values: Array, dtype: np.dtype) -> Array:
+    return np.asarray(_is_customary(values, dtype) & (np.abs(values) >= _LEAST_NESTED))
 
 
 def _look_inside(
@@ -123,7 +132,7 @@ def _look_inside(
         inner[:, live] = np.fmin(inner[0, live], low), np.fmax(inner[1, live], high)
         counts[:, live] += [np.count_nonzero(values == bound, axis=0) for bound in bounds[:, live]]
         if (is_near := is_apart & (np.abs(inner / 2 - bounds / 2) < np.abs(bounds) / 4)).any():
-            is_apart[is_near] = _is_long_code(inner[is_near], block.dtype)
+            is_apart[is_near] = _is_nested_code(inner[is_near], block.dtype)
     return inner, counts * is_apart
 
 
@@ -140,7 +149,8 @@ def _is_fill(value: float, count: int, low: float, high: float) -> bool:
         return False
     if size < _LONG and value > 0:
         return count > 2 and gap > 5 * spread
-    return gap > (3 if count > 1 else 10) * spread or (value < 0 <= low and count > 2)
+    spreads_needed = 1 if count > 2 else 3 if count > 1 or value < 0 else 10
+    return gap > spreads_needed * spread or (value < 0 <= low and count > 2)
 
 
 def _as_text(value: float, dtype: np.dtype) -> str:

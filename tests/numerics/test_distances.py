@@ -6,6 +6,7 @@ from sklearn.datasets import load_breast_cancer, load_diabetes
 
 from gpu_kernels import DistancesOptions, InputError, Matrix, Metric, distances, open_cpu
 from gpu_kernels.metrics import MetricName
+from gpu_kernels.row_transforms import RowTransform, transform_rows
 from tests.numerics.reference import DTYPES, blobs, distances_between, tolerance
 
 METRICS = [Metric(name, 3) for name in get_args(MetricName)]
@@ -225,3 +226,14 @@ def test_a_model_that_was_fitted_on_rounded_shares_still_measures():
 def test_a_bad_metric_is_refused(name, p, message):
     with pytest.raises(InputError, match=message):
         distances(Matrix(np.eye(3), open_cpu()), DistancesOptions(Metric(name, p)))
+
+
+def test_mahalanobis_refuses_many_rounded_shares_but_not_columns_that_move_step_for_step():
+    rng = np.random.default_rng(0)
+    with pytest.raises(InputError, match="rounding error"):
+        transform_rows((100 * rng.dirichlet([2] * 30, 300)).round(), RowTransform.WHITE, float)
+    ages = rng.integers(6, 18, 400)
+    rows = np.column_stack([ages, ages - 5 - (rng.random(400) < 0.2), rng.normal(size=400)])
+    np.testing.assert_allclose(
+        np.cov(transform_rows(rows, RowTransform.WHITE, float).T), np.eye(3), atol=1e-9
+    )
