@@ -33,7 +33,7 @@ class ActiveJob(ResourceRequest):
     notes: list[Note] = field(default_factory=list)
     # Set when the job's record is final or the server is stopping.
     is_over: asyncio.Event = field(default_factory=asyncio.Event)
-    # Replaced after each change, so take it before sample the job.
+    # Replaced after each change, so take it before reading the job.
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
     # Of the latest attempt:

@@ -10,7 +10,7 @@ from typing import Literal
 from service.jobs.active_job import ActiveJob
 from service.jobs.memory import MemoryManager, Reservation
 from service.jobs.policy.placement import Slot
-from service.jobs.policy.sizes import LIMITS, SIZES, Size, next_size
+from service.jobs.policy.sizes import SIZES, TIME_LIMITS, Size, next_size
 from service.workers.common.messages import Attempt, AttemptOutcome
 from service.workers.server.cluster import Cluster
 from service.workers.server.sharded_job import run_sharded
@@ -81,7 +81,7 @@ class Allocator:
     async def _enforce_size(self, job: ActiveJob, worker: WorkerHandle, reservation: Reservation) -> None:
         """Past its limit, a job on a worker goes on in the next size. One in a side lane is preempted."""
         started = time.monotonic()
-        while limits := LIMITS.get(job.size):
+        while limits := TIME_LIMITS.get(job.size):
             await asyncio.sleep(_POLL_SECONDS)
             if (elapsed := time.monotonic() - started) < limits.run:
                 continue

@@ -17,7 +17,7 @@ from service.jobs.active_job import ActiveJob
 from service.jobs.admission import Capacity
 from service.jobs.allocator import Allocator
 from service.jobs.memory import MemoryManager
-from service.jobs.policy.sizes import LIMITS
+from service.jobs.policy.sizes import TIME_LIMITS
 from service.jobs.queue import JobQueue
 from service.jobs.quota import DiskQuota
 from service.jobs.recorder import Recorder
@@ -156,13 +156,16 @@ class Dispatcher:
 
     async def _attempt(self, job: ActiveJob, attempt: Attempt, running: Awaitable[AttemptOutcome]) -> None:
         start_recorded = self._recorder.started(job)
-        if job.kind == "gpu":
-            self._on_cluster_change()  # Shorter jobs may now fall back to the CPU.
+        # A GPU's load decides whether shorter jobs fall back to the CPU.
+        if is_on_gpu := job.kind == "gpu":
+            self._on_cluster_change()
         try:
             outcome = await attempts.run_within(self._settings.job_seconds, job, running)
         finally:
             self._charge(job, -job.n_workers)
             await asyncio.gather(start_recorded, return_exceptions=True)
+        if is_on_gpu:
+            self._on_cluster_change()
         self._dispatch()
         backoff = await attempts.settle(job, attempt, outcome, self._recorder)
         if backoff is None or job.is_over.is_set():
@@ -182,7 +185,7 @@ class Dispatcher:
             job.report("running", stage, fraction)
 
     def _on_cluster_change(self) -> None:
-        conditions = self._current_budgets(), [self._allocator.are_gpus_taken(size) for size in LIMITS]
+        conditions = self._current_budgets(), [self._allocator.are_gpus_taken(size) for size in TIME_LIMITS]
         if self._is_open and conditions != self._reviewed_for:
             self._reviewed_for = conditions
             for job in [job for job in self.queue.jobs.values() if job.state == "queued"]:
@@ -194,7 +197,7 @@ class Dispatcher:
         return {"cpu": self._cluster.budget_for("cpu"), "gpu": self._cluster.budget_for("gpu")}
 
     def _review(self, job: ActiveJob) -> None:
-        """The server may have lost a device, or been restarted with less, since it accepted the job."""
+        """Since the job was accepted, the GPUs may have become busy or been lost, or the memory reduced."""
         if job.preferred_kind == "gpu" and job.plan.spec.device == "auto":
             note = self._reason_to_fall_back(job)
             job.notes = [note] if note else []
@@ -212,7 +215,8 @@ class Dispatcher:
         if self._cluster.budget_for("gpu") is None:
             return Note(code="gpu_lost", message="No GPU was in service, so this ran on the CPU.")
         fits_cpu = any(job.memory <= worker.host_budget for worker in self._cluster.of_kind("cpu"))
-        if job.size != "large" and fits_cpu and self._allocator.are_gpus_taken(job.size):
+        may_move = job.size != "large" and fits_cpu and self._settings.device != "gpu"
+        if may_move and self._allocator.are_gpus_taken(job.size):
             return Note(code="gpu_busy", message="Every GPU was busy, so this short job ran on the CPU.")
         return None
 

@@ -23,7 +23,7 @@ class Slot:
     name: str
     kind: str
     host: str
-    state: Literal["idle", "short_term", "long_term"]  # A small or medium job is short_term.
+    state: Literal["idle", "short_term", "long_term"]  # A small or medium job is short-term.
     lane: Size | None = None
     cached: Container[str] = ()
 

@@ -6,7 +6,7 @@ Size = Literal["small", "medium", "large"]
 SIZES: tuple[Size, ...] = ("small", "medium", "large")
 
 
-class Limits(NamedTuple):
+class TimeLimits(NamedTuple):
     """In seconds."""
 
     estimate: float  # on one core. Generous, as estimates may be several times off.
@@ -14,11 +14,11 @@ class Limits(NamedTuple):
     run_alone: float  # in a side lane that no job waits for
 
 
-LIMITS: dict[Size, Limits] = {"small": Limits(10, 3, 20), "medium": Limits(120, 120, 600)}
+TIME_LIMITS: dict[Size, TimeLimits] = {"small": TimeLimits(10, 3, 20), "medium": TimeLimits(120, 120, 600)}
 
 
 def size_for(seconds: float) -> Size:
-    return next((size for size, limits in LIMITS.items() if seconds <= limits.estimate), "large")
+    return next((size for size, limits in TIME_LIMITS.items() if seconds <= limits.estimate), "large")
 
 
 def next_size(size: Size) -> Size:

@@ -41,7 +41,7 @@ def watch_compiler() -> Callable[[], float]:
     """Returns a function for the seconds since this process last compiled a kernel, or loaded one."""
     from numba.core import event
 
-    class Clock(event.Listener):
+    class Clock(event.Listener):  # type: ignore[misc]
         depth, last_end = 0, time.monotonic()
 
         def on_start(self, _: object) -> None:

@@ -32,7 +32,7 @@ class WorkerShard(Shard):
         self._last_report = stage, fraction
         self._progress(stage, fraction)
 
-    def heed_cancel(self) -> None:
+    def check_cancelled(self) -> None:
         self._progress(*self._last_report)
 
     def resume(self) -> bool:

@@ -51,7 +51,7 @@ def follow(attempt: ShardAttempt, own: WorkerShard) -> None:
     inbox, is_finished = _inboxes[attempt.leader_key], False
     try:
         while not is_finished:
-            own.heed_cancel()
+            own.check_cancelled()
             with suppress(Empty):
                 message, reply = inbox.get(timeout=_POLL_SECONDS)
                 answer, is_finished = _END, message == _END
@@ -91,11 +91,11 @@ class _DaskTransport(ShardTransport):
 
     def _receive(self, reply: Future[Any]) -> Any:
         while not wait([reply], _POLL_SECONDS).done:
-            self._own.heed_cancel()
+            self._own.check_cancelled()
         if not reply.exception() and (answer := reply.result()):
             return pickle.loads(answer)
         for _ in range(round(_SECONDS_TO_BE_STOPPED / _POLL_SECONDS)):
-            self._own.heed_cancel()
+            self._own.check_cancelled()
             time.sleep(_POLL_SECONDS)
         log.warning("A shard of %s did not reply: %r", self._attempt.key, reply.exception() or "it has ended")
         raise ShardLost

@@ -32,7 +32,7 @@ class Warmup:
         """The first stage begins once `wait` has returned."""
         self.outcome.set_running_or_notify_cancel()
         self._pending = list(stages)
-        threading.Thread(target=self._run, args=[run_stage, wait], name="julei-warming", daemon=True).start()
+        threading.Thread(target=self._run, args=[run_stage, wait], name="julei-warmup", daemon=True).start()
 
     @contextmanager
     def paused(self, needed: Collection[str] = ()) -> Iterator[None]:

@@ -55,7 +55,7 @@ def open_cuda(index):
             return int(card()), TOTAL
 
         def load(self, rows):
-            if "STAND_IN_FAILS_LATE" in os.environ and threading.current_thread().name == "julei-warming":
+            if "STAND_IN_FAILS_LATE" in os.environ and threading.current_thread().name == "julei-warmup":
                 raise RuntimeError("a later kernel is wrong")
             if rows[0, 0] == HANGS:
                 Path(os.environ["STAND_IN_HANGING"]).touch()
