@@ -37,7 +37,7 @@ def commands(output):
         "large": [*pytest, "tests/large", "-k", "cuda"],
         "memcheck": sanitized("memcheck"),
         "racecheck": sanitized("racecheck"),
-        "service": [*pytest, "tests/service/test_on_a_card.py", "-k", "real"],
+        "service": [*pytest, "tests/service/test_one_gpu.py", "-k", "real"],
         "headline": [*benchmark, *results, "kmeans-*", "gmm-*", "distances-*"],
         "others": [
             *benchmark,

@@ -1,4 +1,4 @@
-"""Sharing a stand-in GPU with a training run, whose hold on the card the tests write to a file."""
+"""Sharing a mock GPU with a training run, whose hold on the card the tests write to a file."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from tests.service.server import Server, eventually
 
 pytestmark = pytest.mark.slow
 
-NEEDS_4_GB = 1004  # a mark of stand_in_gpu/sitecustomize.py
+NEEDS_4_GB = 1004  # a mark of mock_gpu/sitecustomize.py
 
 
 def leave_free(card, amount):
@@ -19,9 +19,9 @@ def leave_free(card, amount):
     card.with_suffix(".new").replace(card)
 
 
-def stand_in(folder, **env):
-    env |= {"PYTHONPATH": str(Path(__file__).with_name("stand_in_gpu")), "JULEI_GPUS": "0"}
-    return Server(folder, "--workers", "0", env=env | {"STAND_IN_CARD": str(folder / "card")})
+def mock_server(folder, **env):
+    env |= {"PYTHONPATH": str(Path(__file__).with_name("mock_gpu")), "JULEI_GPUS": "0"}
+    return Server(folder, "--workers", "0", env=env | {"MOCK_GPU_STATE": str(folder / "card")})
 
 
 def hungry(server):
@@ -41,7 +41,7 @@ def reason_for_waiting(server, job, words):
 def test_a_training_run_delays_jobs_but_fails_none(tmp_path):
     leave_free(card := tmp_path / "card", 10**6)
     released = tmp_path / "released"
-    server = stand_in(tmp_path, JULEI_GPU_IDLE_SECONDS="0.5", STAND_IN_RELEASED=str(released))
+    server = mock_server(tmp_path, JULEI_GPU_IDLE_SECONDS="0.5", MOCK_GPU_RELEASED=str(released))
     server.start(wait_until_ready=False)
     try:
         # Too full even for a context.
@@ -86,7 +86,7 @@ def test_a_training_run_delays_jobs_but_fails_none(tmp_path):
 
 def test_a_job_survives_a_reboot_whose_driver_comes_up_late(tmp_path):
     leave_free(card := tmp_path / "card", 10**6)
-    server = stand_in(tmp_path).start(wait_until_ready=False)
+    server = mock_server(tmp_path).start(wait_until_ready=False)
     try:
         job = server.submit(server.upload(blobs()), "kmeans", k=3, device="gpu")
         server.stop()
@@ -102,7 +102,7 @@ def test_a_job_survives_a_reboot_whose_driver_comes_up_late(tmp_path):
 
 def test_a_server_and_a_joined_host_find_a_late_driver_with_no_job_waiting(tmp_path):
     leave_free(card := tmp_path / "card", "driver loading")
-    server = stand_in(tmp_path).start(wait_until_ready=False)
+    server = mock_server(tmp_path).start(wait_until_ready=False)
     try:
         with JoinedWorker(server.data_dir, tmp_path / "worker.log", env=server.env) as worker:
             eventually(lambda: all("keeps looking" in log for log in (server.log, worker.log)))
@@ -116,7 +116,7 @@ def test_a_server_and_a_joined_host_find_a_late_driver_with_no_job_waiting(tmp_p
 
 def test_an_integrated_gpu_and_the_jobs_divide_one_budget(tmp_path):
     leave_free(tmp_path / "card", 16 * 10**9)
-    with stand_in(tmp_path, JULEI_MEMORY_BUDGET="2GB", STAND_IN_INTEGRATED="1") as server:
+    with mock_server(tmp_path, JULEI_MEMORY_BUDGET="2GB", MOCK_GPU_INTEGRATED="1") as server:
         system = server.get("/v1/system").json()
         assert system["limits"]["memory_budget_bytes"] == system["hosts"][0]["budget_bytes"] == 10**9
         tree = server.try_job(server.upload(blobs(14_000)), "diana", device="gpu")
@@ -129,7 +129,7 @@ def test_an_integrated_gpu_and_the_jobs_divide_one_budget(tmp_path):
 def capped(tmp_path_factory):
     folder = tmp_path_factory.mktemp("capped")
     leave_free(folder / "card", 12 * 10**9)
-    with stand_in(folder, JULEI_GPU_MEMORY="1GB") as server:
+    with mock_server(folder, JULEI_GPU_MEMORY="1GB") as server:
         yield server
 
 
@@ -143,7 +143,7 @@ def test_a_lost_card_is_reported_with_its_memory(capped):
     memory = capped.workers()[0]["memory"]
     assert (memory["device_used_bytes"], memory["device_free_bytes"]) == (4e9, 12e9)
     job = start_endless(capped, capped.upload(blobs()), device="gpu")
-    leave_free(Path(capped.env["STAND_IN_CARD"]), "lost")
+    leave_free(Path(capped.env["MOCK_GPU_STATE"]), "lost")
     reason_for_waiting(capped, job, "No GPU is in service")
     for text in (capped.log, capped.get("/v1/system").json()["gpu_problem"]):
         assert "The driver has lost its GPU" in text

@@ -19,7 +19,7 @@ from tests.service.server import Server, eventually, is_running
 
 pytestmark = pytest.mark.slow
 
-HANGS = 1001  # a mark of stand_in_gpu/sitecustomize.py
+HANGS = 1001  # a mark of mock_gpu/sitecustomize.py
 GROUPS = np.arange(90) % 3
 
 
@@ -89,8 +89,8 @@ def test_jobs_wait_for_a_worker_and_outlive_every_way_of_losing_it(hub, worker):
 
 def test_a_worker_rejoins_a_restarted_server_with_its_gpu(hub, tmp_path):
     env = {
-        "PYTHONPATH": str(Path(__file__).with_name("stand_in_gpu")),
-        "STAND_IN_HANGING": str(tmp_path / "hanging"),
+        "PYTHONPATH": str(Path(__file__).with_name("mock_gpu")),
+        "MOCK_GPU_HANGING": str(tmp_path / "hanging"),
         "JULEI_GPUS": "0",
     }
     with JoinedWorker(hub.data_dir, tmp_path / "worker.log", "--workers", "0", env=env) as worker:

@@ -1,4 +1,4 @@
-"""GPU workers, their failures and the memory budget, with two stand-in GPUs, one of them broken."""
+"""GPU workers, their failures and the memory budget, with two mock GPUs, one of them broken."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,7 +9,7 @@ import pytest
 from tests.service.helpers import SEEMS_LONG, as_csv, blobs, cancel, notes, start_endless
 from tests.service.server import Server, eventually
 
-# The marks of stand_in_gpu/sitecustomize.py.
+# The marks of mock_gpu/sitecustomize.py.
 HANGS, CRASHES, LOSES_THE_DEVICE = 1001, 1002, 1003
 
 
@@ -17,8 +17,8 @@ HANGS, CRASHES, LOSES_THE_DEVICE = 1001, 1002, 1003
 def lab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
     env = {
-        "PYTHONPATH": str(Path(__file__).with_name("stand_in_gpu")),
-        "STAND_IN_HANGING": str(folder / "hanging"),
+        "PYTHONPATH": str(Path(__file__).with_name("mock_gpu")),
+        "MOCK_GPU_HANGING": str(folder / "hanging"),
         "JULEI_MEMORY_BUDGET": "100MB",
         "JULEI_IN_CONTAINER": "1",
         "JULEI_THREADS": "1",  # With many cores, `auto` would leave these jobs on the CPU.
@@ -39,7 +39,7 @@ def marked(server, mark):
 
 
 def test_devices_and_their_problems_are_reported(lab):
-    assert "GPU cuda:0: Stand-in" in lab.log
+    assert "GPU cuda:0: Mock" in lab.log
     assert "docker compose exec julei julei token" in lab.log
     for text in (lab.log, lab.get("/v1/system").json()["gpu_problem"]):
         assert "It failed to start: CUDARuntimeError: this card gives wrong answers" in text
@@ -92,7 +92,7 @@ def test_cancelling_native_code_costs_its_neighbours_nothing(lab):
     neighbour = start_endless(lab, dataset, device="cpu")
     stuck = lab.submit(marked(lab, HANGS), "kmeans", k=3, device="gpu")
     behind = lab.submit(dataset, "gmm", **SEEMS_LONG, device="gpu")
-    eventually(Path(lab.env["STAND_IN_HANGING"]).exists)
+    eventually(Path(lab.env["MOCK_GPU_HANGING"]).exists)
     assert cancel(lab, stuck)["state"] == "cancelled"
     assert lab.job(neighbour)["state"] == "running"
     assert cancel(lab, neighbour)["attempts"] == 1
@@ -118,9 +118,9 @@ def test_a_lost_device_restarts_its_worker(lab):
 
 
 def test_a_card_that_fails_a_later_stage_leaves_service(lab, tmp_path):
-    with Server(tmp_path, env={"PYTHONPATH": lab.env["PYTHONPATH"], "STAND_IN_FAILS_LATE": "1"}) as server:
+    with Server(tmp_path, env={"PYTHONPATH": lab.env["PYTHONPATH"], "MOCK_GPU_FAILS_LATE": "1"}) as server:
         dataset = server.upload(blobs())
-        # The stand-in would run it well. It is refused, or goes back to the queue after its kernels' check.
+        # The mock would run it well. It is refused, or goes back to the queue after its kernels' check.
         job = server.try_job(dataset, "dbscan", eps=1, device="gpu", wait=0).json()
         if job.get("code") != "no_gpu":
             eventually(lambda: (server.job(job)["queue"] or {}).get("reason") == "no_worker")

@@ -25,7 +25,7 @@ def data_dir(tmp_path):
 
 
 def test_a_gpu_that_gives_wrong_answers_is_the_only_problem_beside_a_running_server(server):
-    env = {"PYTHONPATH": str(Path(__file__).parents[1] / "stand_in_gpu")}
+    env = {"PYTHONPATH": str(Path(__file__).parents[1] / "mock_gpu")}
     env["JULEI_DATABASE_URL"] = server.env.get("JULEI_DATABASE_URL")
     ended = julei("doctor", "--data-dir", server.data_dir, **env)
     (problem,) = (line for line in ended.output.splitlines() if line.startswith("problem"))
@@ -34,10 +34,10 @@ def test_a_gpu_that_gives_wrong_answers_is_the_only_problem_beside_a_running_ser
 
 
 def test_a_gpu_that_others_hold_or_a_driver_that_is_loading_is_a_warning(tmp_path):
-    env = {"PYTHONPATH": str(Path(__file__).parents[1] / "stand_in_gpu"), "JULEI_GPUS": "0"}
+    env = {"PYTHONPATH": str(Path(__file__).parents[1] / "mock_gpu"), "JULEI_GPUS": "0"}
     for state, words in (("1000", "Not checked on cuda:0"), ("driver loading", "sees no GPU")):
         (card := tmp_path / "card").write_text(state)
-        ended = julei("doctor", "--data-dir", tmp_path / "data", STAND_IN_CARD=str(card), **env)
+        ended = julei("doctor", "--data-dir", tmp_path / "data", MOCK_GPU_STATE=str(card), **env)
         assert ended.exit_code == 0, ended.output
         assert any(line.startswith("warning") and words in line for line in ended.output.splitlines())
 

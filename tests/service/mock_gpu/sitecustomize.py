@@ -1,8 +1,8 @@
 """On a server's PYTHONPATH, this replaces the CUDA backend in all its processes with the CPU's.
 
-A dataset whose first cell is one of the marks below makes the stand-in fail as a GPU might. The file that
-STAND_IN_CARD names holds the bytes that other programs leave free on cuda:0, "lost", "no driver", or
-"driver loading". With STAND_IN_INTEGRATED, its memory is the host's.
+A dataset whose first cell is one of the marks below makes the mock fail as a GPU might. The file that
+MOCK_GPU_STATE names holds the bytes that other programs leave free on cuda:0, "lost", "no driver", or
+"driver loading". With MOCK_GPU_INTEGRATED, its memory is the host's.
 """
 
 import ctypes
@@ -28,12 +28,12 @@ class DeviceFullError(MemoryError):
 
 
 def card():
-    return Path(os.environ["STAND_IN_CARD"]).read_text() if "STAND_IN_CARD" in os.environ else TOTAL
+    return Path(os.environ["MOCK_GPU_STATE"]).read_text() if "MOCK_GPU_STATE" in os.environ else TOTAL
 
 
 def cupy_error(message):
     """Its module exists only in the process that raised it, as CuPy does on a GPU's host."""
-    module = sys.modules["stand_in_cupy"] = ModuleType("stand_in_cupy")
+    module = sys.modules["mock_cupy"] = ModuleType("mock_cupy")
     module.__file__ = __file__  # Or cloudpickle would send the class along.
     module.CUDARuntimeError = type("CUDARuntimeError", (RuntimeError,), {"__module__": module.__name__})
     return module.CUDARuntimeError(message)
@@ -47,7 +47,7 @@ def open_cuda(index):
     if int(card()) < CONTEXT:
         raise DeviceFullError
 
-    class StandIn(CpuBackend):
+    class MockGpu(CpuBackend):
         name, room = f"cuda:{index}", TOTAL
 
         def fit_to_free_memory(self, cap):
@@ -55,10 +55,10 @@ def open_cuda(index):
             return int(card()), TOTAL
 
         def load(self, rows):
-            if "STAND_IN_FAILS_LATE" in os.environ and threading.current_thread().name == "julei-warmup":
+            if "MOCK_GPU_FAILS_LATE" in os.environ and threading.current_thread().name == "julei-warmup":
                 raise RuntimeError("a later kernel is wrong")
             if rows[0, 0] == HANGS:
-                Path(os.environ["STAND_IN_HANGING"]).touch()
+                Path(os.environ["MOCK_GPU_HANGING"]).touch()
                 ctypes.PyDLL(None).sleep(3600)  # Native code that even holds the GIL.
             if rows[0, 0] == CRASHES:
                 os.kill(os.getpid(), signal.SIGKILL)
@@ -69,10 +69,10 @@ def open_cuda(index):
             return super().load(rows)
 
         def release_cached_memory(self):
-            if "STAND_IN_RELEASED" in os.environ:
-                Path(os.environ["STAND_IN_RELEASED"]).touch()
+            if "MOCK_GPU_RELEASED" in os.environ:
+                Path(os.environ["MOCK_GPU_RELEASED"]).touch()
 
-    return StandIn(1)
+    return MockGpu(1)
 
 
 cuda = sys.modules["gpu_kernels.backends.cuda"] = ModuleType("cuda")
@@ -83,10 +83,10 @@ cuda.find_devices = lambda allowed=None: SimpleNamespace(
     devices=[
         SimpleNamespace(
             index=index,
-            name="Stand-in",
+            name="Mock",
             total_memory=TOTAL,
             bus_id=f"bus {index}",
-            is_integrated="STAND_IN_INTEGRATED" in os.environ,
+            is_integrated="MOCK_GPU_INTEGRATED" in os.environ,
             float32_rate=3e13,
             float64_rate=1.5e13,
         )

@@ -1,4 +1,4 @@
-"""A GPU worker's life, on a real card where there is one. The stand-in keeps the steps working elsewhere."""
+"""A GPU worker's life, on a real card where there is one. The mock keeps the steps working elsewhere."""
 
 import os
 import signal
@@ -15,14 +15,14 @@ FIT = {"k": 3, "init": {"rows": [0, 1, 2]}}
 
 
 def on_a_card(folder, card, **env):
-    if card == "stand-in":
-        env["PYTHONPATH"] = str(Path(__file__).with_name("stand_in_gpu"))
+    if card == "mock":
+        env["PYTHONPATH"] = str(Path(__file__).with_name("mock_gpu"))
     elif not find_devices().devices:
         pytest.skip("there is no GPU")
     return Server(folder, "--device", "gpu", "--workers", "0", env=env | {"JULEI_GPUS": "0"})
 
 
-@pytest.mark.parametrize("card", ["stand-in", "real"])
+@pytest.mark.parametrize("card", ["mock", "real"])
 def test_data_stays_resident_and_a_kill_and_a_cancel_change_no_answer(tmp_path, card):
     rows = blobs(30_000, 64)
     with on_a_card(tmp_path, card) as server:
