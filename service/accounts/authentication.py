@@ -1,7 +1,7 @@
-"""Who a token or a browser session stands for, and the requests that each has open.
+"""Authenticating tokens and browser sessions, and interrupting their requests once they are revoked.
 
-Identities are remembered, so that a request costs one hash and no query. That is sound because one process
-serves a data directory, and every change to users, tokens and sessions goes through `Keyring.change`.
+Identities are cached, so that a request costs one hash and no query. That is sound because one process
+serves a data directory, and every change to users, tokens and sessions goes through `Authenticator.change`.
 """
 
 import asyncio
@@ -39,7 +39,7 @@ class Identity:
 
 @dataclass(eq=False)
 class OpenRequest:
-    """A request in progress. The gate ends it once it has a `refusal`."""
+    """A request in progress. The middleware ends it once it has a `refusal`."""
 
     identity: Identity
     path: str
@@ -48,7 +48,7 @@ class OpenRequest:
 
     @asynccontextmanager
     async def interruptible(self) -> AsyncIterator[None]:
-        """Within this, being cut off cancels what is awaited. The caller goes on, and finds the `refusal`."""
+        """Within this, `interrupt` cancels what is awaited. The caller goes on, and finds the `refusal`."""
         try:
             async with asyncio.timeout(0 if self.refusal else None) as self._deadline:
                 yield
@@ -81,7 +81,7 @@ class Authenticator:
         self._known: dict[Credential, Identity] = {}
 
     async def identify(self, credential: Credential) -> Identity:
-        """Raises a 401, unless the key is good at the moment when this returns."""
+        """Raises a 401, unless the credential is valid at the moment when this returns."""
         while (identity := self._known.get(credential)) is None:
             known = self._known  # A change replaces it, and so discards what was read meanwhile.
             known[credential] = await self._database.read(_look_up, credential)
@@ -90,7 +90,7 @@ class Authenticator:
             raise unauthorized(is_session=True)
         if not token.last_used_at or moment - token.last_used_at > _LAST_USE_RESOLUTION:
             token.last_used_at = moment
-            # Not awaited, and free to fail: a full disk must not keep out those who come to delete.
+            # Not awaited, and free to fail: a full disk must not stop a user from deleting things.
             noted = self._database.write(_note_last_use, token, moment)
             noted.add_done_callback(lambda done: done.cancelled() or done.exception())
         return identity
@@ -98,10 +98,10 @@ class Authenticator:
     async def change(
         self, change: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Write a change to the accounts. When this returns it holds, for the open requests too."""
+        """Write a change to the accounts. On return it applies to the open requests too."""
         try:
             result = await self._database.write(change, *args, **kwargs)
-        finally:  # A commit can fail to answer, and yet hold.
+        finally:  # A commit may have succeeded though its reply was lost.
             self._known = {}
         for open_request in list(self.open_requests):
             try:

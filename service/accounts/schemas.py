@@ -21,10 +21,8 @@ def _printable(text: str) -> str:
     return text
 
 
-class UserChange(BaseModel):
+class UserChange(RequestModel):
     """Fields that are left out stay as they are."""
-
-    model_config = ConfigDict(extra="forbid")
 
     is_admin: bool = False
     disabled: bool = Field(
@@ -61,9 +59,7 @@ class NewAccount(Account):
     token: str = Field(description="Shown only this once.")
 
 
-class TokenRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class TokenRequest(RequestModel):
     name: Annotated[
         str, Field(min_length=1, max_length=100, description="What it is for."), AfterValidator(_printable)
     ]

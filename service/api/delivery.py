@@ -36,7 +36,7 @@ Keep = Callable[[Path], Awaitable[Path]]
 
 
 async def _keeping(services: Services) -> AsyncIterator[Keep]:
-    """Gives a folder's files second names until the response ends, so that a delete cannot cut it short."""
+    """Hard-links a folder's files until the response ends, so that a delete cannot cut it short."""
     copies = []
 
     async def keep(folder: Path) -> Path:
@@ -68,7 +68,7 @@ async def in_blocks(
     services: AppState, render: Callable[[int, int], bytes], count: int, height: int, filename: str
 ) -> Response:
     """For a format whose blocks stand alone: `render(start, stop)` gives some of `count` rows."""
-    first = await run_reserved(services, 0, render, 0, min(height, count))  # An error can still be an answer.
+    first = await run_reserved(services, 0, render, 0, min(height, count))  # Errors still get a status.
 
     async def blocks() -> AsyncIterator[bytes]:
         yield first

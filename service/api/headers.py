@@ -1,4 +1,4 @@
-"""The headers that every answer gets on its way out."""
+"""The headers that every response gets."""
 
 from urllib.parse import quote, urlsplit
 

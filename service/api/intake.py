@@ -6,10 +6,10 @@ from pathlib import Path
 
 from gpu_kernels import InputError
 from service.accounts.tables import User
-from service.core.pool import Allowance, HelperDiedError, OverrunError
+from service.core.pool import HelperDiedError, OverrunError, TaskBudget
 from service.core.problems import in_bytes
 from service.datasets.ingest import Fields, ingest, usual_memory
-from service.datasets.limits import Limits
+from service.datasets.limits import DatasetLimits
 from service.datasets.schemas import ReadOptions
 from service.datasets.tables import DatasetRecord
 from service.jobs.quota import UploadReservation
@@ -18,24 +18,24 @@ from service.storage.directory import publish, remove
 from service.storage.intent_markers import intent_marked
 
 
-def limits_for(services: AppState, reservation: UploadReservation) -> Limits:
+def limits_for(services: AppState, reservation: UploadReservation) -> DatasetLimits:
     memory = services.settings.parse_memory or services.dispatcher.memory.budget
-    return Limits(services.settings, reservation.limits, memory, services.threads)
+    return DatasetLimits(services.settings, reservation.limits, memory, services.threads)
 
 
 async def parse(
     file: Path, options: ReadOptions, reservation: UploadReservation, services: AppState
 ) -> Fields:
     limits = limits_for(services, reservation)
-    allowance = Allowance(limits.memory, services.settings.parse_seconds)
+    budget = TaskBudget(limits.memory, services.settings.parse_seconds)
     memory = usual_memory(options, (await asyncio.to_thread(file.stat)).st_size)
     try:
-        async with services.dispatcher.memory.reserved(min(memory, allowance.memory)):
-            return await services.pool.run_within(allowance, ingest, file, options, limits)
+        async with services.dispatcher.memory.reserved(min(memory, budget.memory)):
+            return await services.pool.run_within(budget, ingest, file, options, limits)
     except OverrunError as error:
         code, limit = {
-            "memory": ("insufficient_memory", f"{in_bytes(allowance.memory)} of memory (JULEI_PARSE_MEMORY)"),
-            "seconds": ("parse_timeout", f"{allowance.seconds:g} s (JULEI_PARSE_SECONDS)"),
+            "memory": ("insufficient_memory", f"{in_bytes(budget.memory)} of memory (JULEI_PARSE_MEMORY)"),
+            "seconds": ("parse_timeout", f"{budget.seconds:g} s (JULEI_PARSE_SECONDS)"),
         }[error.args[0]]
         message = f"Reading this file took more than {limit}. Send it as .npy, which needs the least."
         raise InputError(code, message) from None

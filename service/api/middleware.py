@@ -62,7 +62,7 @@ class GuardMiddleware:
     async def _serve_reading(
         self, open_request: OpenRequest, scope: Scope, receive: Receive, send: Send
     ) -> None:
-        """A wait, a stream or a download is cancelled as soon as the visit is cut off."""
+        """A wait, a stream or a download is cancelled as soon as the request is interrupted."""
         last_sent: Message = {}
         is_event_stream = False
 
@@ -75,7 +75,7 @@ class GuardMiddleware:
 
         async with open_request.interruptible():
             await self._app(scope, receive, send_and_note)
-        # A download is left unfinished, which breaks the connection: a part must not pass for the whole.
+        # A download is left unfinished, which breaks the connection: it must not look complete.
         if open_request.refusal and not last_sent:
             await problem_response(open_request.refusal.problem)(scope, receive, send)
         elif open_request.refusal and is_event_stream and last_sent.get("more_body", "status" in last_sent):
@@ -84,7 +84,7 @@ class GuardMiddleware:
     async def _serve_writing(
         self, open_request: OpenRequest, scope: Scope, receive: Receive, send: Send
     ) -> None:
-        """A change is never cancelled half way. Once cut off, it gets no more body and shows no result."""
+        """A change is never cancelled half way. Once interrupted, it reads no more and shows no result."""
         is_replaced = False
 
         async def receive_unless_interrupted() -> Message:

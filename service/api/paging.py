@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
 from fastapi import Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement
 from sqlalchemy.orm import QueryableAttribute
 
 from service.accounts.tables import User
+from service.core.validation import RequestModel
 from service.storage.database import Database
 from service.storage.records import Owned
 
@@ -19,9 +20,7 @@ Schema = TypeVar("Schema", bound=BaseModel)
 Record = TypeVar("Record", bound=Owned)
 
 
-class PageQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class PageQuery(RequestModel):
     limit: int = Field(100, ge=1, le=1000)
     cursor: str | None = Field(None, pattern="^[0-9]{1,18}$", description="The `next` of the page before.")
     shared: bool = Field(False, description="List what others have shared with you, instead of your own.")

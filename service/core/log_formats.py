@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 # What `extra=` may add to a JSON line.
 _FIELDS = ("job", "user", "state")
-# A token that strays into a message, as when it is pasted in place of a name.
+# A token that gets into a message, as when it is pasted in place of a name.
 _TOKEN = re.compile(r"julei_[\w-]{43}", re.ASCII)
 
 

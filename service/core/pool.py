@@ -23,13 +23,13 @@ T = TypeVar("T")
 _WATCH_SECONDS = 0.05
 
 
-class Allowance(NamedTuple):
+class TaskBudget(NamedTuple):
     memory: int
     seconds: float
 
 
 class OverrunError(Exception):
-    """A helper passed its allowance and was killed. The argument names the field."""
+    """A helper exceeded its budget and was killed. The argument names the field."""
 
 
 class HelperDiedError(ServiceError):
@@ -52,13 +52,13 @@ class Pool:
             return await asyncio.wrap_future(helper.submit(function, *args, **kwargs))
 
     async def run_within(
-        self, allowance: Allowance, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs
+        self, budget: TaskBudget, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Like `run`, but the helper is watched from outside, which also stops native code."""
         async with self._helper() as helper:
             process = psutil.Process(await asyncio.wrap_future(helper.submit(os.getpid)))
-            ceiling = _own_memory(process) + allowance.memory
-            deadline = time.monotonic() + allowance.seconds
+            ceiling = _own_memory(process) + budget.memory
+            deadline = time.monotonic() + budget.seconds
             call = asyncio.wrap_future(helper.submit(function, *args, **kwargs))
             try:
                 while not (await asyncio.wait([call], timeout=_WATCH_SECONDS))[0]:

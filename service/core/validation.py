@@ -1,7 +1,9 @@
-"""Pydantic's errors as sentences. They never echo the input, which may be huge, or NaN."""
+"""Validating requests. Errors become sentences that never echo the input, which may be huge, or NaN."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+from pydantic import BaseModel, ConfigDict
 
 from service.core.problems import quoted
 
@@ -18,6 +20,12 @@ _INSTEAD = {
     "method": "A tree takes `linkage`",
     "random_state": "Use `seed`",
 }
+
+
+class RequestModel(BaseModel):
+    """A body or a query, in which an unknown field is an error."""
+
+    model_config = ConfigDict(extra="forbid")
 
 
 def describe(errors: Sequence[Mapping[str, Any]]) -> str:

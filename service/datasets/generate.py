@@ -6,14 +6,15 @@ from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
 from gpu_kernels.matrix import MAX_MAGNITUDE
+from service.core.validation import RequestModel
 from service.datasets import stored
 from service.datasets.ingest import Fields, numbered_features, record_fields
-from service.datasets.limits import Limits
+from service.datasets.limits import DatasetLimits
 from service.datasets.schemas import Column
 from service.datasets.storage import FEATURES
 from service.storage import npy
@@ -26,9 +27,7 @@ _ROUNDING = 1e-9
 Number = Annotated[float, Field(allow_inf_nan=False, ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 
 
-class Component(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Component(RequestModel):
     mean: list[Number] = Field(min_length=1)
     covariance: list[list[Number]] | list[Number] | Number = Field(
         description="A positive semi-definite matrix, its diagonal, or one variance for every column."
@@ -36,15 +35,13 @@ class Component(BaseModel):
     n: int = Field(ge=1, le=2**62, description="How many rows to draw.")
 
 
-class Mixture(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Mixture(RequestModel):
     components: list[Component] = Field(min_length=1)
     seed: int = Field(0, ge=0, lt=2**63)
     name: str = Field("generated", max_length=255)
 
 
-def generate(mixture: Mixture, folder: Path, limits: Limits) -> Fields:
+def generate(mixture: Mixture, folder: Path, limits: DatasetLimits) -> Fields:
     components = mixture.components
     n_rows, width = sum(component.n for component in components), len(components[0].mean)
     limits.require_disk(8 * n_rows * (width + 1))

@@ -13,13 +13,13 @@ from pathlib import Path
 from gpu_kernels import InputError
 from service.core.problems import ServiceError, in_bytes, listed, quoted
 from service.datasets.ingest import require_format
-from service.datasets.limits import Limits
+from service.datasets.limits import DatasetLimits
 from service.datasets.schemas import ReadOptions
 
 _COPY_BYTES = 1 << 28
 
 
-def copy_in(path: str, granted: list[str], copy: Path, options: ReadOptions, limits: Limits) -> None:
+def copy_in(path: str, granted: list[str], copy: Path, options: ReadOptions, limits: DatasetLimits) -> None:
     with open_granted(path, granted, limits.disk.directory.root) as source:
         before = os.fstat(source)
         if before.st_size > (limit := limits.settings.max_upload):

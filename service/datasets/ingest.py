@@ -23,7 +23,7 @@ from service.datasets.fill_values import (
     finite_extremes_of,
     notes_on_fill_values,
 )
-from service.datasets.limits import Limits
+from service.datasets.limits import DatasetLimits
 from service.datasets.readers.array import mask_array, read_npy, read_npz
 from service.datasets.readers.common import (
     Content,
@@ -94,7 +94,7 @@ def warm_up() -> None:
     pa.array([0.0]).to_numpy()
 
 
-def ingest(upload: Path, options: ReadOptions, limits: Limits) -> Fields:
+def ingest(upload: Path, options: ReadOptions, limits: DatasetLimits) -> Fields:
     """Replace `upload` with a dataset's files."""
     pa.set_cpu_count(limits.threads)
     folder = upload.parent

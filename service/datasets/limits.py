@@ -7,12 +7,12 @@ from service.core.problems import in_bytes
 from service.core.settings import Settings
 from service.storage.disk_limits import DiskLimits
 
-# Small files may be packed as tightly as they like.
+# Small files may have any compression ratio.
 _ANY_RATIO_BYTES = 1 << 28
 
 
 @dataclass(frozen=True)
-class Limits:
+class DatasetLimits:
     settings: Settings
     disk: DiskLimits
     memory: int

@@ -2,11 +2,12 @@ import codecs
 from datetime import datetime
 from typing import Annotated, Literal, NotRequired
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, Field, field_validator
 from typing_extensions import TypedDict
 
 from service.accounts.paths import ServerPath
 from service.core.problems import Note
+from service.core.validation import RequestModel
 
 Cell = float | int | str | None
 Kind = Literal["table", "distances"]
@@ -21,10 +22,8 @@ class Column(TypedDict):
     fill_values: NotRequired[list[str]]  # numbers such as -9999 that likely mean missing
 
 
-class ReadOptions(BaseModel):
+class ReadOptions(RequestModel):
     """Each option but `filename` overrides something that the reader would otherwise work out."""
-
-    model_config = ConfigDict(extra="forbid")
 
     filename: str | None = Field(None, max_length=255, description="Its extension gives the format.")
     sheet: str | None = Field(None, description="A workbook's sheet, by name or by number from 0.")
@@ -63,15 +62,11 @@ class ReadOptions(BaseModel):
         return codecs.lookup(encoding).name
 
 
-class ImportRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class ImportRequest(RequestModel):
     path: ServerPath = Field(description="A file on the server, under a folder that you were granted.")
 
 
 class Dataset(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
     id: str
     name: str
     kind: Kind
@@ -86,15 +81,11 @@ class Dataset(BaseModel):
     columns: list[Column]
 
 
-class DetailQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class DetailQuery(RequestModel):
     brief: bool = Field(False, description="Leave `columns` empty.")
 
 
-class RowsQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class RowsQuery(RequestModel):
     offset: int = Field(0, ge=0)
     limit: int = Field(100, ge=1, le=100_000)
     column_offset: int = Field(0, ge=0)

@@ -37,7 +37,7 @@ def clusters_as_json(job: FinishedJob, query: ClustersQuery) -> bytes:
     bounds = grouping.bounds.tolist()
 
     moments = profiles.moments(numbers, grouping)
-    shown = _most_telling(moments, np.diff(bounds), query.columns)
+    shown = _most_distinguishing(moments, np.diff(bounds), query.columns)
     items = [
         {"cluster": cluster, "color": color_of(cluster), "size": bounds[group + 1] - bounds[group]}
         | _profile(numbers, moments, group, shown)
@@ -85,7 +85,7 @@ def _grouping(labels: Array, page: range) -> Grouping:
     return Grouping(entries[order], groups[order], len(page) + 2)
 
 
-def _most_telling(moments: Moments, sizes: Array, count: int | None) -> Array:
+def _most_distinguishing(moments: Moments, sizes: Array, count: int | None) -> Array:
     """The columns, in their own order, with the greatest share of their variance between the groups."""
     if count is None:
         return np.arange(moments.means.shape[1])

@@ -83,7 +83,7 @@ def _blocks(numbers: Numbers, grouping: Grouping) -> Iterator[tuple[Array, Array
 
 
 @dataclass(frozen=True)
-class Shares:
+class LevelShares:
     """One nominal column: the levels in each group, commonest first. The last group is the whole."""
 
     bounds: Array  # group g's part of the next three is bounds[g] : bounds[g + 1]
@@ -92,7 +92,7 @@ class Shares:
     overall: Array  # the same level's share in the whole
 
 
-def shares(codes: Array, grouping: Grouping) -> Shares:
+def shares(codes: Array, grouping: Grouping) -> LevelShares:
     """`codes` has each entry's level, or −1 for a gap."""
     codes = codes[grouping.entries]
     is_known, n_levels = codes >= 0, max(1, int(codes.max()) + 1)
@@ -105,4 +105,4 @@ def shares(codes: Array, grouping: Grouping) -> Shares:
     portions = tallies / np.bincount(groups, tallies)[groups]
     order = np.lexsort((-tallies, groups))
     bounds = np.searchsorted(groups, np.arange(grouping.n_groups + 2))
-    return Shares(bounds, levels[order], portions[order], totals[levels[order]] / max(1, len(keys)))
+    return LevelShares(bounds, levels[order], portions[order], totals[levels[order]] / max(1, len(keys)))

@@ -1,11 +1,11 @@
-"""Samples in which no group vanishes."""
+"""Samples that keep every group."""
 
 import numpy as np
 
 from gpu_kernels.common import Array
 from service.core.problems import Note
 
-_FLOOR = 100  # the rows that each group keeps, if there is room
+_FLOOR = 100  # the rows that each group keeps, if the limit allows
 _GRID_CELLS = 4096
 
 

@@ -1,21 +1,18 @@
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from gpu_kernels.algorithms.dendrogram import DEFAULT_LEAVES
+from service.core.validation import RequestModel
 
 Name = str | int | None
 
 
-class NoQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class ArrayQuery(NoQuery):
+class ArrayQuery(RequestModel):
     form: Literal["condensed", "square"] | None = Field(None, description="For `distances` within a dataset.")
 
 
-class DendrogramQuery(NoQuery):
+class DendrogramQuery(RequestModel):
     leaves: int = Field(DEFAULT_LEAVES, ge=0, description="The most leaves to show; 0 for all.")
 
 
@@ -35,11 +32,14 @@ class Dendrogram(BaseModel):
     y: list[list[float]]
 
 
-class ClustersQuery(NoQuery):
+class ClustersQuery(RequestModel):
     members: int = Field(100, ge=0, le=100_000, description="The most members to list for each cluster.")
     typical: int = Field(5, ge=0, le=100, description="The most typical members to list for each cluster.")
     columns: int | None = Field(
-        None, ge=0, le=10**9, description="Profile at most so many: the most telling. 0 lists only members."
+        None,
+        ge=0,
+        le=10**9,
+        description="Profile at most so many: the most distinctive. 0 lists only members.",
     )
     limit: int | None = Field(None, ge=1, description="The most clusters; default: all that fit a page.")
     cursor: str | None = Field(None, pattern="^[0-9]{1,18}$", description="The `next` of the page before.")
@@ -53,14 +53,14 @@ class Contrast(BaseModel):
     effect: float = Field(description="The gap between the two, in overall standard deviations.")
 
 
-class Group(BaseModel):
+class GroupProfile(BaseModel):
     size: int
     profile: dict[str, float | None] = Field(description="Each numeric column's mean, in original units.")
     spread: dict[str, float | None] = Field(description="Its standard deviation.")
     levels: dict[str, dict[str, float]] = Field(description="Each nominal column's commonest levels' shares.")
 
 
-class Cluster(Group):
+class ClusterProfile(GroupProfile):
     cluster: int
     color: str = Field(description="As in the job's figures.")
     members: list[Name] = Field(description="Row names, or row numbers if there are no names.")
@@ -70,8 +70,8 @@ class Cluster(Group):
 
 
 class Clusters(BaseModel):
-    items: list[Cluster]
+    items: list[ClusterProfile]
     next: str | None
-    overall: Group = Field(description="All the rows used, noise included.")
-    noise: Cluster | None
+    overall: GroupProfile = Field(description="All the rows used, noise included.")
+    noise: ClusterProfile | None
     n_left_out: int

@@ -1,4 +1,4 @@
-"""A helper imports the module of what it runs, so this stands apart from `delivery.py` and FastAPI."""
+"""A helper imports the module of what it runs, so this is kept apart from `delivery.py` and FastAPI."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,5 +6,5 @@ from typing import BinaryIO
 
 
 def fill(path: Path, write: Callable[[BinaryIO], None]) -> None:
-    with path.open("r+b") as file:  # Never creates: the request may have ended, and tidied up.
+    with path.open("r+b") as file:  # Never creates: the request may have ended, and deleted the file.
         write(file)

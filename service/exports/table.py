@@ -1,4 +1,4 @@
-"""The user's own rows with a job's answers beside them, for any format to write."""
+"""The user's own rows with a job's results beside them, for any format to write."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from service.exports.text import number_text
 from service.preparation.selection import LEFT_OUT
 
 # The per-row arrays that the table shows, and their headings.
-ANSWERS = {"labels": "cluster", "predictions": "predicted", "silhouette": "silhouette"}
+RESULT_COLUMNS = {"labels": "cluster", "predictions": "predicted", "silhouette": "silhouette"}
 _BYTES_PER_CELL = 16
 
 # Turns text, with null for an empty cell, into a format's cells.
@@ -23,7 +23,7 @@ Encode = Callable[[pa.Array], pa.Array]
 
 @dataclass(frozen=True)
 class Block:
-    """Some rows, keyed by each column's place in the table. A feature with stray text is in both parts."""
+    """Some rows, keyed by each column's place in the table. A feature with stray text is in both fields."""
 
     features: Array
     feature_places: list[int]
@@ -55,22 +55,22 @@ class ResultTable:
 
     @cached_property
     def header(self) -> list[str]:
-        """An uploaded column gives way to an answer of the same name, and gets a free one."""
-        answers = [heading for name, heading in ANSWERS.items() if name in self.job.array_names]
-        header, taken = [], {*self._own_names, *answers}
+        """An uploaded column is renamed if a result column has its name."""
+        results = [heading for name, heading in RESULT_COLUMNS.items() if name in self.job.array_names]
+        header, taken = [], {*self._own_names, *results}
         for name in self._own_names:
-            if name in answers:
+            if name in results:
                 while name in taken:
                     name += "_uploaded"
             header.append(name)
-        return header + answers
+        return header + results
 
     def text_columns(self) -> Iterator[tuple[str, pa.ChunkedArray]]:
         for name, column in self._own_others().items():
             if pa.types.is_string(column.type):
                 yield name, column
         if "predictions" in self.job.array_names and pa.types.is_string((classes := self._classes()).type):
-            yield ANSWERS["predictions"], pa.chunked_array([classes])
+            yield RESULT_COLUMNS["predictions"], pa.chunked_array([classes])
 
     def block_height(self, cells: int) -> int:
         """Long text counts as several cells."""
@@ -96,9 +96,11 @@ class ResultTable:
             job.dataset.storage.feature_rows(slice(start, stop)) if names else np.empty((stop - start, 0))
         )
         others = {places[name]: column.combine_chunks() for name, column in own_others.items()}
-        answers = [self._answer(name, start, stop) for name in ANSWERS if name in job.array_names]
+        results = [
+            self._result_column(name, start, stop) for name in RESULT_COLUMNS if name in job.array_names
+        ]
         return Block(
-            features, [places[name] for name in names], others | dict(enumerate(answers, len(places)))
+            features, [places[name] for name in names], others | dict(enumerate(results, len(places)))
         )
 
     @cached_property
@@ -114,7 +116,7 @@ class ResultTable:
     def _classes(self) -> pa.Array:
         return whole_if_possible(pa.chunked_array([self.job.result["classes"]])).combine_chunks()
 
-    def _answer(self, name: str, start: int, stop: int) -> pa.Array:
+    def _result_column(self, name: str, start: int, stop: int) -> pa.Array:
         values = self.job.array(name)[start:stop]
         if name == "predictions":
             return pc.take(self._classes(), pa.array(values, mask=values < 0))

@@ -39,11 +39,11 @@ def _byte_order_mark(table: ResultTable) -> bytes:
 def _text_cells(text: pa.Array) -> pa.Array:
     """Quoted where CSV needs it, and with ' before what a spreadsheet would run as a formula."""
     text = text.fill_null("")
-    text = replaced_where(text, pc.match_substring_regex(text, _STARTS_A_FORMULA), _defused)
+    text = replaced_where(text, pc.match_substring_regex(text, _STARTS_A_FORMULA), _formulas_escaped)
     return replaced_where(text, pc.match_substring_regex(text, _NEEDS_QUOTES), _in_quotes)
 
 
-def _defused(text: pa.Array) -> pa.Array:
+def _formulas_escaped(text: pa.Array) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(text, _PLAIN_NUMBER), text, concatenated("'", text))
 
 

@@ -118,12 +118,12 @@ def _number_cells(numbers: pa.Array) -> pa.Array:
 
 
 def _text_cells(text: pa.Array) -> pa.Array:
-    text = replaced_where(text, pc.match_substring_regex(text, _MAY_NEED_SPELLING), _spelled)
+    text = replaced_where(text, pc.match_substring_regex(text, _MAY_NEED_SPELLING), _escaped)
     for character, entity in _ENTITIES.items():
         text = pc.replace_substring(text, character, entity)
     return concatenated('<c t="inlineStr"><is><t xml:space="preserve">', text, "</t></is></c>")
 
 
-def _spelled(text: pa.Array) -> pa.Array:
+def _escaped(text: pa.Array) -> pa.Array:
     cells = text.to_pylist()
     return pa.array([_NEEDS_SPELLING.sub(lambda found: f"_x{ord(found[0]):04X}_", cell) for cell in cells])

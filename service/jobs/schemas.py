@@ -1,10 +1,11 @@
 from datetime import datetime
 from typing import Any, Literal, NotRequired
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from service.core.problems import Note, Problem
+from service.core.validation import RequestModel
 from service.workers.common.devices import DeviceKind
 from service.workers.common.messages import ArrayInfo
 
@@ -40,8 +41,6 @@ class Waiting(BaseModel):
 
 
 class Job(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
     id: str
     state: State
     created_at: datetime
@@ -81,7 +80,5 @@ class DryRun(BaseModel):
     notes: list[Note]
 
 
-class SubmitQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class SubmitQuery(RequestModel):
     dry_run: bool = Field(False, description="Check the job and estimate its needs, but queue nothing.")

@@ -87,9 +87,9 @@ def _free_disk(settings: Settings, folder: Path) -> Finding:
         return Finding("problem", "disk", "The disk can hold no more files. Delete some: df -i counts them.")
     state = f"{in_bytes(free)} is free, and {in_bytes(floor)} must stay so (JULEI_MIN_FREE_DISK)."
     if free <= floor:
-        return Finding("problem", "disk", f"{state} Uploads and jobs are refused until you make room.")
+        return Finding("problem", "disk", f"{state} Uploads and jobs are refused until you free some space.")
     if free < 2 * floor:
-        return Finding("warning", "disk", f"{state} Make room soon.")
+        return Finding("warning", "disk", f"{state} Free some space soon.")
     return Finding("ok", "disk", state)
 
 

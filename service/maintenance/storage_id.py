@@ -1,4 +1,4 @@
-"""A data directory and its database hold one random id, and neither is used with a stranger."""
+"""A data directory and its database share a random id, so that a mismatched pair is refused."""
 
 from sqlalchemy import URL, Connection, delete, insert, inspect, select, table
 from sqlalchemy.engine import Engine
@@ -6,7 +6,7 @@ from sqlalchemy.engine import Engine
 from service.core.problems import StartError
 from service.storage.database.engines import describe, is_sqlite
 from service.storage.database.schema import revision_of
-from service.storage.directory import DataDirectory, named_folders, new_id
+from service.storage.directory import STORAGE_ID, DataDirectory, named_folders, new_id
 from service.storage.tables import StorageId
 
 
@@ -24,10 +24,10 @@ def require_same_storage_id(directory: DataDirectory, engine: Engine) -> None:
                     for name in ("datasets", "jobs")
                 )
     if metadata:
-        if metadata["pairing"] != storage_id:
+        if metadata[STORAGE_ID] != storage_id:
             raise _mismatch(directory, url, metadata["database"], is_empty=revision is None)
         return
-    # No label: the directory is new, or from 0.1.0, or its first start was cut short.
+    # No metadata: the directory is new, or from 0.1.0, or its first start was cut short.
     has_folders = bool(named_folders(directory.datasets) or named_folders(directory.jobs))
     if is_sqlite(url):
         if has_folders and revision is None:
@@ -42,7 +42,7 @@ def require_same_storage_id(directory: DataDirectory, engine: Engine) -> None:
 
 
 def ensure_storage_id(connection: Connection, *, renew: bool = False) -> str:
-    """The database's id, made if need be. Label the directory with it once this is committed."""
+    """The database's id, made if need be. Write it to the directory once this is committed."""
     if renew or not (storage_id := _stored_id(connection)):
         connection.execute(delete(StorageId))
         connection.execute(insert(StorageId).values(id=(storage_id := new_id())))

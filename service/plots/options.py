@@ -6,7 +6,8 @@ from pydantic import Field
 
 from gpu_kernels import InputError
 from service.core.problems import listed
-from service.exports.schemas import NoQuery
+from service.core.validation import RequestModel
+from service.exports.schemas import 
 from service.plots.schemas import Kind
 from service.preparation.recipe import Id, Name, Standardize
 
@@ -26,7 +27,7 @@ _OWN_OPTIONS: dict[Kind, tuple[str, ...]] = {
 }
 
 
-class Appearance(NoQuery):
+class Appearance(RequestModel):
     title: str | None = Field(None, max_length=300, description="In place of the usual one; empty for none.")
     caption: bool = Field(True, description="Print the figure's notes beneath it.")
     width: float | None = Field(None, ge=2, le=MAX_INCHES, description="In inches; default: what fits.")

@@ -16,14 +16,14 @@ from service.preparation.recipe import MIXED_METRICS, Recipe, Statistics
 _BLOCK_CELLS = 1 << 17
 # Each block costs several steps per column, so a very wide table gets larger ones.
 _FEW_ROWS, _WIDE_BLOCK_CELLS = 16, 1 << 20
-# A part outlasts handing it to a thread, and is far larger than what a survey learns of it.
+# A chunk must take longer than handing it to a thread, and be far larger than its statistics.
 _MIN_CHUNK_BLOCKS, _MIN_CHUNK_ROWS = 4, 256
 # Of the worst column's missing cells. A column that lacks fewer is not named as a cause.
 _BLAMED_SHARE = 0.2
 
 # Consecutive blocks of rows, which one thread works through.
 Chunk: TypeAlias = list[slice]
-# `survey(question, *arguments)` lists `question(cells, part, *arguments)` for each part, on every worker.
+# `map_chunks(task, *arguments)` lists `task(cells, chunk, *arguments)` for each chunk, on every worker.
 MapChunks: TypeAlias = Callable[..., list[Any]]
 
 
@@ -54,7 +54,7 @@ class Cells:
         return self.source.take(block if self.rows is None else self.rows[block])
 
     def chunks(self) -> list[Chunk]:
-        """They follow from the shape alone, and so does the order of every sum."""
+        """They depend only on the shape, so sums are the same on any number of threads."""
         blocks = _blocks(self.shape[0], self.dataset)
         length = max(_MIN_CHUNK_BLOCKS, _MIN_CHUNK_ROWS // blocks[0].stop)
         return [blocks[start : start + length] for start in range(0, len(blocks), length)]

@@ -1,4 +1,4 @@
-"""The last step under gower and minkovdm: from numbers and codes to the rows that a backend folds."""
+"""The last step under gower and minkovdm: from numbers and codes to the rows that a backend measures."""
 
 from dataclasses import replace
 

@@ -25,9 +25,11 @@ from service.preparation.threads import map_in_order
 
 T = TypeVar("T")
 
-# Under these, levels are told apart and never subtracted, so their codes are not scaled.
+# Under these, levels are only compared for equality, so their codes are not scaled.
 LEVEL_METRICS = (*MIXED_METRICS, "hamming", "jaccard")
 _SCREENING_COLUMNS = 4
+# For each value of one row: float64 temporaries, and an offset and a scale as Python floats.
+_TRANSFORM_BYTES, _RANKING_BYTES, _ROW_STATISTICS_BYTES = 24, 72, 80
 
 
 @dataclass(frozen=True)
@@ -74,20 +76,25 @@ def prepare(
 
 def preparation_bytes(selection: Selection, recipe: Recipe) -> int:
     """One worker's memory for the prepared rows and for making them. The stored file needs none."""
-    copies = (not selection.is_the_stored_file) + (recipe.distance.row_transform is not RowTransform.NONE)
+    row_transform = recipe.distance.row_transform
+    copies = (not selection.is_the_stored_file) + (row_transform is not RowTransform.NONE)
     copies += 2 * (recipe.metric in MIXED_METRICS)
     n_cells, codes = selection.n_cells, 0
     if isinstance(cells := selection.source, Cells):
         n_cells, codes = max(n_cells, cells.shape[0] * cells.shape[1]), cells.source.nbytes
-    filling = filling_bytes(n_cells, selection.dataset.n_rows, recipe)
     own_cells = n_cells * selection.share(recipe.n_workers).n_rows // selection.n_rows
-    return codes + copies * own_cells * selection.dtype.itemsize + filling
+    # A transposed job's rows are as long as the table, so what each value of one row costs can matter.
+    per_value = _ROW_STATISTICS_BYTES * recipe.has_row_statistics
+    if row_transform is not RowTransform.NONE:
+        per_value += _RANKING_BYTES if recipe.metric == "spearman" else _TRANSFORM_BYTES
+    prepared = copies * own_cells * selection.dtype.itemsize + per_value * selection.n_columns
+    return codes + max(prepared, filling_bytes(n_cells, selection.dataset.n_rows, recipe))
 
 
 def measure(
     cells: Cells, recipe: Recipe, known: Statistics, map_chunks: MapChunks
 ) -> tuple[Statistics, list[Note]]:
-    """Add to the `known` statistics those that preparing numbers needs. `survey` reads the rows for them."""
+    """Add to the `known` statistics those that preparing numbers needs."""
     statistics, notes = known.copy(), notes_on_used_fill_values(cells)
     if np.isin(cells.source.kinds, UNORDERED_KINDS).any():
         statistics["levels"] = cells.source.levels
@@ -103,7 +110,7 @@ def measure(
 
 
 def map_own_chunks(cells: Cells, progress: Progress, task: Callable[..., T], *arguments: Any) -> list[T]:
-    """One worker's share of a `Survey`."""
+    """One worker's share of a `MapChunks`."""
 
     def run(chunk: Chunk) -> T:
         with _kept_in_range(cells):
@@ -225,7 +232,7 @@ def undefined_positions(values: Array, recipe: Recipe) -> Array:
 
 
 def _undefined_in(values: Array, row_transform: RowTransform, block: slice) -> Array:
-    """A row is defined if its start is. So few rows need a look at the rest."""
+    """A row is defined if its first columns are, so few rows are read whole."""
     rows = values[block]
     mask = undefined_rows(np.asfortranarray(rows[:, :_SCREENING_COLUMNS]), row_transform)
     mask[mask] = undefined_rows(rows[mask], row_transform)

@@ -11,7 +11,7 @@ from service.preparation.recipe import Standardize
 
 
 class _Moments(NamedTuple):
-    """Of a stretch of some series. Those that a method does not need mean nothing."""
+    """Of some values of each series. Those that the method does not need are not computed."""
 
     n_values: int
     low: Array
@@ -22,10 +22,10 @@ class _Moments(NamedTuple):
 
 
 def measure(map_chunks: Callable[..., list[Any]], method: Standardize) -> tuple[Array, Array]:
-    """The offset and scale of some series, whose values may lie in several parts.
+    """The offset and scale of some series, whose values may lie in several chunks.
 
-    `survey(question, *arguments)` lists `question(pieces, *arguments)` for each part, where `pieces`
-    yields the part as new float64 (series, values) arrays, which the question overwrites.
+    `map_chunks(task, *arguments)` lists `task(blocks, *arguments)` for each chunk, where `blocks` yields
+    the chunk as new float64 (series, values) arrays, which the task overwrites.
     """
     whole = reduce(_merged, map_chunks(_moments, method))
     mean, span = whole.origin + whole.excess, whole.high - whole.low
@@ -75,8 +75,8 @@ def _merged(first: _Moments, second: _Moments) -> _Moments:
     unit, weight = _unit(high - low), second.n_values / n_values
     gap = (second.origin - first.origin) + (second.excess - first.excess)
     squares = (gap / unit) ** 2 * (first.n_values * weight)
-    for chunk in (first, second):
-        squares += chunk.squares * ((chunk.high - chunk.low) / unit) ** 2
+    for half in (first, second):
+        squares += half.squares * ((half.high - half.low) / unit) ** 2
     return _Moments(n_values, low, high, first.origin, first.excess + gap * weight, squares)
 
 

@@ -19,6 +19,8 @@ from service.storage.reserve import Reserve
 # The storage format is the number of the newest migration. A change to the files alone adds an empty one.
 FORMAT = max(path.name[:4] for path in Path(__file__).with_name("migrations").glob("versions/[0-9]*.py"))
 
+STORAGE_ID = "pairing"  # its key in `storage.json`
+
 _ID_BYTES = 10
 ID_PATTERN = f"[0-9a-f]{{{2 * _ID_BYTES}}}"
 _ID = re.compile(ID_PATTERN)
@@ -74,7 +76,7 @@ class DataDirectory:
                 self._empty_staging()
 
     def read_metadata(self) -> dict[str, str] | None:
-        """What the directory says of itself. Refuses a newer format."""
+        """The format, the storage id and the database's description. Refuses a newer format."""
         try:
             metadata: dict[str, str] = json.loads(self.metadata.read_text())
             require_known_format(metadata["format"], f"The data directory {self.root}")
@@ -85,7 +87,7 @@ class DataDirectory:
         return metadata
 
     def write_metadata(self, storage_id: str, database: str, storage_format: str = FORMAT) -> None:
-        metadata = {"format": storage_format, "pairing": storage_id, "database": database}
+        metadata = {"format": storage_format, STORAGE_ID: storage_id, "database": database}
         if metadata != self.read_metadata():
             write_secret(self.metadata, json.dumps(metadata).encode())
 
@@ -93,7 +95,7 @@ class DataDirectory:
         return self.staging / new_id()
 
     def free_bytes(self) -> int:
-        """Less what the reserve is owed, so that new work never lives off it."""
+        """Less what the reserve file lacks, so that new work cannot use the reserve's space."""
         return max(0, shutil.disk_usage(self.root).free - self.reserve.missing_bytes())
 
     @contextmanager
@@ -116,7 +118,7 @@ class DataDirectory:
 
 
 def named_folders(parent: Path) -> list[Path]:
-    """Those that the server named. Anything else is left alone."""
+    """Those whose name is an id. Anything else is left alone."""
     return [folder for folder in parent.glob("*") if _ID.fullmatch(folder.name)]
 
 

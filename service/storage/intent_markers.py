@@ -1,4 +1,4 @@
-"""A folder and its record cannot change in one step. A mark tells the next start which were midway."""
+"""Write a marker before changing a folder and its record, so that start-up can clean up after a crash."""
 
 import asyncio
 from collections.abc import AsyncIterator, Collection
@@ -7,12 +7,12 @@ from pathlib import Path
 
 from service.storage.directory import DataDirectory
 
-_SUFFIX = ".doubt"
+_SUFFIX = ".doubt"  # as 0.2.0 wrote it
 
 
 @asynccontextmanager
 async def intent_marked(directory: DataDirectory, record_ids: Collection[str]) -> AsyncIterator[None]:
-    """If the server dies meanwhile, those of these folders that have no record are litter."""
+    """If the server dies meanwhile, start-up deletes those of these folders that have no record."""
     markers = [directory.staging / f"{record_id}{_SUFFIX}" for record_id in record_ids]
     await asyncio.to_thread(_make, markers)
     try:

@@ -1,4 +1,4 @@
-"""A file that only takes up room. On a full disk it shrinks, so that a delete can still be recorded."""
+"""A file that only takes up space. On a full disk it shrinks, so that a delete can still be recorded."""
 
 import os
 import shutil
@@ -33,7 +33,7 @@ class Reserve:
             self.shrink()
 
     def refill(self) -> None:
-        """As far as that leaves a little free."""
+        """Grow back, but leave a little of the disk free."""
         spare = shutil.disk_usage(self._path.parent).free - 2 * self._step
         if spare > 0 and self.missing_bytes():
             with self._lock, suppress(OSError), self._path.open("ab") as file:

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from gpu_kernels import InputError
-from service.core.pool import Allowance, OverrunError, Pool
+from service.core.pool import OverrunError, Pool, TaskBudget
 from service.core.settings import Settings
-from service.datasets.limits import Limits
+from service.datasets.limits import DatasetLimits
 from tests.service.files import mat, mat73, npz, with_member, workbook, written
 from tests.service.helpers import refusal
 from tests.service.server import Server
@@ -69,7 +69,7 @@ def test_files_that_inflate_past_the_limit(strict):
 
 
 def test_only_a_large_file_is_held_to_the_ratio():
-    limits = Limits(Settings(), None, memory=0, threads=1)
+    limits = DatasetLimits(Settings(), None, memory=0, threads=1)
     limits.require_inflatable(10**5, 10**8)
     limits.require_inflatable(10**7, 10**9)
     with pytest.raises(InputError, match="JULEI_MAX_INFLATION_RATIO"):
@@ -98,7 +98,7 @@ def test_a_helper_that_runs_past_its_time_is_replaced():
         pool = Pool(1)
         try:
             with pytest.raises(OverrunError, match="seconds"):
-                await pool.run_within(Allowance(10**9, 0.1), time.sleep, 3600)
+                await pool.run_within(TaskBudget(10**9, 0.1), time.sleep, 3600)
             return await pool.run(abs, -1)
         finally:
             pool.close()

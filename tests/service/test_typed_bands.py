@@ -7,7 +7,7 @@ import pytest
 from gpu_kernels import InputError
 from service.core.settings import Settings
 from service.datasets.ingest import UPLOAD, ingest
-from service.datasets.limits import Limits
+from service.datasets.limits import DatasetLimits
 from service.datasets.readers import delimited, typed_bands
 from service.datasets.schemas import ReadOptions
 from service.storage.directory import DataDirectory
@@ -23,7 +23,9 @@ def lines(header, row, last=""):
 def read(folder, content, quota=None, **options):
     folder.mkdir()
     (folder / UPLOAD).write_text(content)
-    limits = Limits(Settings(), DiskLimits(DataDirectory(folder), 0, 0, quota, 0), 1 << 30, pa.cpu_count())
+    limits = DatasetLimits(
+        Settings(), DiskLimits(DataDirectory(folder), 0, 0, quota, 0), 1 << 30, pa.cpu_count()
+    )
     fields = ingest(folder / UPLOAD, ReadOptions(filename="a.csv", **options), limits)
     features, others = np.load(folder / "features.npy"), folder / "others.arrow"
     del fields["size_bytes"]  # Arrow's padding follows the bands.

@@ -107,7 +107,7 @@ async def generate_dataset(
 
 def _created(record: DatasetRecord, response: Response) -> Dataset:
     response.headers["Location"] = f"{router.prefix}/{record.id}"
-    return Dataset.model_validate(record)
+    return described(Dataset, record)
 
 
 class DatasetsQuery(PageQuery, DetailQuery):

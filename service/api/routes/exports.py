@@ -13,10 +13,11 @@ from service.api.dependencies import Services
 from service.api.finished_jobs import open_finished, open_kept, with_model
 from service.api.routes.jobs import ReadableJob
 from service.core.problems import ServiceError, listed, quoted
+from service.core.validation import RequestModel
 from service.exports import matlab
 from service.exports.arrays import ArrayExport, ArrayFormat
 from service.exports.clusters import clusters_as_json
-from service.exports.schemas import ArrayQuery, Clusters, ClustersQuery, Dendrogram, DendrogramQuery, NoQuery
+from service.exports.schemas import ArrayQuery, Clusters, ClustersQuery, Dendrogram, DendrogramQuery
 from service.exports.table import RESULT_COLUMNS, ResultTable
 from service.exports.table_csv import csv_block_height, render_csv
 from service.exports.table_parquet import write_parquet
@@ -71,7 +72,7 @@ async def download_array(
 async def download_table(
     job: ReadableJob,
     extension: Annotated[Literal["csv", "xlsx", "parquet"], Path(examples=["csv"])],
-    _query: Annotated[NoQuery, Query()],
+    _query: Annotated[RequestModel, Query()],
     services: Services,
     request: Request,
     keep: Keeping,
@@ -114,7 +115,7 @@ async def read_dendrogram(
 
 @router.get("/tree.newick", **_download("newick"))
 async def download_tree(
-    job: ReadableJob, _query: Annotated[NoQuery, Query()], services: Services, request: Request
+    job: ReadableJob, _query: Annotated[RequestModel, Query()], services: Services, request: Request
 ) -> Response:
     """The whole tree, with the rows' names. A branch is as long as the heights at its ends differ."""
     tree = await _tree(job, services)

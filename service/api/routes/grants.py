@@ -9,7 +9,7 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Response
 from fastapi import Path as PathParameter
 from fastapi.openapi.models import Example
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -20,6 +20,7 @@ from service.accounts.tables import GrantRecord, User
 from service.api.dependencies import Admin, Caller, Services
 from service.api.paging import Page
 from service.core.problems import ServiceError, quoted
+from service.core.validation import RequestModel
 from service.storage.directory import DataDirectory, new_id
 
 router = APIRouter(prefix="/v1/grants", tags=["accounts"])
@@ -27,9 +28,7 @@ router = APIRouter(prefix="/v1/grants", tags=["accounts"])
 _EXAMPLES = {"folder": Example(summary="Import from /srv", value={"user": "admin", "path": "/srv"})}
 
 
-class GrantRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class GrantRequest(RequestModel):
     user: str = Field(max_length=255, description="The user's name.")
     path: ServerPath = Field(description="A folder on the server.")
 

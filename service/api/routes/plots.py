@@ -13,10 +13,11 @@ from service.api.dependencies import Caller, Services
 from service.api.finished_jobs import open_kept, with_model
 from service.api.routes.datasets import ReadableDataset
 from service.api.routes.jobs import ReadableJob
-from service.core.pool import Allowance, OverrunError
+from service.core.pool import TaskBudget, OverrunError
 from service.core.problems import in_bytes
 from service.exports.colors import NOISE_COLOR, palette
-from service.exports.schemas import NoQuery
+from service.core.validation import RequestModel
+from service.exports.schemas import 
 from service.jobs.tables import JobRecord
 from service.lifespan import AppState
 from service.plots.kinds import kinds_of, require_kind
@@ -45,7 +46,7 @@ def _answers(model: Any) -> dict[str, Any]:
 
 
 @router.get("/jobs/{job_id}/plots")
-async def list_figures(job: ReadableJob, _query: Annotated[NoQuery, Query()]) -> Plots:
+async def list_figures(job: ReadableJob, _query: Annotated[RequestModel, Query()]) -> Plots:
     """The kinds of figure that this job has, and the colours of its clusters."""
     return Plots(items=kinds_of(job), palette=palette(), noise_color=NOISE_COLOR)
 
@@ -94,13 +95,13 @@ async def draw_dataset(
 async def _made(
     services: AppState, make: Callable[[], bytes], memory: int, kind: Kind, extension: Format
 ) -> Response:
-    allowance = Allowance(memory + _SLACK_BYTES, _SECONDS)
+    budget = TaskBudget(memory + _SLACK_BYTES, _SECONDS)
     try:
         async with services.dispatcher.memory.reserved(memory):
-            content = await services.drawing.run_within(allowance, make)
+            content = await services.drawing.run_within(budget, make)
     except OverrunError as error:
         limit = (
-            f"{in_bytes(allowance.memory)} of memory" if error.args[0] == "memory" else f"{_SECONDS} seconds"
+            f"{in_bytes(budget.memory)} of memory" if error.args[0] == "memory" else f"{_SECONDS} seconds"
         )
         advice = (
             "Ask for fewer `points` or `leaves` or a lower `dpi`, or draw a job on fewer rows or columns."

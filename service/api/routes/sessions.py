@@ -56,7 +56,7 @@ async def sign_in(
 async def sign_out(
     request: Request, response: Response, _caller: Caller, auth: Auth, services: Services
 ) -> None:
-    """End the session that this request came by. With a bearer token, end all that the token bought."""
+    """End the session that this request came by. With a bearer token, end all of its sessions."""
     identity: Identity = request.state.open_request.identity
     await auth.change(_end, identity)
     if scope := request.state.session_scope:
@@ -64,7 +64,7 @@ async def sign_out(
 
 
 def _cookie_attributes(scope: SessionScope, request: Request, services: Services) -> dict[str, Any]:
-    # The browser's own word comes first: a server behind a TLS proxy may be reached by `ssh -L` too.
+    # What the browser reports comes first: a server behind a TLS proxy may be reached by `ssh -L` too.
     address = request.headers.get("origin") or str(services.settings.public_url or request.url.scheme)
     return {
         "key": scope.cookie_name,

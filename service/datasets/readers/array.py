@@ -106,7 +106,7 @@ def mask_array(context: ReadContext) -> None:
     """Put NaN for `na_values` in the `.npy` file being read. Integers become floats only if any matches."""
     na_values, array = context.na_values, npy.mapped(context.path)
     blocks = row_blocks(array) if na_values.texts else []
-    if any(na_values.marks(array[rows]).any() for rows in blocks):
+    if any(na_values.matches(array[rows]).any() for rows in blocks):
         masked = (na_values.masked_numbers(array[rows]) for rows in blocks)
         write_rows(context, array.shape, dtype_with_nan(array.dtype), masked)
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from gpu_kernels import InputError
 from gpu_kernels.common import Array
 from service.core.problems import Note
-from service.datasets.limits import Limits
+from service.datasets.limits import DatasetLimits
 from service.datasets.readers.na_values import NaValues
 from service.datasets.schemas import ReadOptions
 
@@ -26,7 +26,7 @@ class ReadContext:
 
     path: Path
     options: ReadOptions
-    limits: Limits
+    limits: DatasetLimits
     name: str
     choices: dict[str, str | int | None] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)

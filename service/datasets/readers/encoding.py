@@ -18,7 +18,7 @@ _BLOCK_BYTES = 1 << 18
 def to_utf8(context: ReadContext) -> None:
     """Rewrite a text file as UTF-8 with no byte order mark, unless it is that already."""
     path, encoding = context.path, context.options.encoding
-    sample = _telling_lines(path)
+    sample = _non_ascii_lines(path)
     if not encoding:
         matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
         if not matches:
@@ -45,7 +45,7 @@ def to_utf8(context: ReadContext) -> None:
             raise _not_text()
 
 
-def _telling_lines(path: Path) -> bytes:
+def _non_ascii_lines(path: Path) -> bytes:
     """The first lines that are not ASCII. The detector looks at 2 kB, which digits would otherwise fill."""
     lines = b""
     with path.open("rb") as file:

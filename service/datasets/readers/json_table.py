@@ -6,20 +6,18 @@ A row is a list, or an object by column.
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field, ValidationError
 from pydantic_core import from_json
 
 from gpu_kernels import InputError
 from service.core.problems import counted, listed
-from service.core.validation import describe
+from service.core.validation import RequestModel, describe
 from service.datasets.readers.common import MatrixLines, ParsedTable, ReadContext
 from service.datasets.readers.encoding import to_utf8
 from service.datasets.readers.values import as_cells, as_text
 
 
-class JsonTable(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class JsonTable(RequestModel):
     name: str | None = Field(None, max_length=255)
     columns: list[str] | None = None
     rows: list[Any]

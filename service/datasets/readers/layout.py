@@ -206,7 +206,7 @@ def _find_header(lines: list[Line], body: Body, context: ReadContext) -> tuple[L
         place = next((place for place, line in enumerate(lines) if body.is_wide(line)), 0)
         if not all(map(is_number, lines[place].cells)):
             return lines[place], place + 1
-    solid = _first_solid_row(lines, body)
+    solid = _first_data_row(lines, body)
     candidates = [place for place in range(solid) if body.may_be_header(lines[place])]
     wide = [place for place in candidates if body.is_wide(lines[place])]
     headings = [place for place in wide if not _PROSE.fullmatch(lines[place].cells[0])] or wide
@@ -259,7 +259,7 @@ def _may_be_row(line: Line, body: Body) -> bool:
     return has_gaps_only or body.is_data(line)
 
 
-def _first_solid_row(lines: list[Line], body: Body) -> int:
+def _first_data_row(lines: list[Line], body: Body) -> int:
     """The first line that is surely data. One such as "Year, 2020" above a wider table is not."""
     has_header = False
     for place, line in enumerate(lines):

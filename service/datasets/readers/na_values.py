@@ -30,11 +30,11 @@ class NaValues:
 
     def masked_numbers(self, numbers: Array) -> Array:
         """The same array if none matches, and otherwise a copy with NaN."""
-        if not self._numbers or not (is_missing := self.marks(numbers)).any():
+        if not self._numbers or not (is_missing := self.matches(numbers)).any():
             return numbers
         return np.where(is_missing, np.nan, numbers.astype(dtype_with_nan(numbers.dtype), copy=False))
 
-    def marks(self, numbers: Array) -> Array:
+    def matches(self, numbers: Array) -> Array:
         is_missing = np.zeros(numbers.shape, bool)
         for number in self._numbers:
             with np.errstate(over="ignore"):  # A float32 file holds -999.9 as its nearest float32.

@@ -232,7 +232,7 @@ def _notes_on_units(name: str, text: pa.ChunkedArray, numbers: Array) -> list[No
 
 
 def _notes_on_text(name: str, sample: list[str]) -> list[Note]:
-    """Speak up if a text column might have been meant as numbers."""
+    """Add a note if a text column might have been meant as numbers."""
     n_numberlike = sum(
         is_number(cell) or bool(_NUMBER_WITH_UNIT.fullmatch(cell) or _FULL_WIDTH.fullmatch(cell))
         for cell in sample

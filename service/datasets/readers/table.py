@@ -138,7 +138,7 @@ def _notes_on_cells(columns: list[Parsed]) -> list[Note]:
 
 
 def _count_summary_rows(columns: dict[str, Parsed], context: ReadContext) -> int:
-    """Last rows of statistics would become a cluster of their own. A total or a mean must prove them so."""
+    """Last rows of statistics would form a cluster. They count only if a total or a mean is right."""
     texts = (column.cells.text for column in columns.values() if column.cells.text is not None)
     labels = max(map(_summary_labels, texts), key=len, default=[])
     checked = [

@@ -53,7 +53,7 @@ class _Band(NamedTuple):
 def read_typed(
     context: ReadContext, delimiter: str, layout: TableLayout, first_rows: list[list[str]], band_bytes: int
 ) -> list[RawColumn] | None:
-    """The numeric columns are views of the file `reading.numbers_path`. None if this route does not fit."""
+    """The numeric columns are views of the file `context.numbers_path`. None if this route does not fit."""
     rows = [row for row in first_rows if len(row) == layout.width]
     if not rows or context.path.stat().st_size < _MIN_BYTES:
         return None

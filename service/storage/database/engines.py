@@ -13,7 +13,7 @@ from service.core.problems import StartError
 from service.storage.database.columns import from_postgres_json, postgres_json, strict_json
 
 _SERVER_LOCK = int.from_bytes(b"julei")
-# Either side learns within a minute that the other's machine has vanished. That also frees the lock.
+# Either side learns within a minute that the other's machine is gone. That also frees the lock.
 _POSTGRES_CLIENT = {
     "application_name": "julei",
     "client_encoding": "utf8",

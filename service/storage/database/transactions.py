@@ -151,7 +151,7 @@ class Database:
             raise _too_large() from error
         is_disk_full = getattr(error.orig, "sqlite_errorname", None) in _SQLITE_DISK_FULL
         if is_disk_full and failed_at is None:
-            # After a checkpoint SQLite writes its log from the start again, which takes no new room.
+            # After a checkpoint SQLite writes its log from the start again, which takes no new space.
             with suppress(DBAPIError), self._reading_engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
             return
