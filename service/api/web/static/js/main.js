@@ -1,5 +1,6 @@
 // Chooses the page for the address, or the sign-in page while there is no session.
 
+import { loadAlgorithms } from "./core/algorithms.js";
 import { call, get, path, sessionBase } from "./core/api.js";
 import { fill, h } from "./core/dom.js";
 import { here, link, refresh, show } from "./core/router.js";
@@ -31,6 +32,7 @@ async function currentPage(visit) {
   const { user } = known;
   fill(document.querySelector("nav"), user && navigation(user));
   if (!user) return signInPage();
+  await loadAlgorithms();
   const page = (visit.id ? RECORDS : LISTS).get(visit.section) ?? startPage;
   return page({ ...visit, user });
 }

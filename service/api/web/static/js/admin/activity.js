@@ -1,10 +1,11 @@
 // What the server is doing now: its queue and its devices, kept up to date.
 
+import { algorithmTitle } from "../core/algorithms.js";
 import { call, get, path } from "../core/api.js";
 import { h, refill } from "../core/dom.js";
 import { bytes, counted, duration, moment, number, percent } from "../core/format.js";
 import { every } from "../core/router.js";
-import { algorithmName, sentence } from "../core/wording.js";
+import { sentence } from "../core/wording.js";
 import { confirmThen } from "../widgets/dialog.js";
 import { badge, empty, notes } from "../widgets/feedback.js";
 import { button } from "../widgets/inputs.js";
@@ -48,7 +49,7 @@ function queueTables({ items, users }) {
     );
   const job = (each) => [
     each.user,
-    algorithmName(each.algorithm),
+    algorithmTitle(each.algorithm),
     badge(each.state),
     h(
       "td.wrapped",

@@ -62,7 +62,3 @@ export async function call(method, address, options) {
 }
 
 export const get = (address, query, signal) => call("GET", address, { query, signal });
-
-let schemas;
-/** Each algorithm's JSON Schema, by name. */
-export const algorithms = async () => (schemas ??= await get(path("algorithms")));

@@ -1,22 +1,5 @@
 // Plain words for the API's names. A name that is not listed is shown as it is, so a new option needs no entry.
 
-const ALGORITHMS = {
-  kmeans: "k-means",
-  hierarchical: "Hierarchical",
-  gmm: "Gaussian mixture",
-  kmedoids: "k-medoids",
-  hdbscan: "HDBSCAN",
-  dbscan: "DBSCAN",
-  diana: "Divisive tree (DIANA)",
-  clusterdata: "Tree with one cutoff",
-  lvq: "Prototypes (LVQ)",
-  knn: "Nearest neighbours",
-  svm: "Support vector machine",
-  evaluate: "Scores of a partition",
-  predict: "Prediction",
-  cut: "Cut of a tree",
-};
-
 // The options and figures that the server's notes and refusals point to.
 const MENTIONED = {
   class_column: "Known classes",
@@ -97,7 +80,6 @@ const CHOICES = {
 
 export const sentence = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
 
-export const algorithmName = (name) => ALGORITHMS[name] ?? sentence(name);
 export const fieldName = (name) => FIELDS[name] ?? sentence(name);
 export const mentionedName = (name) => Object.hasOwn(MENTIONED, name) && MENTIONED[name];
 export const choiceName = (name) => CHOICES[name] ?? fieldName(String(name));

@@ -1,5 +1,6 @@
 // The options above a figure. Each is `{name, label, input}`, and an empty input leaves the choice to the server.
 
+import { gives, schemas, stepFields } from "../core/algorithms.js";
 import { call, path } from "../core/api.js";
 import { here, remember } from "../core/router.js";
 import { isMixed } from "../form/schema.js";
@@ -8,16 +9,6 @@ import { select } from "../widgets/inputs.js";
 
 const MOST_CHOICES = 300;
 const AUTOMATIC = ["", "Automatic"];
-const PREPARATION = [
-  "dataset",
-  "rows",
-  "columns",
-  "types",
-  "missing",
-  "transform",
-  "standardize",
-  "standardize_axis",
-];
 
 const control = (name, label, choices, chosen) => ({ name, label, input: select(choices, chosen) });
 
@@ -72,7 +63,7 @@ export async function chosenOptions(controls, { job }, signal) {
 
 function heatmapControls({ spec, canUseDataset }) {
   const hasCategories = isMixed(spec.metric) || Object.values(spec.types ?? {}).includes("nominal");
-  if (!spec.metric || hasCategories || spec.algorithm === "distances") return []; // It shows distances.
+  if (!spec.metric || hasCategories || gives(spec.algorithm, "distances")) return []; // It shows distances.
   const scale = control("scale", "Show", [
     AUTOMATIC,
     ["none", "Values"],
@@ -88,7 +79,8 @@ function heatmapControls({ spec, canUseDataset }) {
 }
 
 async function columnTree({ spec }, signal) {
-  const preparation = Object.fromEntries(PREPARATION.map((name) => [name, spec[name]]));
+  const names = ["dataset", ...stepFields(schemas[spec.algorithm], "rows", "columns", "missing", "scaling")];
+  const preparation = Object.fromEntries(names.map((name) => [name, spec[name]]));
   const metric = spec.metric === "sqeuclidean" ? "euclidean" : spec.metric;
   const body = { ...preparation, algorithm: "hierarchical", transpose: true, metric, scores: false };
   let tree = await call("POST", path("jobs"), { body, signal });

@@ -1,31 +1,19 @@
-// Choosing an algorithm. The commonest are cards, and every other one that the server lists is in a menu.
+// Choosing an algorithm. The featured ones are cards, and the others are in a menu.
 
+import { algorithmTitle, schemas } from "../core/algorithms.js";
 import { fill, h, newId } from "../core/dom.js";
-import { algorithmName } from "../core/wording.js";
 import { prose } from "../widgets/feedback.js";
 import { select } from "../widgets/inputs.js";
 
-const FEATURED = {
-  kmeans: "Round clusters, at any size",
-  hierarchical: "A tree that you can cut anywhere",
-  gmm: "Stretched or overlapping clusters",
-  kmedoids: "Outliers, or mixed types",
-  hdbscan: "Any shape, with noise",
-  dbscan: "Any shape, at one density",
-};
-
-export function algorithmPicker(schemas, first, onChoose) {
+export function algorithmPicker(algorithms, first, onChoose) {
   const name = newId();
-  const [featured, others] = [
-    Object.keys(FEATURED),
-    Object.keys(schemas).filter((key) => !(key in FEATURED)),
-  ];
-  const radios = featured
-    .filter((key) => key in schemas)
+  const others = algorithms.filter((key) => !schemas[key].featured);
+  const radios = algorithms
+    .filter((key) => schemas[key].featured)
     .map((value) => h("input", { type: "radio", name, value, onchange: () => choose(value) }));
   const choices = [
     ["", "Classifiers, scores and other methods…"],
-    ...others.map((key) => [key, algorithmName(key)]),
+    ...others.map((key) => [key, algorithmTitle(key)]),
   ];
   const menu = select(choices, "", {
     "aria-label": "Other methods",
@@ -39,10 +27,11 @@ export function algorithmPicker(schemas, first, onChoose) {
     fill(about, prose(schemas[algorithm].description));
     onChoose(algorithm);
   }
-  choose(first in schemas ? first : radios[0].value);
-  const cards = radios.map((radio) =>
-    h("label.choice", radio, h("strong", algorithmName(radio.value)), h("small", FEATURED[radio.value])),
-  );
+  choose(algorithms.includes(first) ? first : radios[0].value);
+  const cards = radios.map((radio) => {
+    const { title, purpose } = schemas[radio.value];
+    return h("label.choice", radio, h("strong", title), h("small", purpose));
+  });
   return h(
     "div.stack.tight",
     h("div.choices", { role: "radiogroup", "aria-label": "Method" }, cards),

@@ -1,5 +1,6 @@
 // The form that turns a dataset, its columns and a method into a job.
 
+import { schemas, takes } from "../core/algorithms.js";
 import { ApiError } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { uploads } from "../datasets/upload.js";
@@ -14,12 +15,11 @@ import { methodOptions } from "./method.js";
 import { columnTypes, isMixed } from "./schema.js";
 import { reasonToScale } from "./suggestions.js";
 
-const NEED_COORDINATES = ["kmeans", "gmm", "lvq", "svm"];
-
 /** `start` is a request, whole or in part, to begin from. */
-export function analysisForm(dataset, schemas, sample, start, signal) {
+export function analysisForm(dataset, sample, start, signal) {
   const isTable = dataset.kind === "table";
-  const columns = isTable && columnPicker(dataset, columnTypes(schemas.kmeans), start, sample, advise);
+  const usable = Object.keys(schemas).filter((name) => takes(name, dataset.kind));
+  const columns = isTable && columnPicker(dataset, columnTypes(schemas[usable[0]]), start, sample, advise);
   const options = methodOptions(dataset, start);
   const errors = h("div");
   let algorithm;
@@ -32,7 +32,7 @@ export function analysisForm(dataset, schemas, sample, start, signal) {
   function advise() {
     if (!columns) return;
     // A job that builds on another takes that one's preparation, and an earlier job's is repeated as it was.
-    const isFresh = !("job" in schemas[algorithm].properties) && !start.dataset;
+    const isFresh = !takes(algorithm, "job") && !start.dataset;
     options.suggest(
       "standardize",
       "zscore",
@@ -50,7 +50,7 @@ export function analysisForm(dataset, schemas, sample, start, signal) {
     const spec = { dataset: dataset.id, algorithm, ...options.read() };
     const starts = spec.init?.rows ?? spec.init?.centers;
     if (starts && Array.isArray(spec.k)) spec.k = starts.length;
-    if (!columns || algorithm === "cut") return spec;
+    if (!columns || schemas[algorithm].keeps_preparation) return spec;
     const { names, isDefault, isStated, types } = columns.read([spec.class_column, spec.label_column]);
     if (spec.job && !isStated) return { ...spec, types };
     if (!names.length) throw new ApiError({ detail: "Choose at least one column." });
@@ -63,14 +63,14 @@ export function analysisForm(dataset, schemas, sample, start, signal) {
     if (uploads.has(dataset.id)) uploads.get(dataset.id).hasJobs = true;
   }
 
-  const usable = Object.entries(schemas).filter(([name]) => isTable || !NEED_COORDINATES.includes(name));
   const hasNumbers = dataset.columns.some(({ role }) => role === "feature");
-  const first = start.algorithm ?? (isTable && hasNumbers ? "kmeans" : "hierarchical");
+  // An algorithm that takes distances also takes text, through Gower's dissimilarity.
+  const first = start.algorithm ?? usable.find((name) => hasNumbers || takes(name, "distances"));
   const asCode = attempt(errors, () => form.reportValidity() && showRequest(request()));
   const form = h(
     "form.stack",
     { onsubmit: attempt(errors, run) },
-    algorithmPicker(Object.fromEntries(usable), first, choose),
+    algorithmPicker(usable, first, choose),
     options.element,
     errors,
     h("div.row", h("button.primary.large", "Run"), button("Copy as code", asCode, { class: "quiet" })),

@@ -1,33 +1,14 @@
 // The chosen algorithm's options: the few that matter first, and the rest under "More options".
 
+import { stepFields } from "../core/algorithms.js";
 import { fill, h } from "../core/dom.js";
 import { option } from "./options.js";
 import { isSweepable, variants } from "./schema.js";
 import { suggestedCounts } from "./suggestions.js";
 
 const SET_ELSEWHERE = ["algorithm", "dataset", "columns", "types"];
-const PROMINENT = [
-  "job",
-  "label_column",
-  "k",
-  "cut",
-  "linkage",
-  "covariance",
-  "kernel",
-  "eps",
-  "min_cluster_size",
-];
-const PREPARATION = ["standardize", "metric"];
-const FOR_TABLES = [
-  ...PREPARATION,
-  "standardize_axis",
-  "transform",
-  "transpose",
-  "missing",
-  "p",
-  "weights",
-  "centers_of",
-];
+const MAIN_PREPARATION = ["standardize", "metric"];
+const STEPS_FOR_TABLES = ["centers", "missing", "scaling", "transpose", "metric"];
 
 /** `start` holds the values to begin with. */
 export function methodOptions(dataset, start) {
@@ -39,7 +20,8 @@ export function methodOptions(dataset, start) {
 
   function optionFor(name, root) {
     const schema = root.properties[name];
-    const isRequired = root.required.includes(name) || Boolean(schema.description?.startsWith("Required"));
+    const isRequired =
+      root.required.includes(name) || (name === "class_column" && root.inputs.includes(name));
     const key = JSON.stringify([name, schema, isRequired]);
     if (!built.has(key)) {
       const isOwn = start.algorithm === root.properties.algorithm.const;
@@ -60,18 +42,12 @@ export function methodOptions(dataset, start) {
   function show(root) {
     const applies = (name) =>
       !SET_ELSEWHERE.includes(name) &&
-      !(dataset.kind === "distances" && FOR_TABLES.includes(name)) &&
+      !(dataset.kind === "distances" && stepFields(root, ...STEPS_FOR_TABLES).includes(name)) &&
       variants(root.properties[name], root).length > 0;
-    // A schema lists the fields of every job first, and ends those with `scores`.
-    const names = Object.keys(root.properties).filter(applies);
-    const own = names.splice(names.indexOf("scores") + 1);
-    shown = new Map([...own, ...names].map((name) => [name, optionFor(name, root)]));
+    const names = [...new Set([...root.own_fields, ...Object.keys(root.properties)])].filter(applies);
+    shown = new Map(names.map((name) => [name, optionFor(name, root)]));
 
-    const leading = [
-      ...PROMINENT,
-      ...(shown.has("job") ? [] : PREPARATION),
-      shown.has("label_column") && "class_column",
-    ];
+    const leading = [...root.main_fields, ...(root.inputs.includes("job") ? [] : MAIN_PREPARATION)];
     const isMain = (name) => shown.get(name).isRequired || leading.includes(name);
     const elements = (keep) => [...shown].filter(([name]) => keep(name)).map(([, { element }]) => element);
     fill(main, elements(isMain));

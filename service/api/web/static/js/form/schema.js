@@ -1,6 +1,6 @@
 // Reading the JSON Schemas of `GET /v1/algorithms`.
 
-const INHERITED = ["missing", "transform", "standardize", "standardize_axis", "transpose", "metric", "p"];
+import { schemas, stepFields } from "../core/algorithms.js";
 
 /** The forms that a value may take, without null, and with references followed into `root`. */
 export function variants(schema, root) {
@@ -29,12 +29,14 @@ function lostMostRows({ spec, arrays, notes }, dataset) {
 }
 
 /** A job's completed spec, less what the server would fill in again. */
-export function withoutDefaults(job, root, dataset) {
+export function withoutDefaults(job, dataset) {
   const { spec } = job;
+  const root = schemas[spec.algorithm];
+  const inherited = stepFields(root, "missing", "scaling", "transpose", "metric");
   // What a job leaves unsaid may come from the job that it names, or from its metric.
   const inherits = Boolean(spec.job || spec.centers_of || spec.rows?.job);
   const isDefault = (name, value) =>
-    !(inherits && INHERITED.includes(name)) &&
+    !(inherits && inherited.includes(name)) &&
     !(name === "missing" && lostMostRows(job, dataset)) &&
     value === (name === "missing" && spec.metric === "gower" ? "pairwise" : root.properties[name]?.default);
   const features = dataset?.columns.filter(({ role }) => role === "feature").map(({ name }) => name);
@@ -44,8 +46,8 @@ export function withoutDefaults(job, root, dataset) {
     !spec.types &&
     JSON.stringify(spec.columns) === JSON.stringify(features);
   const kept = Object.entries(spec).filter(([name, value]) =>
-    spec.algorithm === "cut"
-      ? ["algorithm", "dataset", "job", "cut", "scores", "seed"].includes(name)
+    root.keeps_preparation
+      ? ["algorithm", "dataset", "scores", "seed", ...root.own_fields].includes(name)
       : (value != null || name === "transform") &&
         !isDefault(name, value) &&
         !(name === "columns" && usesFeatures),

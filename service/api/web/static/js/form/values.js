@@ -1,9 +1,10 @@
 // The inputs for single values. Each is `{input, read, hint}`, and `read()` is undefined if it was left empty.
 
+import { algorithmTitle } from "../core/algorithms.js";
 import { get, path } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { counted, moment } from "../core/format.js";
-import { algorithmName, choiceName } from "../core/wording.js";
+import { choiceName } from "../core/wording.js";
 import { announce } from "../widgets/feedback.js";
 import { select } from "../widgets/inputs.js";
 
@@ -88,7 +89,7 @@ export function recordInput(collection, value) {
     if (!spec) return name;
     const data = `${spec.transpose ? "the columns of " : ""}${dataset_name ?? "deleted data"}`;
     const found = result.n_clusters == null ? "" : `, ${counted(result.n_clusters, "cluster")}`;
-    return `${algorithmName(spec.algorithm)} on ${data}${found}`;
+    return `${algorithmTitle(spec.algorithm)} on ${data}${found}`;
   }
   const observer = new IntersectionObserver(async (entries) => {
     if (!entries.some((entry) => entry.isIntersecting)) return;

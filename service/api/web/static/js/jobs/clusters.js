@@ -1,5 +1,6 @@
 // Each cluster's size, traits and members, a page of clusters at a time.
 
+import { gives } from "../core/algorithms.js";
 import { get, path } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { counted, number, percent } from "../core/format.js";
@@ -16,14 +17,16 @@ const MOST_COLUMNS = 40;
 const MOST_MEMBERS = 100_000;
 const MEMBERS_PAGE = 300;
 const NOTABLE_EFFECT = 0.3;
-const SPLITTABLE = ["kmeans", "gmm", "kmedoids", "dbscan", "hdbscan", "hierarchical", "diana", "cut"];
 
 const memberName = (member) => (typeof member === "number" ? `row ${member}` : member);
+
+/** As opposed to learning known classes, placing new rows or scoring given labels. */
+const findsClusters = (algorithm) => gives(algorithm, "labels") && !gives(algorithm, "classes");
 
 export async function clustersSection(job, signal) {
   const read = (query) => get(path("jobs", job.id, "clusters"), { columns: MOST_COLUMNS, ...query }, signal);
   const [cards, table] = [h("div.clusters"), h("div")];
-  const canSplit = job.canUseDataset && SPLITTABLE.includes(job.spec.algorithm);
+  const canSplit = job.canUseDataset && findsClusters(job.spec.algorithm);
   const values = job.result.label_values; // A column's own labels, as the figures show them.
   const nameOf = ({ cluster }) =>
     values && cluster >= 0 ? `${job.spec.label_column}: ${values[cluster]}` : clusterName(cluster);

@@ -47,7 +47,7 @@ export function progressCard(job, signal) {
   );
 }
 
-/** A hidden tab lets go of its stream, as a browser allows a server only six connections. */
+/** A hidden tab closes its stream, as a browser allows a server only six connections. */
 function follow(id, onProgress, onOutage, signal) {
   let events;
   function connect() {

@@ -1,6 +1,7 @@
 // One dataset: how it was read, a look at it, and the form that starts a job on it.
 
-import { algorithms, get, path } from "../core/api.js";
+import { schemas } from "../core/algorithms.js";
+import { get, path } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { bytes, counted, moment } from "../core/format.js";
 import { go, link } from "../core/router.js";
@@ -16,11 +17,8 @@ import { card, pageHeader, tabs } from "../widgets/layout.js";
 import { ownerActions } from "../widgets/records.js";
 
 export async function datasetPage({ id, query, signal }) {
-  const [dataset, schemas] = await Promise.all([get(path("datasets", id), {}, signal), algorithms()]);
-  const [sample, start] = await Promise.all([
-    fetchSample(dataset, signal),
-    startFrom(query, dataset, schemas, signal),
-  ]);
+  const dataset = await get(path("datasets", id), {}, signal);
+  const [sample, start] = await Promise.all([fetchSample(dataset, signal), startFrom(query, dataset, signal)]);
   const isTable = dataset.kind === "table";
   const facts = [
     counted(dataset.n_rows, "row"),
@@ -34,7 +32,7 @@ export async function datasetPage({ id, query, signal }) {
     `Only the rows of ${clusterName(start.rows.cluster).toLowerCase()} of the earlier job are used.`;
   const form = [
     splitting && notes([{ message: splitting }]),
-    analysisForm(dataset, schemas, sample, start, signal),
+    analysisForm(dataset, sample, start, signal),
   ];
   const reading = card(
     "How it was read",
@@ -61,15 +59,17 @@ function views(dataset, signal) {
 }
 
 /** The request that the address asks to begin from: `from` a job, perhaps on one `cluster`, or `score` one. */
-async function startFrom({ from, cluster, score }, dataset, schemas, signal) {
+async function startFrom({ from, cluster, score }, dataset, signal) {
   if (!from && !score) return {};
   let job = await get(path("jobs", from ?? score), {}, signal);
   if (score) return { algorithm: "evaluate", job: score, columns: job.spec.columns, types: job.spec.types };
-  while (job.spec.algorithm === "cut") {
-    const tree = await get(path("jobs", job.spec.job), {}, signal);
-    job = { ...tree, spec: { ...tree.spec, cut: job.spec.cut } };
+  // Its preparation can be changed only in the earlier job, so begin from that, with this one's own fields.
+  while (schemas[job.spec.algorithm].keeps_preparation) {
+    const { spec } = job;
+    job = await get(path("jobs", spec.job), {}, signal);
+    for (const name of schemas[spec.algorithm].own_fields) if (name !== "job") job.spec[name] = spec[name];
   }
-  const start = withoutDefaults(job, schemas[job.spec.algorithm], dataset);
+  const start = withoutDefaults(job, dataset);
   if (!cluster) return start;
   return { ...start, init: undefined, centers_of: undefined, rows: { job: from, cluster: Number(cluster) } };
 }

@@ -1,10 +1,10 @@
 // The lists of jobs and of datasets: one's own, and those shared by others.
 
+import { algorithmTitle } from "../core/algorithms.js";
 import { get, path } from "../core/api.js";
 import { fill, h, refill } from "../core/dom.js";
 import { bytes, counted, duration, moment, number } from "../core/format.js";
 import { every, link, remember } from "../core/router.js";
-import { algorithmName } from "../core/wording.js";
 import { isUnfinished } from "../jobs/progress.js";
 import { attempt, badge, empty, later } from "../widgets/feedback.js";
 import { button } from "../widgets/inputs.js";
@@ -12,24 +12,24 @@ import { pageHeader, table, tabs } from "../widgets/layout.js";
 import { askToDelete } from "../widgets/records.js";
 
 const PAGE = 50;
-const figure = (text) => h("td.number", text);
+const numberCell = (text) => h("td.number", text);
 
 export const jobsPage = (visit) =>
   historyPage(visit, "Jobs", "jobs", ["Method", "Dataset", "State", "Found", "Silhouette", "Took"], (job) => [
-    h("a", { href: link(["jobs", job.id]) }, algorithmName(job.spec.algorithm)),
+    h("a", { href: link(["jobs", job.id]) }, algorithmTitle(job.spec.algorithm)),
     job.dataset_name ?? h("span.muted", "–"),
     badge(job.state),
-    figure(job.result?.n_clusters == null ? "–" : counted(job.result.n_clusters, "cluster")),
-    figure(job.result?.silhouette?.toFixed(3) ?? "–"),
-    figure(job.timings.total == null ? "–" : duration(job.timings.total)),
+    numberCell(job.result?.n_clusters == null ? "–" : counted(job.result.n_clusters, "cluster")),
+    numberCell(job.result?.silhouette?.toFixed(3) ?? "–"),
+    numberCell(job.timings.total == null ? "–" : duration(job.timings.total)),
   ]);
 
 export const datasetsPage = (visit) =>
   historyPage(visit, "Datasets", "datasets", ["Name", "Rows", "Columns", "Size"], (dataset) => [
     h("a", { href: link(["datasets", dataset.id]) }, dataset.name),
-    figure(number(dataset.n_rows)),
-    figure(dataset.kind === "table" ? number(dataset.n_columns) : "distances"),
-    figure(bytes(dataset.size_bytes)),
+    numberCell(number(dataset.n_rows)),
+    numberCell(dataset.kind === "table" ? number(dataset.n_columns) : "distances"),
+    numberCell(bytes(dataset.size_bytes)),
   ]);
 
 function historyPage({ query, signal }, title, collection, headings, cells) {

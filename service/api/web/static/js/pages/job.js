@@ -1,10 +1,11 @@
 // One job: its progress while it runs, and then its results.
 
-import { algorithms, get, path } from "../core/api.js";
+import { algorithmTitle, gives } from "../core/algorithms.js";
+import { get, path } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { duration, moment } from "../core/format.js";
 import { go, link, remember } from "../core/router.js";
-import { algorithmName, choiceName } from "../core/wording.js";
+import { choiceName } from "../core/wording.js";
 import { figurePanel, figureName } from "../figures/panel.js";
 import { withoutDefaults } from "../form/schema.js";
 import { clustersSection } from "../jobs/clusters.js";
@@ -54,15 +55,12 @@ function header(job) {
     job.shared_by && `shared by ${job.shared_by}`,
   ];
   async function asCode() {
-    const [schemas, dataset] = await Promise.all([
-      algorithms(),
-      job.canUseDataset ? get(path("datasets", spec.dataset)) : null,
-    ]);
-    showRequest(withoutDefaults(job, schemas[spec.algorithm], dataset));
+    const dataset = job.canUseDataset ? await get(path("datasets", spec.dataset)) : null;
+    showRequest(withoutDefaults(job, dataset));
   }
-  const canScore = job.canUseDataset && "labels" in job.arrays && spec.algorithm !== "evaluate";
+  const canScore = job.canUseDataset && "labels" in job.arrays && !gives(spec.algorithm, "scores");
   return pageHeader(
-    algorithmName(spec.algorithm),
+    algorithmTitle(spec.algorithm),
     facts,
     job.canUseDataset && h("a.button", { href: form({ from: job.id }) }, "Adjust"),
     canScore && h("a.button", { href: form({ score: job.id }) }, "More scores"),
