@@ -20,7 +20,7 @@ from julei.progress import ProgressBar
 from julei.records import Note, Record, as_json
 from julei.submission import Submission
 from julei.summaries import Summary, describe_progress, summarize_job
-from julei.text import plain
+from julei.text import printable
 from julei.uploads import as_rows
 
 if TYPE_CHECKING:
@@ -376,4 +376,4 @@ def _warn(note: Note, category: type[Warning]) -> None:
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__package__") == __package__:
         frame, level = frame.f_back, level + 1
-    warnings.warn(plain(note["message"]), category, stacklevel=level)
+    warnings.warn(printable(note["message"]), category, stacklevel=level)

@@ -5,7 +5,7 @@ import sys
 import time
 from typing import Self
 
-from julei.text import plain
+from julei.text import printable
 
 _DELAY_SECONDS = 0.5
 _REDRAW_SECONDS = 0.1
@@ -39,7 +39,7 @@ class ProgressBar:
         if fraction is not None:
             filled = round(_BAR_WIDTH * min(max(fraction, 0), 1))
             bar = f"{'█' * filled:░<{_BAR_WIDTH}} {fraction:4.0%}  "
-        self._draw(f"{now - self._started:4.0f} s  {bar}{plain(stage)}")
+        self._draw(f"{now - self._started:4.0f} s  {bar}{printable(stage)}")
 
     def _draw(self, line: str) -> None:
         line = line[: shutil.get_terminal_size().columns - 1]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
-from julei.text import plain, shown
+from julei.text import format_value, printable
 
 MAX_LINES = 30
 _NOTABLE_EFFECT = 0.3  # in standard deviations, as on the web page
@@ -42,7 +42,7 @@ class Summary:
 
 
 def _html(value: object) -> str:
-    return escape(shown(value))
+    return escape(format_value(value))
 
 
 def summarize_job(
@@ -77,7 +77,7 @@ def summarize_job(
 def describe_progress(job: dict[str, Any]) -> str:
     if job["state"] == "queued":
         return f"Queued. {(job.get('queue') or {}).get('message', '')}".strip()
-    return plain(job["progress"]["stage"])
+    return printable(job["progress"]["stage"])
 
 
 def summarize_dataset(dataset: dict[str, Any]) -> Summary:
@@ -111,4 +111,5 @@ def _cluster_grid(sizes: list[int], clusters: Sequence[dict[str, Any]], labels: 
 def _describe_effect(feature: dict[str, Any]) -> str:
     if feature["level"] is not None:
         return f"{feature['column']} {feature['level']} ({feature['value']:.0%})"
-    return f"{'high' if feature['effect'] > 0 else 'low'} {feature['column']} ({shown(feature['value'])})"
+    direction = "high" if feature["effect"] > 0 else "low"
+    return f"{direction} {feature['column']} ({format_value(feature['value'])})"

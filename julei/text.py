@@ -5,7 +5,7 @@ import unicodedata
 _MAX_LISTED = 12
 
 
-def plain(text: object) -> str:
+def printable(text: object) -> str:
     """Escape control and bidirectional characters, so that the text is safe to print on one line."""
     return "".join(
         char if char.isprintable() or unicodedata.category(char) == "Zs" else ascii(char)[1:-1]
@@ -13,7 +13,7 @@ def plain(text: object) -> str:
     )
 
 
-def shown(value: object) -> str:
+def format_value(value: object) -> str:
     """A JSON value, briefly."""
     match value:
         case None:
@@ -24,7 +24,7 @@ def shown(value: object) -> str:
             return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
         case list():
             more = f" and {len(value) - _MAX_LISTED:,} more" if len(value) > _MAX_LISTED else ""
-            return ", ".join(map(shown, value[:_MAX_LISTED])) + more
+            return ", ".join(map(format_value, value[:_MAX_LISTED])) + more
         case dict():
-            return shown([f"{name} {shown(item)}" for name, item in value.items()])
-    return plain(value)
+            return format_value([f"{name} {format_value(item)}" for name, item in value.items()])
+    return printable(value)

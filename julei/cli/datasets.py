@@ -9,7 +9,7 @@ import julei
 from julei.cli.flags import PASS_THROUGH, Parser, add_reader_flags, asks_for_help, source_of
 from julei.cli.listing import Limit, Shared, print_list
 from julei.cli.output import JSON_HELP, AsJson, print_json, print_summary, reported_errors
-from julei.text import plain
+from julei.text import printable
 
 if TYPE_CHECKING:
     from julei import Dataset
@@ -63,7 +63,7 @@ def delete(dataset_ids: Annotated[list[str], typer.Argument(metavar="ID...")]) -
         client = julei.Client()
         for dataset in [client.dataset(dataset_id) for dataset_id in dict.fromkeys(dataset_ids)]:
             dataset.delete()
-            typer.echo(plain(f"Deleted {dataset.id} ({dataset.name})"))
+            typer.echo(printable(f"Deleted {dataset.id} ({dataset.name})"))
 
 
 def _print(dataset: "Dataset", *, as_json: bool) -> None:

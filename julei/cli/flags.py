@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from julei.cli.values import Schema, describe, forms_of, inlined, parse
-from julei.text import plain
+from julei.text import printable
 
 # Makes typer hand a command its arguments untouched.
 PASS_THROUGH: dict[str, Any] = {
@@ -29,7 +29,7 @@ class Parser(argparse.ArgumentParser):
         )
 
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"Error: {plain(message).rstrip('.')}. See `{self.prog} --help`.\n")
+        self.exit(2, f"Error: {printable(message).rstrip('.')}. See `{self.prog} --help`.\n")
 
     def parse_typed(self, typed: list[str]) -> argparse.Namespace:
         """Like `parse_args`, which takes a value such as -9999,NA or -1e30 for a flag."""
@@ -61,7 +61,7 @@ class Parser(argparse.ArgumentParser):
                 flag_of(name),
                 dest=f"{group}:{name}",
                 default=argparse.SUPPRESS,
-                help=plain(text).replace("%", "%%"),
+                help=printable(text).replace("%", "%%"),
                 **options,
             )
 

@@ -12,7 +12,7 @@ from julei.cli.listing import Limit, Shared, print_list
 from julei.cli.output import AsJson, reported_errors
 from julei.cli.reports import print_job, report
 from julei.errors import RequestError
-from julei.text import plain
+from julei.text import printable
 
 app = typer.Typer(help="List, show, fetch, cancel and delete your jobs.")
 
@@ -60,7 +60,7 @@ def fetch(
         try:
             outputs = saving.plan_outputs(output or [], plot or [], array or [], inputs)
         except ValueError as error:
-            raise typer.BadParameter(plain(error)) from None
+            raise typer.BadParameter(printable(error)) from None
         report(job.wait(), outputs, as_json=as_json)
 
 
@@ -71,7 +71,7 @@ def cancel(job_ids: JobIds) -> None:
         client = julei.Client()
         for job in [client.job(job_id) for job_id in job_ids]:
             job.cancel()
-            typer.echo(plain(f"{job.id} {job.state}"))
+            typer.echo(printable(f"{job.id} {job.state}"))
 
 
 @app.command()
@@ -81,4 +81,4 @@ def delete(job_ids: JobIds) -> None:
         client = julei.Client()
         for job in [client.job(job_id) for job_id in dict.fromkeys(job_ids)]:
             job.delete()
-            typer.echo(plain(f"Deleted {job.id}"))
+            typer.echo(printable(f"Deleted {job.id}"))

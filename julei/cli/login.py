@@ -10,7 +10,7 @@ import julei
 from julei.cli.output import reported_errors
 from julei.errors import ConfigurationError
 from julei.logins import find_login, forget_login, logins_file, normal_url, save_login
-from julei.text import plain
+from julei.text import printable
 
 
 def login(
@@ -35,9 +35,9 @@ def login(
             raise ConfigurationError("No token was given. An admin has one for you, or run `julei token`.")
         user = julei.Client(url, token).request("GET", "/v1/me")
         save_login(find_login(url, token))
-        typer.echo(plain(f"Logged in to {url} as {user['name']}. The token is in {logins_file()}."))
+        typer.echo(printable(f"Logged in to {url} as {user['name']}. The token is in {logins_file()}."))
         if (other := os.environ.get("JULEI_URL")) and normal_url(other) != url:
-            typer.echo(plain(f"JULEI_URL is set, so {other} is used until you unset it."), err=True)
+            typer.echo(printable(f"JULEI_URL is set, so {other} is used until you unset it."), err=True)
 
 
 def logout(
@@ -46,4 +46,4 @@ def logout(
     """Forget a server and its token."""
     with reported_errors():
         forgotten = forget_login(url)
-    typer.echo(plain(f"Logged out of {forgotten}.") if forgotten else "There was no such login.")
+    typer.echo(printable(f"Logged out of {forgotten}.") if forgotten else "There was no such login.")

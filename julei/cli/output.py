@@ -14,7 +14,7 @@ import typer
 
 from julei.cli.common import exit_with
 from julei.errors import JuleiError, RowsLeftOutWarning
-from julei.text import plain, shown
+from julei.text import format_value, printable
 
 if TYPE_CHECKING:
     from julei.summaries import Summary
@@ -42,8 +42,8 @@ def reported_errors() -> Iterator[None]:
 
 def describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
-        return plain(f"{error.filename}: {error.strerror}.")
-    return plain(error)
+        return printable(f"{error.filename}: {error.strerror}.")
+    return printable(error)
 
 
 def local_time(timestamp: str) -> str:
@@ -61,10 +61,10 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> No
     from rich.table import Table
     from rich.text import Text
 
-    lines = [[shown(cell) for cell in row] for row in rows]
+    lines = [[format_value(cell) for cell in row] for row in rows]
     table = Table(box=None, pad_edge=False, show_header=bool(headings))
     least_width = 0  # In any less, rich would crop the numbers.
-    for place, heading in enumerate(map(plain, headings or [""] * len(lines[0] if lines else ()))):
+    for place, heading in enumerate(map(printable, headings or [""] * len(lines[0] if lines else ()))):
         cells = [line[place] for line in lines]
         widest = max(map(cell_len, [heading, *cells]))
         least_width += min(widest, _UNBREAKABLE) + 2
@@ -84,7 +84,7 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> No
 
 
 def print_summary(summary: "Summary") -> None:
-    typer.secho(plain(summary.title), bold=True)
+    typer.secho(printable(summary.title), bold=True)
     print_table([], list(summary.facts.items()))
     for grid in summary.grids:
         typer.echo()
@@ -94,4 +94,4 @@ def print_summary(summary: "Summary") -> None:
     if summary.notes:
         typer.echo()
     for note in summary.notes:
-        typer.echo(f"Note: {plain(note)}")
+        typer.echo(f"Note: {printable(note)}")

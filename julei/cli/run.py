@@ -18,7 +18,7 @@ from julei.cli.values import Schema, forms_of
 from julei.errors import ConfigurationError, JuleiError
 from julei.ids import is_dataset_id
 from julei.logins import is_configured
-from julei.text import plain
+from julei.text import printable
 
 if TYPE_CHECKING:
     from julei import Client
@@ -104,7 +104,7 @@ def _parser(algorithm: str, schemas: dict[str, Schema], *, with_help: bool) -> P
     schema = schemas[algorithm]
     fields, citations = fields_of(schema), schema.get("citations")  # An older server sends no citations.
     epilog = f"{_TYPING} References: {' '.join(citations)}" if citations else _TYPING
-    parser = Parser(f"julei run {algorithm}", "DATA [options]", schema["description"], plain(epilog))
+    parser = Parser(f"julei run {algorithm}", "DATA [options]", schema["description"], printable(epilog))
     parser.add_argument(
         "data", nargs="?", metavar="DATA", help="A file, a dataset's id, or - for standard input."
     )

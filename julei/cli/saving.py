@@ -11,7 +11,7 @@ import typer
 
 from julei.cli.output import describe
 from julei.errors import JuleiError
-from julei.text import plain
+from julei.text import printable
 
 if TYPE_CHECKING:
     from julei.jobs import Job
@@ -73,10 +73,10 @@ def save_all(job: "Job", outputs: Sequence[OutputFile]) -> None:
     for file in outputs:
         try:
             file.write(job)
-            typer.echo(f"Saved {plain(file.path)}", err=True)
+            typer.echo(f"Saved {printable(file.path)}", err=True)
         except (JuleiError, OSError) as error:
             has_failed = True
-            typer.echo(f"Error: {plain(file.path)} was not saved. {describe(error)}", err=True)
+            typer.echo(f"Error: {printable(file.path)} was not saved. {describe(error)}", err=True)
     if has_failed:
         raise typer.Exit(1)
 
