@@ -5,6 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from service.core.validation import RequestModel
+
 _USER_NAME = re.compile(r"\w[\w.@-]*")
 
 

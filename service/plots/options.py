@@ -7,7 +7,6 @@ from pydantic import Field
 from gpu_kernels import InputError
 from service.core.problems import listed
 from service.core.validation import RequestModel
-from service.exports.schemas import 
 from service.plots.schemas import Kind
 from service.preparation.recipe import Id, Name, Standardize
 

@@ -13,11 +13,10 @@ from service.api.dependencies import Caller, Services
 from service.api.finished_jobs import open_kept, with_model
 from service.api.routes.datasets import ReadableDataset
 from service.api.routes.jobs import ReadableJob
-from service.core.pool import TaskBudget, OverrunError
+from service.core.pool import OverrunError, TaskBudget
 from service.core.problems import in_bytes
-from service.exports.colors import NOISE_COLOR, palette
 from service.core.validation import RequestModel
-from service.exports.schemas import 
+from service.exports.colors import NOISE_COLOR, palette
 from service.jobs.tables import JobRecord
 from service.lifespan import AppState
 from service.plots.kinds import kinds_of, require_kind
@@ -100,9 +99,7 @@ async def _made(
         async with services.dispatcher.memory.reserved(memory):
             content = await services.drawing.run_within(budget, make)
     except OverrunError as error:
-        limit = (
-            f"{in_bytes(budget.memory)} of memory" if error.args[0] == "memory" else f"{_SECONDS} seconds"
-        )
+        limit = f"{in_bytes(budget.memory)} of memory" if error.args[0] == "memory" else f"{_SECONDS} seconds"
         advice = (
             "Ask for fewer `points` or `leaves` or a lower `dpi`, or draw a job on fewer rows or columns."
         )
