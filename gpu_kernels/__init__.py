@@ -18,7 +18,12 @@ from gpu_kernels.algorithms.kmedoids import KMedoidsOptions, kmedoids, predict_k
 from gpu_kernels.algorithms.knn import KnnOptions, knn, predict_knn
 from gpu_kernels.algorithms.linkage import LinkageOptions, linkage
 from gpu_kernels.algorithms.lvq import LvqOptions, lvq, predict_lvq
-from gpu_kernels.algorithms.silhouette import silhouette, silhouette_score
+from gpu_kernels.algorithms.silhouette import (
+    SilhouetteOptions,
+    SilhouetteScoreOptions,
+    silhouette,
+    silhouette_score,
+)
 from gpu_kernels.algorithms.svm import SvmOptions, predict_svm, svm
 from gpu_kernels.algorithms.validity import EvaluateOptions, evaluate
 from gpu_kernels.backends import open_cpu
@@ -49,6 +54,8 @@ __all__ = [
     "Matrix",
     "Metric",
     "Progress",
+    "SilhouetteOptions",
+    "SilhouetteScoreOptions",
     "SvmOptions",
     "cophenetic",
     "cut_tree",

@@ -1,7 +1,7 @@
 """A dissimilarity matrix in the place of rows.
 
     rows, metric = precomputed(np.load("distances.npy", mmap_mode="r"))
-    widths = silhouette(Matrix(rows, backend), labels, metric)
+    widths = silhouette(Matrix(rows, backend), SilhouetteOptions(labels, metric))
 
 A row is just its number, so rows can be taken, repeated and sorted like any others.
 """

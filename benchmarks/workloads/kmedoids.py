@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from benchmarks.contenders import on_cpu, on_gpu, on_host, on_torch, to_numpy
 from benchmarks.data import Table, digits, distance_matrix, sentences
 from benchmarks.harness import OURS, OURS_COLD, Workload
-from gpu_kernels import Matrix, Metric, open_cpu
+from gpu_kernels import Matrix, open_cpu
 from gpu_kernels.algorithms.kmedoids import KMedoidsOptions, kmedoids
 from gpu_kernels.precomputed import precomputed
 
@@ -17,7 +17,7 @@ _THREADS = {"one thread": 1, "all threads": -1}
 
 
 def ours(data, k):
-    return kmedoids(data, Metric(), KMedoidsOptions(k, init=np.arange(k))).medoid_rows
+    return kmedoids(data, KMedoidsOptions(k, init=np.arange(k))).medoid_rows
 
 
 def fasterpam(rows, k, dtype, n_cpu):
@@ -54,7 +54,7 @@ def quality(rows, medoids):
 
 def on_matrix(matrix, backend, k):
     rows, metric = precomputed(matrix)
-    return kmedoids(Matrix(rows, backend), metric, KMedoidsOptions(k, init=np.arange(k))).medoid_rows
+    return kmedoids(Matrix(rows, backend), KMedoidsOptions(k, metric, init=np.arange(k))).medoid_rows
 
 
 def fasterpam_on_matrix(matrix, k, n_cpu):

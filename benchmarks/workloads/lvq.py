@@ -18,8 +18,10 @@ def classes_of(rows):
 
 
 def ours(data):
-    options = LvqOptions(init=np.arange(K), learning_rate=RATE, epochs=EPOCHS, order="file")
-    return lvq(data, classes_of(data.rows), options).predictions
+    options = LvqOptions(
+        classes_of(data.rows), init=np.arange(K), learning_rate=RATE, epochs=EPOCHS, order="file"
+    )
+    return lvq(data, options).predictions
 
 
 def numpy_loop(rows):

@@ -7,7 +7,7 @@ from sklearn.metrics import silhouette_score
 from benchmarks.contenders import on_cpu, on_gpu, on_host, on_torch
 from benchmarks.data import Table, digits, distance_matrix, sentences
 from benchmarks.harness import OURS, Workload
-from gpu_kernels import Matrix, Metric, open_cpu, silhouette
+from gpu_kernels import Matrix, Metric, SilhouetteOptions, open_cpu, silhouette
 from gpu_kernels.precomputed import precomputed
 
 K = 20
@@ -15,12 +15,12 @@ _TORCH_TILE_ROWS = 8192
 
 
 def ours(data, metric="euclidean"):
-    return silhouette(data, data.rows[:, :K].argmax(axis=1), Metric(metric)).mean()
+    return silhouette(data, SilhouetteOptions(data.rows[:, :K].argmax(axis=1), Metric(metric))).mean()
 
 
 def ours_on_matrix(matrix, backend):
     rows, metric = precomputed(matrix)
-    return silhouette(Matrix(rows, backend), matrix[:, :K].argmax(axis=1), metric).mean()
+    return silhouette(Matrix(rows, backend), SilhouetteOptions(matrix[:, :K].argmax(axis=1), metric)).mean()
 
 
 def scikit_learn(rows, metric):

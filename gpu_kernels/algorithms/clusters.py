@@ -113,8 +113,8 @@ class SortedClusters:
         Rounding moves a row x by at most 2⁻²⁴ |x|, and so its straight-line distance e to another row by
         2⁻²⁴ (2 |x| + e). Where e is |x| / 16 on average, a sum moves by under 4e-6 of itself, squared or not.
         """
-        n_mates = np.repeat(self.sizes - 1, self.sizes)
-        own = np.divide(sums.own, n_mates, np.full(len(n_mates), np.inf), where=n_mates > 0)
+        n_others = np.repeat(self.sizes - 1, self.sizes)
+        own = np.divide(sums.own, n_others, np.full(len(n_others), np.inf), where=n_others > 0)
         least = np.minimum(own, sums.nearest_other) * self.kernel.divisor
         # Transformed rows have a scale of 1, far from where squares underflow.
         squared_norms = np.maximum(np.einsum("ij,ij->i", rounded, rounded), 1)

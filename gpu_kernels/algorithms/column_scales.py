@@ -91,9 +91,5 @@ def column_scales_cost(shape: Shape) -> Cost:
     return Cost(n_cells * (4 + max(4, shape.dtype.itemsize)), work=1000 * n_cells, steps=10)
 
 
-def column_scales_bytes(n_rows: int, n_features: int) -> int:
-    return 16 * _count_sampled(n_rows, n_features) * n_features
-
-
 def _count_sampled(n_rows: int, n_features: int) -> int:
     return min(max(_SAMPLE_CELLS // n_features, _MIN_SAMPLE_ROWS), _MAX_SAMPLE_ROWS, n_rows)

@@ -30,6 +30,7 @@ from gpu_kernels.common import (
     padding_bytes,
     progress_of_part,
     require_at_least,
+    require_count,
     require_one_of,
 )
 from gpu_kernels.interface.center_routes import count_em_blocks, default_threads, em_batch_rows
@@ -99,7 +100,7 @@ class GmmOptions:
         if not isinstance(self.init, GmmStart):
             require_one_of("init", self.init, ("kmeans", *get_args(StartMethod)))
         check_restarts(self.k, self.n_init, self.seed)
-        require_at_least("max_iter", self.max_iter, 0)
+        require_count("max_iter", self.max_iter, 0)
         require_at_least("tol", self.tol, 0)
         require_at_least("regularization", self.regularization or 0, 0)
         if self.regularization == math.inf:

@@ -29,10 +29,12 @@ from gpu_kernels.common import (
     no_progress,
     progress_of_part,
     require_at_least,
+    require_count,
     require_one_of,
     row_blocks,
 )
 from gpu_kernels.interface import Points
+from gpu_kernels.interface.center_routes import tiles_pay
 from gpu_kernels.interface.kmeans import CenterRule
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
@@ -93,7 +95,7 @@ class KMeansOptions:
         if isinstance(self.init, str):
             require_one_of("init", self.init, get_args(StartMethod))
         check_restarts(self.k, self.n_init, self.seed)
-        require_at_least("max_iter", self.max_iter, 0)
+        require_count("max_iter", self.max_iter, 0)
         require_at_least("tol", self.tol, 0)
 
     @property
@@ -131,7 +133,9 @@ class KMeansOptions:
         return cost + Cost(self._transformed_bytes(own) + gathered, stored, (n_shards - 1) * cost.work)
 
     def predict_cost(self, shape: Shape) -> Cost:
-        return lloyd_cost(shape, self.k, 2) + Cost(self._transformed_bytes(shape))
+        cost = lloyd_cost(shape, self.k, 2)
+        unused = 0 if tiles_pay(shape.n_features, self.k, 0) else 4 * shape.n_cells
+        return replace(cost, memory=cost.memory - unused + self._transformed_bytes(shape))
 
     def _restarts_cost(self, shape: Shape, n_runs: int, n_passes: int) -> Cost:
         n_batched = min(n_runs, _batched_runs(shape, self.k))
@@ -210,11 +214,14 @@ def predict_kmeans(data: Matrix, model: KMeansModel) -> Array:
 
 
 def kmeans_centers(data: Matrix, options: KMeansOptions, progress: Progress) -> Iterator[Array]:
-    """Each restart's final centres. If the fit is refined, its centres take the place of the first."""
+    """Each restart's final centres. If the fit is refined, its centres take the place of the first.
+
+    They only start a mixture, which gains nothing from refining past the first round that fails.
+    """
     require_enough_rows(options.k, data.n_rows)
     n_runs, rng = options.n_runs(data.n_rows, data.n_features), np.random.default_rng(options.seed)
     if options.is_refined:
-        yield _centers_of(_refined_run(data, replace(options, n_init=1), rng, progress))
+        yield _centers_of(_refined_run(data, replace(options, n_init=1), rng, progress, patience=1))
         n_runs -= 1
     if n_runs:
         for runs in _batches_of_runs(data, replace(options, n_init=n_runs), rng, progress):
@@ -234,7 +241,11 @@ def refining_rows(n_rows: int, k: int) -> int:
 
 
 def _refined_run(
-    data: Matrix, options: KMeansOptions, rng: np.random.Generator, progress: Progress
+    data: Matrix,
+    options: KMeansOptions,
+    rng: np.random.Generator,
+    progress: Progress,
+    patience: int | None = None,
 ) -> LloydRun:
     """Refine the best of the restarts, on a sample if the table is large, and then converge on all rows."""
     points, rule = _points(data, options.metric), _RULES[options.metric]
@@ -244,13 +255,13 @@ def _refined_run(
 
     n_sampled = refining_rows(data.n_rows, options.k)
     if n_sampled == data.n_rows:
-        return converge(_refined_centers(data, options, rng, progress))
+        return converge(_refined_centers(data, options, rng, progress, patience))
 
     sample = np.sort(rng.choice(data.n_rows, n_sampled, replace=False))
     try:
-        centers = _refined_centers(Matrix(data.rows[sample], data.backend), options, rng, progress)
+        centers = _refined_centers(Matrix(data.rows[sample], data.backend), options, rng, progress, patience)
     except InputError:  # Such as too few distinct rows, which need not hold for the whole table.
-        return converge(_refined_centers(data, options, rng, progress))
+        return converge(_refined_centers(data, options, rng, progress, patience))
     run = converge(centers)
     if not _rare_rows_matter(data, run, sample):
         return run
@@ -260,7 +271,7 @@ def _refined_run(
 
 
 def _refined_centers(
-    data: Matrix, options: KMeansOptions, rng: np.random.Generator, progress: Progress
+    data: Matrix, options: KMeansOptions, rng: np.random.Generator, progress: Progress, patience: int | None
 ) -> Array:
     rough = replace(
         options, max_iter=breathing.MERGE_STEPS, tol=breathing.search_tol(options.k, data.n_features)
@@ -268,7 +279,7 @@ def _refined_centers(
     best = _best_run(data, rough, rng, lambda _, fraction: progress("start", fraction), Clustering.of)
     points, rule = _points(data, options.metric), _RULES[options.metric]
     return Breathing(points, data.backend, rule, rng, progress).repair(
-        best, breathing.patience_for(data.n_rows, data.n_features, options.k)
+        best, patience or breathing.patience_for(data.n_rows, data.n_features, options.k)
     )
 
 

@@ -12,8 +12,9 @@ from typing import Literal
 import numpy as np
 
 from gpu_kernels.algorithms.classes import checked_classes
-from gpu_kernels.algorithms.kmeans import KMeansModel, predict_kmeans
-from gpu_kernels.algorithms.lvq_starts import class_starts
+from gpu_kernels.algorithms.driver import Cost, Shape
+from gpu_kernels.algorithms.kmeans import KMeansModel, KMeansOptions, predict_kmeans
+from gpu_kernels.algorithms.lvq_starts import class_starts, class_starts_cost
 from gpu_kernels.algorithms.numbering import cluster_order
 from gpu_kernels.algorithms.outliers import inlier_moments, is_inlier
 from gpu_kernels.algorithms.starts import require_enough_rows
@@ -23,14 +24,12 @@ from gpu_kernels.common import (
     Progress,
     central_row,
     no_progress,
-    padding_bytes,
     progress_of_part,
     require_count,
     row_blocks,
 )
 from gpu_kernels.interface import Points
 from gpu_kernels.matrix import MAX_MAGNITUDE, Matrix
-from gpu_kernels.metrics import Metric
 
 DEFAULT_RATE = 0.03
 DIVERGED = (
@@ -38,7 +37,7 @@ DIVERGED = (
     "Leave out learning_rate, init and order for a fit that stays among the rows, or use fewer epochs."
 )
 # The default fit's rate × the rows for each prototype is at most this, so large tables take finer steps.
-_MOST_PULL = 8
+_MAX_SUMMED_RATE = 8
 _LAST_RATE_SHARE = 0.03  # That rate falls geometrically to this share.
 # The default fit draws spare prototypes toward their class means by these factors, until none does harm.
 _SHRINK_FACTORS = (1, 0.5, 0.25, 0.1, 1e-2, 1e-3, 1e-4, 1e-6)
@@ -49,12 +48,58 @@ _BATCH_WORK = 1 << 27
 
 @dataclass(frozen=True)
 class LvqOptions:
-    k: int | None = None  # by default one prototype for each class, or for each of `init`
-    init: Sequence[int] | Array | None = None  # the rows to start from; each gives its prototype its class
-    learning_rate: float | None = None  # constant if given
+    """The options of `lvq`.
+
+    Parameters
+    ----------
+    classes : array of shape (n_rows,)
+        Each row's integer class code.
+    k : int, optional
+        The number of prototypes. By default one for each class, or for each of `init`.
+    init : array of row numbers, optional
+        The rows to start from. Each gives its prototype its class.
+    learning_rate : float, optional
+        Constant if given.
+    epochs : int
+    order : {"shuffle", "file"} or array of row numbers
+        The rows that make an epoch.
+    seed : int
+    """
+
+    classes: Array
+    k: int | None = None
+    init: Sequence[int] | Array | None = None
+    learning_rate: float | None = None
     epochs: int = 20
-    order: Literal["shuffle", "file"] | Sequence[int] | Array = "shuffle"  # or the rows that make an epoch
+    order: Literal["shuffle", "file"] | Sequence[int] | Array = "shuffle"
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.learning_rate is not None and not 0 < self.learning_rate <= 1:
+            message = f"learning_rate is {self.learning_rate}; it must be positive and at most 1."
+            raise InputError("invalid_learning_rate", message)
+        require_count("epochs", self.epochs, 0)
+        require_count("seed", self.seed, 0)
+        if self.k is not None:
+            require_count("k", self.k, 1)
+        if isinstance(self.order, str) and self.order not in ("shuffle", "file"):
+            raise InputError("invalid_order", f"order is {self.order!r}; give shuffle, file or row numbers.")
+        if self.init is not None and self.k not in (None, n_starts := np.size(self.init)):
+            raise InputError("invalid_init", f"k is {self.k}, but the start has {n_starts} rows.")
+
+    def cost(self, shape: Shape) -> Cost:
+        (n_rows, d, _), sizes = shape, np.unique(self.classes, return_counts=True)[1]
+        k = self.k or (len(sizes) if self.init is None else np.size(self.init))
+        n_shown = self.epochs * (n_rows if isinstance(self.order, str) else len(self.order))
+        # The prototypes in several states, a batch of rows, and the rows' classes and order.
+        memory = 96 * k * d + 24 * max(_BATCH_CELLS, d) + 32 * n_rows
+        training = Cost(memory, 8 * k * (d + 2), n_shown * (600 + 30 * d + 3 * k * d), 4 + self.epochs)
+        labelling = Cost(24 * n_rows).then(predict_lvq_cost(shape, k))
+        if self.is_textbook:
+            return training + labelling
+        n_scored = self.epochs + 5
+        scoring = Cost(labelling.memory, work=n_scored * labelling.work, steps=n_scored * labelling.steps)
+        return training + scoring.then(class_starts_cost(shape, sizes, k))
 
     @property
     def is_textbook(self) -> bool:
@@ -87,34 +132,30 @@ class LvqFit:
     diverged: bool  # whether the textbook's steps took a prototype far outside the rows
 
 
-def check_lvq(options: LvqOptions, metric: Metric | None = None) -> None:
-    """Refuse what can be refused without the data."""
-    if metric is not None and metric.name not in ("euclidean", "sqeuclidean"):
-        message = f"LVQ moves prototypes in Euclidean distance, not {metric.name}. knn takes any metric."
-        raise InputError("unsupported_metric", message)
-    if options.learning_rate is not None and not 0 < options.learning_rate <= 1:
-        message = f"learning_rate is {options.learning_rate}; it must be positive and at most 1."
-        raise InputError("invalid_learning_rate", message)
-    require_count("epochs", options.epochs, 0)
-    require_count("seed", options.seed, 0)
-    if options.k is not None:
-        require_count("k", options.k, 1)
-    if isinstance(options.order, str) and options.order not in ("shuffle", "file"):
-        raise InputError("invalid_order", f"order is {options.order!r}; give shuffle, file or row numbers.")
-    if options.init is not None and options.k not in (None, n_starts := np.size(options.init)):
-        raise InputError("invalid_init", f"k is {options.k}, but the start has {n_starts} rows.")
+def lvq(data: Matrix, options: LvqOptions, progress: Progress = no_progress) -> LvqFit:
+    """Learn prototypes of known classes, in Euclidean distance.
 
+    Parameters
+    ----------
+    data : Matrix
+    options : LvqOptions
+    progress : callable, optional
 
-def lvq_bytes(n_rows: int, n_features: int, k: int) -> int:
-    """Host memory beyond the rows. Most of it is k-means: on a copy of each class, and to label the rows."""
-    n_values = n_rows * (3 * n_features + 20) + 16 * k * n_features + 2 * _BATCH_CELLS
-    return 8 * n_values + padding_bytes(n_features)
+    Returns
+    -------
+    LvqFit
+        Prototypes follow `init`, otherwise falling size.
 
+    References
+    ----------
+    Kohonen (1990), The self-organizing map.
 
-def lvq(data: Matrix, classes: Array, options: LvqOptions, progress: Progress = no_progress) -> LvqFit:
-    """Fit to one integer class code for each row. Prototypes follow `init`, otherwise falling size."""
-    check_lvq(options)
-    codes, class_of_row = checked_classes(classes, data.n_rows)
+    Examples
+    --------
+    >>> lvq(Matrix([[0], [1], [9]], open_cpu()), LvqOptions(classes=[4, 4, 7])).predictions.tolist()
+    [4, 4, 7]
+    """
+    codes, class_of_row = checked_classes(options.classes, data.n_rows)
     fit = _textbook_fit if options.is_textbook else _default_fit
     centers, own_classes = fit(data, class_of_row, options.k or len(codes), options, progress)
 
@@ -133,6 +174,10 @@ def lvq(data: Matrix, classes: Array, options: LvqOptions, progress: Progress = 
 def predict_lvq(data: Matrix, model: LvqModel) -> LvqPrediction:
     labels = predict_kmeans(data, KMeansModel("sqeuclidean", model.centers, model.tie_order))
     return LvqPrediction(labels, model.center_classes[labels])
+
+
+def predict_lvq_cost(shape: Shape, k: int) -> Cost:
+    return KMeansOptions(k).predict_cost(shape) + Cost(4 * shape.n_rows)
 
 
 def _textbook_fit(
@@ -163,19 +208,19 @@ def _textbook_fit(
 def _default_fit(
     data: Matrix, classes: Array, k: int, options: LvqOptions, progress: Progress
 ) -> tuple[Array, Array]:
-    """The prototypes and their classes. They classify at least as many rows rightly as the class means."""
+    """The prototypes and their classes. They classify at least as many rows correctly as the class means."""
     rows, rng = data.points().rows, np.random.default_rng(options.seed)
     own_classes = np.sort(classes)[_apportion(classes, k)]
     order = _order_by_value(rows, classes)
 
-    def count_right(centers: Array) -> int:
+    def count_correct(centers: Array) -> int:
         found = predict_lvq(data, LvqModel(centers, own_classes, np.arange(k)))
         return int(np.count_nonzero(found.predictions == classes))
 
     members = np.split(order, np.cumsum(np.bincount(classes))[:-1])
     start = class_starts(data, members, np.bincount(own_classes), options.seed, progress)
-    best = centers = first = max(start.inlier_centers, start.centers, key=count_right)
-    most_right, first_rate = count_right(best), min(DEFAULT_RATE, _MOST_PULL * k / len(rows))
+    best = centers = first = max(start.inlier_centers, start.centers, key=count_correct)
+    most_correct, first_rate = count_correct(best), min(DEFAULT_RATE, _MAX_SUMMED_RATE * k / len(rows))
     # One step toward or away from a fill value would throw a prototype out of the rows.
     order = order[is_inlier(rows)[order]]
     if options.order == "file":
@@ -188,11 +233,11 @@ def _default_fit(
         if (moved := _epoch(rows, classes, order, centers, own_classes, rate, report)) is None:
             break
         centers = start.confine(moved, first)
-        if (n_right := count_right(centers)) > most_right:
-            best, most_right = centers, n_right
-    least = count_right(start.means)
+        if (n_correct := count_correct(centers)) > most_correct:
+            best, most_correct = centers, n_correct
+    least = count_correct(start.means)
     shrunk = (start.clip(kept * best + (1 - kept) * start.means) for kept in _SHRINK_FACTORS)
-    return next((trial for trial in shrunk if count_right(trial) >= least), start.means), own_classes
+    return next((trial for trial in shrunk if count_correct(trial) >= least), start.means), own_classes
 
 
 def _order_by_value(rows: Array, classes: Array) -> Array:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpu_kernels.algorithms.driver import Cost, Shape
 from gpu_kernels.algorithms.duplicates import first_copies
 from gpu_kernels.algorithms.kmeans import KMeansOptions, kmeans
 from gpu_kernels.algorithms.outliers import is_inlier
@@ -40,6 +41,17 @@ def class_starts(
         report = progress_of_part(lambda _, done: progress("start", done), len(parts), len(members))
         parts.append(_one_class(Matrix(data.rows[own], data.backend), k, seed, report))
     return ClassStarts(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def class_starts_cost(shape: Shape, sizes: Array, k: int) -> Cost:
+    """Each class is copied, without its outliers too, for its variance and its k-means."""
+    largest = shape._replace(n_rows=int(sizes.max()))
+    n_centers = min(-(-k * largest.n_rows // shape.n_rows), k - len(sizes) + 1)
+    cost = Cost(8 * largest.n_cells + 16 * largest.n_rows, work=300 * largest.n_cells, steps=6)
+    if n_centers > 1:
+        cost = cost.then(KMeansOptions(n_centers).cost(largest))
+    memory = cost.memory + 2 * largest.n_cells * shape.dtype.itemsize
+    return Cost(memory, work=cost.work * shape.n_rows // largest.n_rows, steps=cost.steps * len(sizes))
 
 
 def _one_class(data: Matrix, k: int, seed: int, progress: Progress) -> ClassStarts:

@@ -13,30 +13,30 @@ from gpu_kernels.interface.medoids import Medoids, Swaps, TwoNearest
 # A change below this share of the objective is rounding.
 _NEGLIGIBLE = 1e-13
 # Relabelling the rows costs as much as weighing k candidates, so a batch holds several times k.
-_CANDIDATES_PER_MEDOID = 4
+CANDIDATES_PER_MEDOID = 4
 _SHORTLIST_SHARE = 1 / 16
 
 
-class Solution(NamedTuple):
+class MedoidSet(NamedTuple):
     medoids: Array
     nearest: TwoNearest
     objective: float
 
 
-def stalled(progress: Progress, fraction: float) -> Progress:
+def fixed_progress(progress: Progress, fraction: float) -> Progress:
     """For a backend's call, whose own fractions say little about the whole: it can still be cancelled."""
     return lambda *_: progress("iterate", fraction)
 
 
-def assign_rows(space: Medoids, medoids: Array, progress: Progress) -> Solution:
+def assign_rows(space: Medoids, medoids: Array, progress: Progress) -> MedoidSet:
     nearest = space.nearest(medoids, progress)
     nearest.labels[medoids] = np.arange(len(medoids))  # Two may be 0 apart, and each needs a cluster.
-    return Solution(medoids, nearest, float(nearest.first.sum()))
+    return MedoidSet(medoids, nearest, float(nearest.first.sum()))
 
 
-def grow(
+def choose_medoids(
     space: Medoids, n_rows: int, k: int, pick: Callable[[int, Array], int], progress: Progress
-) -> Solution:
+) -> MedoidSet:
     """Choose medoids one by one. `pick` gets the count so far and each row's distance to them."""
     medoids, gaps = np.empty(k, np.int64), np.ones(n_rows)
     for count in range(k):
@@ -49,76 +49,76 @@ def grow(
     return assign_rows(space, medoids, progress)
 
 
-def faster_pam(space: Medoids, solution: Solution, rng: np.random.Generator, progress: Progress) -> Solution:
+def faster_pam(space: Medoids, current: MedoidSet, rng: np.random.Generator, progress: Progress) -> MedoidSet:
     """Swap until every row has been weighed against the final medoids, and none helps.
 
     A sweep takes the rows that came closest to helping first. Between sweeps of all rows, sweeps of a
     shortlist settle the small moves, so that the next full one is likely to be the last.
     """
-    n_rows, k = len(solution.nearest.labels), len(solution.medoids)
-    if (medoids := space.head_start(solution.medoids, stalled(progress, 0))) is not solution.medoids:
-        solution = min(
-            solution, assign_rows(space, medoids, stalled(progress, 0)), key=attrgetter("objective")
+    n_rows, k = len(current.nearest.labels), len(current.medoids)
+    if (medoids := space.head_start(current.medoids, fixed_progress(progress, 0))) is not current.medoids:
+        current = min(
+            current, assign_rows(space, medoids, fixed_progress(progress, 0)), key=attrgetter("objective")
         )
-    batch_size = max(space.batch_size, _CANDIDATES_PER_MEDOID * k)
+    batch_size = max(space.batch_size, CANDIDATES_PER_MEDOID * k)
     shortlist_size = max(batch_size, int(_SHORTLIST_SHARE * n_rows))
     last_changes = np.zeros(n_rows)
     is_stale = np.ones(n_rows, bool)  # not weighed since the medoids last changed
     queue, n_weighed = rng.permutation(n_rows), 0
-    while solution.objective > 0:
+    while current.objective > 0:
         for begin in range(0, len(queue), batch_size):
-            report = stalled(progress, n_weighed / (n_weighed + n_rows))
+            report = fixed_progress(progress, n_weighed / (n_weighed + n_rows))
             candidates = queue[begin : begin + batch_size]
-            swaps = space.best_swaps(solution.nearest, candidates, report)
+            swaps = space.best_swaps(current.nearest, candidates, report)
             last_changes[candidates], is_stale[candidates] = swaps.changes, False
             n_weighed += len(candidates)
-            if better := _swap(space, solution, candidates, swaps, k, report):
-                solution, is_stale[:] = better, True
+            if better := _swap(space, current, candidates, swaps, k, report):
+                current, is_stale[:] = better, True
         if not is_stale.any():
             break
-        by_promise = least(last_changes, shortlist_size)
-        if not is_stale[by_promise].any():
-            by_promise = ascending_order(last_changes)
-        queue = by_promise[is_stale[by_promise]]
-    return solution
+        by_change = least(last_changes, shortlist_size)
+        if not is_stale[by_change].any():
+            by_change = ascending_order(last_changes)
+        queue = by_change[is_stale[by_change]]
+    return current
 
 
 def _swap(
-    space: Medoids, solution: Solution, candidates: Array, swaps: Swaps, limit: int, progress: Progress
-) -> Solution | None:
+    space: Medoids, current: MedoidSet, candidates: Array, swaps: Swaps, limit: int, progress: Progress
+) -> MedoidSet | None:
     """Make up to `limit` of the helpful swaps at once. None means that not one helps."""
-    helpful = (swaps.changes < -_NEGLIGIBLE * solution.objective).nonzero()[0]
+    helpful = (swaps.changes < -_NEGLIGIBLE * current.objective).nonzero()[0]
     if not len(helpful):
         return None
     helpful = helpful[swaps.changes[helpful].argsort(kind="stable")]
-    homes = solution.nearest.labels[candidates[helpful]]
+    clusters = current.nearest.labels[candidates[helpful]]
     # Swaps in different clusters seldom interfere, so keep the best from each.
-    helpful = helpful[_is_first(homes)][:limit]
-    leavers = _distinct_leavers(solution.nearest, homes, swaps.changes[helpful], swaps.removals[helpful])
-    joiners, leavers = candidates[helpful][leavers >= 0], leavers[leavers >= 0]
-    count = len(leavers)
+    helpful = helpful[_is_first(clusters)][:limit]
+    removals = _distinct_removals(current.nearest, clusters, swaps.changes[helpful], swaps.removals[helpful])
+    additions, removals = candidates[helpful][removals >= 0], removals[removals >= 0]
+    count = len(removals)
     while count:
-        medoids = solution.medoids.copy()
-        medoids[leavers[:count]] = joiners[:count]
+        medoids = current.medoids.copy()
+        medoids[removals[:count]] = additions[:count]
         trial = assign_rows(space, medoids, progress)
         # Several must beat the best one alone. The objective always falls, so the search cannot cycle.
-        if trial.objective < solution.objective + (swaps.changes[helpful[0]] if count > 1 else 0):
+        if trial.objective < current.objective + (swaps.changes[helpful[0]] if count > 1 else 0):
             return trial
         count //= 2
     return None
 
 
-def _distinct_leavers(nearest: TwoNearest, homes: Array, changes: Array, leavers: Array) -> Array:
-    """Many candidates name the medoid that is least missed. Offer them the next ones; -1 if none pays."""
-    if not len(late := np.flatnonzero(~_is_first(leavers))):
-        return leavers
+def _distinct_removals(nearest: TwoNearest, clusters: Array, changes: Array, removals: Array) -> Array:
+    """Many candidates would remove the same medoid. Give them the next cheapest, or -1 if that loses."""
+    if not len(late := np.flatnonzero(~_is_first(removals))):
+        return removals
     removal_costs = np.bincount(nearest.labels, nearest.second - nearest.first)
     spare_costs = removal_costs.copy()
-    spare_costs[leavers] = spare_costs[homes] = np.inf
+    spare_costs[removals] = spare_costs[clusters] = np.inf
     spares = np.argsort(spare_costs, kind="stable")[: len(late)]
-    pays = changes[late] + np.maximum(spare_costs[spares] - removal_costs[leavers[late]], 0) < 0
-    leavers[late] = np.where(pays, spares, -1)
-    return leavers
+    pays = changes[late] + np.maximum(spare_costs[spares] - removal_costs[removals[late]], 0) < 0
+    removals[late] = np.where(pays, spares, -1)
+    return removals
 
 
 def _is_first(values: Array) -> Array:
@@ -128,7 +128,7 @@ def _is_first(values: Array) -> Array:
     return np.asarray(firsts[values] == places)
 
 
-def pam(space: Medoids, n_rows: int, k: int, progress: Progress) -> Solution:
+def pam(space: Medoids, n_rows: int, k: int, progress: Progress) -> MedoidSet:
     """PAM (Kaufman and Rousseeuw, 1990): add medoids greedily, then make the best swap while one helps."""
     rows, one_cluster = np.arange(n_rows), np.zeros(n_rows, np.int32)
 
@@ -140,9 +140,9 @@ def pam(space: Medoids, n_rows: int, k: int, progress: Progress) -> Solution:
             space.best_swaps(TwoNearest(1, one_cluster, first, second), rows, progress).changes.argmin()
         )
 
-    solution = grow(space, n_rows, k, build, progress)
+    current = choose_medoids(space, n_rows, k, build, progress)
     while better := _swap(
-        space, solution, rows, space.best_swaps(solution.nearest, rows, progress), 1, progress
+        space, current, rows, space.best_swaps(current.nearest, rows, progress), 1, progress
     ):
-        solution = better
-    return solution
+        current = better
+    return current

@@ -99,8 +99,3 @@ def kmeans_starts_cost(shape: Shape, k: int, n_init: int, n_shards: int, *, is_s
         held += Cost(8 * largest_shard(shape, n_shards).n_cells, work=100 * shape.n_cells)
     plain = KMeansOptions(k, n_init=n_init, refine=False).cost(shape, n_shards)
     return held + KMeansOptions(k, n_init=1).cost(shape, n_shards).then(plain)
-
-
-def kmeans_starts_bytes(n_rows: int, n_features: int, k: int, n_init: int) -> int:
-    """Beyond k-means' own memory: the scaled copy, and the centres of all runs, twice."""
-    return 8 * n_features * (n_rows + 2 * k * (n_init + _MAX_SCALINGS))

@@ -1,11 +1,19 @@
 """The silhouette (Rousseeuw, 1987), in memory linear in n."""
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from gpu_kernels.algorithms.clusters import BLOCK_PAIRS, SortedClusters, require_labels
 from gpu_kernels.algorithms.distances import DistancesOptions, distances
+from gpu_kernels.algorithms.driver import Cost, Shape
+from gpu_kernels.algorithms.pair_costs import (
+    pair_itemsize,
+    pairs_work,
+    points_cost,
+    tile_bytes,
+)
 from gpu_kernels.common import Array, InputError, Progress, no_progress, require_count
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Dissimilarities, Metric
@@ -20,8 +28,9 @@ _MIN_SCORED_ROWS, _MAX_STANDARD_ERROR = 1_000, 0.005
 _MIN_STRATUM_ROWS = 10
 # Measuring all pairs serves both rows of each and stores none, so it is faster for a third of the rows.
 _ALL_PAIRS_RATIO = 3
+_TYPICAL_CLUSTERS = 50
 _BYTES_PER_ROW = 24  # Labels without the noise, their rows, and the draws.
-_MIN_SHARING_SCORES, _MIN_KEPT_FEATURES = 4, 160
+_MIN_SHARING_SCORES, _MIN_CACHED_FEATURES = 4, 160
 
 
 class SilhouetteScore(NamedTuple):
@@ -29,34 +38,99 @@ class SilhouetteScore(NamedTuple):
     n_rows: int  # how many rows were scored
 
 
-def silhouette(data: Matrix, labels: Array, metric: Metric, progress: Progress = no_progress) -> Array:
-    """Return (b − a) / max(a, b) for each row: 0 for a singleton, NaN for a negative label.
+@dataclass(frozen=True)
+class SilhouetteOptions:
+    """The options of `silhouette`.
 
-    a is the row's mean distance to its cluster mates, and b its least mean distance to another cluster.
+    Parameters
+    ----------
+    labels : array of shape (n_rows,)
+        Integers. Rows with a negative label are left out.
+    metric : Metric
     """
-    labels = require_labels("labels", labels, data.n_rows)
+
+    labels: Array
+    metric: Metric = field(default_factory=Metric)
+
+    def __post_init__(self) -> None:
+        require_labels("labels", self.labels, np.size(self.labels))
+
+    def cost(self, shape: Shape) -> Cost:
+        return _all_pairs_cost(shape, self.metric)
+
+
+@dataclass(frozen=True)
+class SilhouetteScoreOptions(SilhouetteOptions):
+    """The options of `silhouette_score`: those of `SilhouetteOptions`, and two more.
+
+    Parameters
+    ----------
+    seed : int
+        It alone decides the sample, so two partitions of the same rows are compared on the same rows.
+    cache : DistanceCache, optional
+    """
+
+    seed: int = 0
+    cache: "DistanceCache | None" = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("seed", self.seed, 0)
+
+    def cost(self, shape: Shape) -> Cost:
+        return silhouette_score_cost(shape, self.metric, len(np.unique(self.labels)))
+
+
+def silhouette(data: Matrix, options: SilhouetteOptions, progress: Progress = no_progress) -> Array:
+    """Measure how much nearer each row is to its own cluster than to the next.
+
+    Parameters
+    ----------
+    data : Matrix
+    options : SilhouetteOptions
+    progress : callable, optional
+
+    Returns
+    -------
+    array of shape (n_rows,)
+        (b − a) / max(a, b), where a is the row's mean distance to the rest of its cluster, and b its least
+        mean distance to another cluster. It is 0 for a singleton, and NaN for a negative label.
+
+    References
+    ----------
+    Rousseeuw (1987), Silhouettes: a graphical aid to the interpretation and validation of cluster analysis.
+
+    Examples
+    --------
+    >>> silhouette(Matrix([[0], [1], [5]], open_cpu()), SilhouetteOptions([0, 0, 1])).tolist()
+    [0.8, 0.75, 0.0]
+    """
+    labels, metric = require_labels("labels", options.labels, data.n_rows), options.metric
     labelled = np.flatnonzero(labels >= 0)
     widths = np.full(data.n_rows, np.nan)
     widths[labelled] = silhouette_widths(SortedClusters(data, labelled, labels[labelled], metric, progress))
     return widths
 
 
-class KeptDistances:
+class DistanceCache:
     """The distances within a sample, measured once for several scores of the same data, metric and seed."""
 
     def __init__(self) -> None:
-        self._kept: tuple[Matrix, Metric] | None = None
+        self._cached: tuple[Matrix, Metric] | None = None
 
     @staticmethod
-    def host_bytes(n_rows: int, n_features: int, n_scores: int) -> int:
-        """0 where measuring again is as fast as reading back."""
-        pays = n_scores >= _MIN_SHARING_SCORES and n_features >= _MIN_KEPT_FEATURES
-        return 4 * min(n_rows, SAMPLE_ROWS) ** 2 if pays else 0
+    def pays(n_features: int, n_scores: int) -> bool:
+        """Otherwise measuring again is as fast as reading back."""
+        return n_scores >= _MIN_SHARING_SCORES and n_features >= _MIN_CACHED_FEATURES
+
+    @staticmethod
+    def host_bytes(shape: Shape) -> int:
+        return min(shape.n_rows, SAMPLE_ROWS) ** 2 * max(4, shape.dtype.itemsize) // 2
 
     def clusters(
         self, data: Matrix, metric: Metric, rows: Array, labels: Array, progress: Progress
     ) -> SortedClusters:
-        if self._kept is None:
+        if self._cached is None:
             sample = Matrix(data.rows.take(rows, axis=0), data.backend, basis=data.rows)
             try:
                 table = Dissimilarities(
@@ -64,61 +138,75 @@ class KeptDistances:
                 )
             except InputError:  # The direct route copes, or names the row as the caller numbers it.
                 return SortedClusters(data, rows, labels, metric, progress)
-            self._kept = (
+            self._cached = (
                 Matrix(np.arange(len(rows))[:, None], data.backend),
                 Metric("precomputed", table=table),
             )
-        return SortedClusters(self._kept[0], np.arange(len(rows)), labels, self._kept[1], progress)
+        return SortedClusters(self._cached[0], np.arange(len(rows)), labels, self._cached[1], progress)
 
 
 def silhouette_score(
-    data: Matrix,
-    labels: Array,
-    metric: Metric,
-    *,
-    seed: int = 0,
-    kept: KeptDistances | None = None,
-    progress: Progress = no_progress,
+    data: Matrix, options: SilhouetteScoreOptions, progress: Progress = no_progress
 ) -> SilhouetteScore:
-    """Return the mean silhouette. Past `SAMPLE_ROWS` labelled rows it is estimated from a sample.
+    """The mean of `silhouette`. Past 5,000 labelled rows it is estimated from a sample.
 
-    The rows that are scored follow from the seed and not from the clusters, so two partitions of the same
-    rows are compared on the same sample.
+    Parameters
+    ----------
+    data : Matrix
+    options : SilhouetteScoreOptions
+    progress : callable, optional
+
+    Returns
+    -------
+    SilhouetteScore
+
+    Examples
+    --------
+    >>> silhouette_score(Matrix([[0], [0], [5], [5]], open_cpu()), SilhouetteScoreOptions([0, 0, 1, 1]))
+    SilhouetteScore(value=1.0, n_rows=4)
     """
-    require_count("seed", seed, 0)
-    labels = require_labels("labels", labels, data.n_rows)
+    labels, metric = require_labels("labels", options.labels, data.n_rows), options.metric
     rows = None if labels.min() >= 0 else np.flatnonzero(labels >= 0)
     labels, sizes = _counted(labels if rows is None else labels[rows])
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(options.seed)
     is_sampled = len(labels) > SAMPLE_ROWS
     sample = rng.choice(len(labels), SAMPLE_ROWS, replace=False) if is_sampled else np.arange(len(labels))
     measured = with_enough_of_each_cluster(sample, labels, sizes, rng)
     # Only noise, or a cluster that needed more rows, makes the measured rows depend on the labels.
-    if kept and rows is None and len(measured) == len(sample):
-        clusters = kept.clusters(data, metric, measured, labels[measured], progress)
+    if options.cache and rows is None and len(measured) == len(sample):
+        clusters = options.cache.clusters(data, metric, measured, labels[measured], progress)
     else:
         measured_rows = measured if rows is None else rows[measured]
         clusters = SortedClusters(data, measured_rows, labels[measured], metric, progress)
 
-    n_scored = min(len(sample), max(_MIN_SCORED_ROWS, _USUAL_PAIRS // len(measured)))
+    n_scored = _count_scored(len(measured))
     widths = silhouette_widths(clusters, np.arange(n_scored))
     if (n_needed := min(len(sample), int(widths.var() / _MAX_STANDARD_ERROR**2))) > n_scored:
         widths = np.append(widths, silhouette_widths(clusters, np.arange(n_scored, n_needed)))
     return SilhouetteScore(_stratified_mean(widths, labels[sample[: len(widths)]], sizes), len(widths))
 
 
-def silhouette_score_bytes(n_rows: int, n_features: int, n_clusters: int) -> int:
-    """Peak host bytes. The backend copies the rows that are scored, or all if it measures all their pairs."""
-    n_measured = _most_measured_rows(n_rows, n_clusters)
+def silhouette_score_cost(shape: Shape, metric: Metric, n_clusters: int | None) -> Cost:
+    """Before the labels are known. Without their number, memory is for the most and time for a few."""
+    n_measured = _most_measured_rows(shape.n_rows, n_clusters or shape.n_rows)
     n_packed = min(n_measured, _ALL_PAIRS_RATIO * SAMPLE_ROWS)
-    blocks = 8 * BLOCK_PAIRS if n_measured > n_packed else 0
-    per_row = 16 * n_features
-    return _BYTES_PER_ROW * n_rows + (per_row + 64) * n_measured + (per_row + 512) * n_packed + blocks
+    memory = _all_pairs_cost(shape._replace(n_rows=n_packed), metric).memory
+    if n_measured > n_packed:  # Then only the scored rows are packed into tiles.
+        measured = shape._replace(n_rows=n_measured)
+        copies = measured.n_cells * shape.dtype.itemsize + points_cost(measured, metric).memory
+        scored = 2 * tile_bytes(shape._replace(n_rows=SAMPLE_ROWS), metric) + 8 * BLOCK_PAIRS
+        memory = max(memory, copies + 48 * n_measured + scored)
+    n_typical = _most_measured_rows(shape.n_rows, n_clusters or _TYPICAL_CLUSTERS)
+    n_pairs = _count_scored(n_typical) * n_typical // 2
+    work = pairs_work(n_pairs, shape, metric) + 100 * shape.n_rows
+    return Cost(memory + _BYTES_PER_ROW * shape.n_rows, work=work, steps=6)
 
 
-def silhouette_score_pairs(n_rows: int, n_clusters: int) -> int:
-    """The most distances that `silhouette_score` measures."""
-    return min(n_rows, SAMPLE_ROWS) * _most_measured_rows(n_rows, n_clusters)
+def _all_pairs_cost(shape: Shape, metric: Metric) -> Cost:
+    """The sorted rows and their tiles, and for each row its 64 partial sums, its place and its results."""
+    per_row = shape.n_features * shape.dtype.itemsize + 64 * pair_itemsize(shape, metric) + 100
+    work = pairs_work(shape.n_rows**2 // 2, shape, metric)
+    return points_cost(shape, metric) + Cost(shape.n_rows * per_row + tile_bytes(shape, metric), work=work)
 
 
 def silhouette_widths(clusters: SortedClusters, places: Array | None = None) -> Array:
@@ -131,10 +219,10 @@ def silhouette_widths(clusters: SortedClusters, places: Array | None = None) -> 
         own_sum, nearest = (sums[wanted] for sums in clusters.distance_sums)
     else:
         own_sum, nearest = clusters.distance_sums_at(wanted)
-    n_mates = clusters.sizes[clusters.labels[wanted]] - 1
-    own = own_sum / np.maximum(n_mates, 1)
+    n_others = clusters.sizes[clusters.labels[wanted]] - 1
+    own = own_sum / np.maximum(n_others, 1)
     larger = np.maximum(own, nearest)
-    is_defined = (n_mates > 0) & (larger > 0)
+    is_defined = (n_others > 0) & (larger > 0)
     return np.asarray(np.divide(nearest - own, larger, np.zeros(len(own)), where=is_defined))
 
 
@@ -151,6 +239,10 @@ def with_enough_of_each_cluster(
     is_added = rng.random(len(labels), np.float32) < chances[labels]
     is_added[sample] = False
     return np.append(sample, np.flatnonzero(is_added))
+
+
+def _count_scored(n_measured: int) -> int:
+    return min(n_measured, SAMPLE_ROWS, max(_MIN_SCORED_ROWS, _USUAL_PAIRS // n_measured))
 
 
 def _most_measured_rows(n_rows: int, n_clusters: int) -> int:

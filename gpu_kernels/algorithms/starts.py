@@ -21,7 +21,7 @@ def affordable_restarts(pass_work: int) -> int:
     return min(max(1, _RESTART_WORK // pass_work), MAX_RESTARTS)
 
 
-def default_n_init(n_rows: int, *, given_start: bool = False) -> int:
+def default_n_init(n_rows: int) -> int:
     """For a search that nothing refines."""
     return MAX_RESTARTS if n_rows <= _MAX_RESTARTED_ROWS else 1
 

@@ -10,10 +10,11 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
+from gpu_kernels.algorithms.driver import Cost, Shape
 from gpu_kernels.algorithms.kmeans import KMeansOptions, kmeans
 from gpu_kernels.algorithms.kmedoids import KMedoidsOptions, kmedoids
 from gpu_kernels.algorithms.null_model import Distribution, NullModel, principal_coordinates
-from gpu_kernels.algorithms.silhouette import silhouette
+from gpu_kernels.algorithms.silhouette import SilhouetteOptions, silhouette, silhouette_score_cost
 from gpu_kernels.blas import repeatable_blas
 from gpu_kernels.common import Array, InputError, Progress, no_progress, require_count
 from gpu_kernels.matrix import Matrix
@@ -31,6 +32,7 @@ _MARGIN, _DEVIATIONS = 0.16, 3.5
 # Rows spread evenly on a line score 0.63, or 0.79 by squared distances, and other references less.
 _CLEAR, _CLEAR_IF_SQUARED = 0.75, 0.92
 _RARE_SHARE = 0.02
+_TYPICAL_K = 4
 _COPIES = 8  # of the sample, in float64
 
 
@@ -42,8 +44,8 @@ class Tendency(NamedTuple):
 
 def is_clear(score: float, sizes: Sequence[int], metric: Metric, n_features: int) -> bool:
     """Whether a silhouette needs no reference. A sample could miss the few far rows that earn it."""
-    core = metric.distance_kernel(n_features)
-    if core.reduction is not Reduction.SQUARES or core.root:
+    kernel = metric.distance_kernel(n_features)
+    if kernel.reduction is not Reduction.SQUARES or kernel.root:
         return score > _CLEAR
     # One long cloud through the origin has two opposite directions, with about as many rows in each.
     may_be_one_cloud = metric.row_transform is not RowTransform.NONE and min(sizes) >= _RARE_SHARE * sum(
@@ -71,31 +73,32 @@ def cluster_tendency(
     require_count("seed", seed, 0)
     n_rows = _sample_rows(data.n_rows, data.n_features, k)
     with repeatable_blas(max(n_rows, data.n_features)):
-        trial = _Trial(data, metric, n_rows, seed, progress)
+        test = _ReferenceTest(data, metric, n_rows, seed, progress)
         most = n_rows // _MIN_ROWS_PER_CLUSTER if n_rows < data.n_rows else n_rows
         if k > most and score is not None:
-            first = trial.compare(score, most, min(n_rows, most * data.n_rows // k))
+            first = test.compare(score, most, min(n_rows, most * data.n_rows // k))
         else:
-            first = trial.compare(trial.score(min(k, most)), min(k, most), n_rows)
+            first = test.compare(test.score(min(k, most)), min(k, most), n_rows)
         others = [other for other in others if other != k and 2 <= other <= most]
         if not first.has_clusters and others:
             spread = others[:: -(-len(others) // _MAX_OTHERS)]
-            best_score, best = max((trial.score(other), other) for other in spread)
-            if (second := trial.compare(best_score, best, n_rows)).has_clusters:
+            best_score, best = max((test.score(other), other) for other in spread)
+            if (second := test.compare(best_score, best, n_rows)).has_clusters:
                 return second
         return first._replace(k=k)
 
 
-def tendency_bytes(n_rows: int, n_features: int, k: int) -> int:
-    """Peak host bytes: copies of the sample, and matrices of its distances or products."""
-    n_rows = _sample_rows(n_rows, n_features, k)
-    return 8 * n_rows * (_COPIES * n_features + 4 * n_rows)
-
-
-def tendency_work(n_rows: int, n_features: int, k: int) -> int:
-    """Multiply-adds: each fit and its silhouette cost about as much as all pairs."""
-    n_rows = _sample_rows(n_rows, n_features, k)
-    return (2 + _MAX_OTHERS + 2 * len(get_args(Distribution)) * _n_draws(n_rows)) * n_rows**2 * n_features
+def tendency_cost(shape: Shape, metric: Metric, k: int) -> Cost:
+    """For up to `k` clusters: copies of the sample, and matrices of its distances or products."""
+    n_rows = _sample_rows(shape.n_rows, shape.n_features, k)
+    sample = Shape(n_rows, shape.n_features, np.dtype(np.float64))
+    side = min(n_rows, shape.n_features) if metric.has_coordinates else n_rows
+    one = KMeansOptions(min(k, _TYPICAL_K), n_init=_N_INIT).cost(sample) + silhouette_score_cost(
+        sample, Metric(), k
+    )
+    n_fits = 1 + len(get_args(Distribution)) * _n_draws(n_rows)
+    memory = 8 * (_COPIES * sample.n_cells + 4 * side**2)
+    return Cost(memory, work=n_fits * (one.work + 400 * sample.n_cells), steps=n_fits * one.steps)
 
 
 def _sample_rows(n_rows: int, n_features: int, k: int) -> int:
@@ -112,7 +115,7 @@ def _separation(scores: Array) -> Array:
     return np.asarray(scores / np.maximum(1 - scores, np.finfo(np.float64).eps))
 
 
-class _Trial:
+class _ReferenceTest:
     """A sample of the rows, its references, and one way to cluster and score them all."""
 
     def __init__(self, data: Matrix, metric: Metric, n_rows: int, seed: int, progress: Progress) -> None:
@@ -153,7 +156,7 @@ class _Trial:
         data = Matrix(rows, self._backend)
         try:
             if metric.name in ("gower", "hamming", "jaccard"):
-                labels = kmedoids(data, metric, KMedoidsOptions(k, n_init=1, seed=self._seed)).labels
+                labels = kmedoids(data, KMedoidsOptions(k, metric, n_init=1, seed=self._seed)).labels
             else:
                 points = Matrix(transform_rows(rows, metric.row_transform, np.float64), self._backend)
                 labels = kmeans(points, KMeansOptions(k, n_init=_N_INIT, seed=self._seed)).labels
@@ -161,4 +164,4 @@ class _Trial:
             if error.code != "too_few_distinct_rows":
                 raise
             return 1.0  # Every row lies on a centre.
-        return float(silhouette(data, labels, metric).mean())
+        return float(silhouette(data, SilhouetteOptions(labels, metric)).mean())

@@ -10,6 +10,8 @@ _DIAGONAL_BATCH_CELLS, _MAX_DIAGONAL_BATCH = 1 << 15, 256
 # Elkan's bounds may take this much memory, or this share of the rows' if that is more.
 _BOUNDS_BYTES, _BOUNDS_SHARE = 128 << 20, 1 / 8
 _MAX_DEFAULT_THREADS = 64
+# With few centres and wide rows, making the tiles costs about as much as this many direct passes.
+_MAX_DIRECT_CENTERS, _DIRECT_PASSES = 4, 4
 MEDIAN_BATCH_CELLS = 1 << 22
 
 
@@ -20,6 +22,11 @@ def default_threads() -> int:
 def bounds_pay(n_rows: int, n_features: int, k: int) -> bool:
     """Whether skipping centres saves more than sorting the rows and keeping Elkan's bounds costs."""
     return k >= 12 and k * (n_features + 4) >= 800 and n_rows >= 4 * k
+
+
+def tiles_pay(n_features: int, k: int, n_passes: int) -> bool:
+    """Whether a run that has made `n_passes` should screen its costs rather than compute them directly."""
+    return k > _MAX_DIRECT_CENTERS or n_features < 128 or n_passes >= _DIRECT_PASSES
 
 
 def most_bounds_bytes(row_bytes: int) -> int:

@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 from gpu_kernels.algorithms.distances import DistancesOptions, distances
 from gpu_kernels.algorithms.gmm import GmmOptions, gmm
 from gpu_kernels.algorithms.kmeans import KMeansMetric, KMeansOptions, kmeans
-from gpu_kernels.algorithms.silhouette import silhouette
+from gpu_kernels.algorithms.silhouette import SilhouetteOptions, silhouette
 from gpu_kernels.common import Array
 from gpu_kernels.interface import Backend
 from gpu_kernels.matrix import Matrix
@@ -35,7 +35,7 @@ def _check_silhouette(backend: Backend, dtype: DTypeLike) -> None:
     between = np.linalg.norm(gaps_between(rows, rows), axis=2)
     are_mates = labels[:, None] == labels
     own, other = (between * are_mates).sum(axis=1) / (half - 1), (between * ~are_mates).sum(axis=1) / half
-    found = silhouette(Matrix(rows, backend), labels, Metric())
+    found = silhouette(Matrix(rows, backend), SilhouetteOptions(labels))
     require_close(backend, "silhouette", found, (other - own) / np.maximum(own, other))
 
 

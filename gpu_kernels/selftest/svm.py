@@ -36,7 +36,7 @@ def _check_kept_values(backend: Backend) -> None:
 
 def _check_lvq(backend: Backend) -> None:
     rows = sample_rows(70, 3, np.float64)
-    fit = lvq(Matrix(rows, backend), (rows[:, 0] > 3).astype(int), LvqOptions(4))
+    fit = lvq(Matrix(rows, backend), LvqOptions((rows[:, 0] > 3).astype(int), 4))
     costs = np.square(gaps_between(rows, fit.model.centers)).sum(axis=2)
     require_close(backend, "LVQ assignment", costs[np.arange(len(rows)), fit.labels], costs.min(axis=1))
 

@@ -1,4 +1,3 @@
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
@@ -7,20 +6,18 @@ import numpy as np
 from pydantic import Field
 
 from gpu_kernels import GmmFit, GmmModel, GmmOptions, GmmStart, gmm, predict_gmm
-from gpu_kernels.algorithms.column_scales import column_scales_bytes
-from gpu_kernels.algorithms.covariances import CovarianceType, covariance_shape, is_diagonal
+from gpu_kernels.algorithms.covariances import CovarianceType
 from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.gmm import checked_start
-from gpu_kernels.algorithms.mixture_starts import kmeans_starts_bytes
+from gpu_kernels.algorithms.kmeans import largest_shard
 from gpu_kernels.algorithms.starts import StartMethod
 from gpu_kernels.common import Array, row_blocks
 from gpu_kernels.sharded import ShardedMatrix
-from service.analyses import labels
+from service.analyses import labels, sweep
 from service.analyses.about import About, Sweep
 from service.analyses.base import Outcome, Run
-from service.analyses.kmeans import lloyd_cost, refining_cost
 from service.analyses.partitions import ShardableSpec
-from service.analyses.sources import Parent
+from service.analyses.sources import Parent, Sources
 from service.analyses.starts import MaxUpdates, StartSpec, as_array
 from service.core.problems import Note, listed
 from service.preparation.recipe import OnlyEuclidean
@@ -37,6 +34,9 @@ class GmmStartSpec(StartSpec):
     covariances: list[list[list[float]]] | list[list[float]] | list[float] | None = Field(
         None, description="full (k, d, d); tied (d, d); diag (k, d); spherical (k)."
     )
+
+    def checked(self, k: int, covariance: CovarianceType, selection: Selection) -> GmmStart:
+        return checked_start(self.around(self.check(k, selection)), covariance, k, selection.n_columns)
 
     def around(self, means: Array) -> GmmStart:
         return GmmStart(
@@ -85,10 +85,17 @@ class GmmSpec(ShardableSpec):
     )
     probabilities: bool = Field(False, description="Also store each row's probability of each component.")
 
-    def check_start(self, k: int, selection: Selection) -> None:
-        assert isinstance(self.init, GmmStartSpec)
-        checked_start(
-            self.init.around(self.init.check(k, selection)), self.covariance, k, selection.n_columns
+    def options(self, k: int, selection: Selection) -> GmmOptions:
+        init = self.init if isinstance(self.init, str) else self.init.checked(k, self.covariance, selection)
+        return GmmOptions(
+            k,
+            self.covariance,
+            init,
+            self.n_init,
+            self.max_iter,
+            self.tol,
+            self.regularization,
+            seed=self.seed,
         )
 
     def check_values(self, values: Array) -> None:
@@ -96,10 +103,15 @@ class GmmSpec(ShardableSpec):
             super().check_values(values)
 
     def fit_cost(self, k: int, selection: Selection) -> Cost:
-        passes = (self.n_init or 1) * (self.max_iter + 1)
-        stored = Cost(disk=8 * math.prod(covariance_shape(self.covariance, k, selection.n_columns)))
-        fitting = self._em_cost(k, selection, passes, self.shards, probabilities=self.probabilities)
-        return self._start_cost(k, selection) + fitting + stored
+        return self.options(k, selection).cost(selection.shape, self.shards)
+
+    def cost(self, selection: Selection, sources: Sources) -> Cost:
+        cost, k = super().cost(selection, sources), sweep.values_of(self.k)[-1]
+        if not self.probabilities:
+            return cost
+        return cost.then(
+            self._labelling_cost(k, selection, self.shards, probabilities=True) + Cost(cost.disk)
+        )
 
     def advice_if_too_large(self) -> str:
         return (
@@ -114,20 +126,14 @@ class GmmSpec(ShardableSpec):
             outcome.arrays["probabilities"] = _spread(found.probabilities, run)
         return outcome
 
-    def fit(self, k: int, run: Run) -> Outcome:
-        options = GmmOptions(
-            k=k,
-            covariance=self.covariance,
-            init=self.init
-            if isinstance(self.init, str)
-            else self.init.around(self.init.centers_in(run.prepared)),
-            n_init=self.n_init,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            regularization=self.regularization,
-            seed=self.seed,
-        )
-        fit = gmm(run.data, options, run.progress)
+    def fit(self, k: int, run: Run) -> GmmFit:
+        options = self.options(k, run.selection)
+        if isinstance(self.init, GmmStartSpec):
+            options = replace(options, init=self.init.around(self.init.centers_in(run.prepared)))
+        return gmm(run.data, options, run.progress)
+
+    def report(self, fit: GmmFit, run: Run) -> Outcome:
+        k = len(fit.sizes)
         if run.selection.unit == "centre" and isinstance(self.init, str):
             fit = self._reordered(fit, *labels.renumbering(run, fit.labels, k))
         outcome = labels.labelled(run, fit.labels, np.bincount(fit.labels, minlength=k))
@@ -146,7 +152,7 @@ class GmmSpec(ShardableSpec):
         return outcome
 
     def predict_cost(self, fitted: Parent, selection: Selection, *, probabilities: bool) -> Cost:
-        return self._em_cost(fitted.n_clusters, selection, 1, 1, probabilities=probabilities)
+        return self._labelling_cost(fitted.n_clusters, selection, 1, probabilities=probabilities)
 
     def predict(self, fitted: Parent, run: Run, *, probabilities: bool) -> Outcome:
         found = predict_gmm(run.data, self._model(fitted.array), probabilities=probabilities)
@@ -168,27 +174,13 @@ class GmmSpec(ShardableSpec):
             collapsed=sorted(int(numbers[component]) for component in fit.collapsed),
         )
 
-    def _start_cost(self, k: int, selection: Selection) -> Cost:
-        cost = Cost(memory=column_scales_bytes(selection.n_rows, selection.n_columns))
-        if self.init != "kmeans":
-            return cost
-        n_copied = 0 if self.covariance == "spherical" else selection.share(self.shards).n_rows
-        held = kmeans_starts_bytes(n_copied, selection.n_columns, k, self.n_init or 1)
-        return cost + Cost(memory=held) + refining_cost(selection, k)
-
-    def _em_cost(
-        self, k: int, selection: Selection, passes: int, shards: int, *, probabilities: bool
-    ) -> Cost:
-        cost = lloyd_cost(selection, k, passes, shards=shards)
-        if not is_diagonal(self.covariance):
-            width = selection.n_columns
-            cost += Cost(memory=(27 + 3 * shards) * 8 * k * width**2, work=cost.work * width)
-        if probabilities:
-            held = 8 * k * selection.share(shards).n_entries
-            cost += Cost(
-                memory=held if selection.rows is None else 2 * held, disk=8 * k * selection.n_entries
-            )
-        return cost
+    def _labelling_cost(self, k: int, selection: Selection, shards: int, *, probabilities: bool) -> Cost:
+        options = GmmOptions(k, self.covariance, probabilities=probabilities)
+        stored = probabilities * k * selection.n_entries * max(4, selection.dtype.itemsize)
+        is_spread = shards == 1 and (selection.rows is not None or selection.unit == "centre")
+        # Rows of extreme magnitude are widened to float64, and their probabilities with them.
+        disk = probabilities * k * selection.n_entries * 8
+        return options.predict_cost(largest_shard(selection.shape, shards)) + Cost(is_spread * stored, disk)
 
 
 def _spread(probabilities: Array | None, run: Run) -> Array:

@@ -1,15 +1,16 @@
+from dataclasses import replace
 from typing import Annotated, Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field, field_validator
 
-from gpu_kernels import InputError, KMeansModel, KMeansOptions, kmeans, predict_kmeans
+from gpu_kernels import InputError, KMeansFit, KMeansModel, KMeansOptions, kmeans, predict_kmeans
 from gpu_kernels.algorithms.driver import Cost
-from gpu_kernels.algorithms.kmeans import KMeansMetric, refining_rows
+from gpu_kernels.algorithms.kmeans import KMeansMetric
 from gpu_kernels.algorithms.starts import StartMethod
-from gpu_kernels.common import Array, padding_bytes
+from gpu_kernels.common import Array
 from gpu_kernels.row_transforms import undefined_rows
-from service.analyses import labels, sweep
+from service.analyses import labels
 from service.analyses.about import JOB_ID, About, Sweep
 from service.analyses.base import Outcome, Run
 from service.analyses.partitions import ShardableSpec
@@ -18,10 +19,6 @@ from service.analyses.starts import MaxUpdates, StartSpec
 from service.core.problems import listed
 from service.preparation.recipe import MetricSpelling, respelled
 from service.preparation.selection import Selection
-
-# Twice what the backend allows its bounds on a table of any size, which leaves room for the threads' scratch.
-_BOUNDS_BYTES = 256 << 20
-_REFINING_PASSES = 150  # About five rounds.
 
 
 class KMeansSpec(ShardableSpec):
@@ -87,19 +84,11 @@ class KMeansSpec(ShardableSpec):
             raise InputError("cannot_shard", f"{message} Leave out `shards`, or use another metric.")
         return super().complete(selection, sources)
 
-    def default_restarts(self, selection: Selection) -> int | None:
-        assert isinstance(self.init, str)
-        shape = selection.n_rows, selection.n_columns
-        counts = {self._options(k, self.init).n_runs(*shape) for k in sweep.values_of(self.k)}
-        return counts.pop() if len(counts) == 1 else None  # Then each k of a sweep takes its own.
-
-    def check_start(self, k: int, selection: Selection) -> None:
-        assert isinstance(self.init, StartSpec)
-        centers = self.init.check(k, selection)
-        if self.init.centers and (undefined := undefined_rows(centers, self.distance.row_transform)).any():
-            raise InputError(
-                "invalid_init", f"{self.metric} is undefined for start centre {undefined.argmax()}."
-            )
+    def options(self, k: int, selection: Selection) -> KMeansOptions:
+        init = self.init if isinstance(self.init, str) else self._checked_centers(self.init, k, selection)
+        return KMeansOptions(
+            k, self._metric, init, self.n_init, self.max_iter, self.tol, self.seed, self.refine
+        )
 
     def check_values(self, values: Array) -> None:
         if self.metric == "hamming" and len(strays := values[(values != 0) & (values != 1)]):
@@ -108,16 +97,16 @@ class KMeansSpec(ShardableSpec):
         super().check_values(values)
 
     def fit_cost(self, k: int, selection: Selection) -> Cost:
-        passes = (self.n_init or 1) * (self.max_iter + 1)
-        medians = Cost(memory=4 * selection.n_cells * (self.metric == "cityblock"))
-        cost = lloyd_cost(selection, k, passes, self.shards) + medians
-        is_refined = isinstance(self.init, str) and self._options(k, self.init).is_refined
-        return cost + refining_cost(selection, k) if is_refined else cost
+        return self.options(k, selection).cost(selection.shape, self.shards)
 
-    def fit(self, k: int, run: Run) -> Outcome:
-        init = self.init if isinstance(self.init, str) else self.init.centers_in(run.prepared)
-        fit = kmeans(run.data, self._options(k, init), run.progress)
-        given_start = not isinstance(init, str)
+    def fit(self, k: int, run: Run) -> KMeansFit:
+        options = self.options(k, run.selection)
+        if isinstance(self.init, StartSpec):
+            options = replace(options, init=self.init.centers_in(run.prepared))
+        return kmeans(run.data, options, run.progress)
+
+    def report(self, fit: KMeansFit, run: Run) -> Outcome:
+        k, given_start = len(fit.sizes), isinstance(self.init, StartSpec)
         order, numbers = labels.renumbering(run, fit.labels, k, given_start=given_start)
         outcome = labels.labelled_by_size(run, fit.labels, fit.sizes, given_start=given_start)
         outcome.result |= {"objective": fit.objective, "n_iter": fit.n_iter, "converged": fit.converged}
@@ -131,37 +120,21 @@ class KMeansSpec(ShardableSpec):
         return "Use fewer rows or columns, float32 data, or `shards` on workers of several hosts."
 
     def predict_cost(self, fitted: Parent, selection: Selection, *, probabilities: bool) -> Cost:
-        return lloyd_cost(selection, fitted.n_clusters, 1)
+        return KMeansOptions(fitted.n_clusters, self._metric).predict_cost(selection.shape)
 
     def predict(self, fitted: Parent, run: Run, *, probabilities: bool) -> Outcome:
         model = KMeansModel(self._metric, fitted.array("centers"), np.array(fitted.model["tie_order"]))
         found = predict_kmeans(run.data, model)
         return labels.labelled(run, found, np.bincount(found, minlength=fitted.n_clusters))
 
-    def _options(self, k: int, init: StartMethod | Array) -> KMeansOptions:
-        return KMeansOptions(
-            k, self._metric, init, self.n_init, self.max_iter, self.tol, self.seed, self.refine
-        )
+    def _checked_centers(self, init: StartSpec, k: int, selection: Selection) -> Array:
+        centers = init.check(k, selection)
+        if init.centers and (undefined := undefined_rows(centers, self.distance.row_transform)).any():
+            message = f"{self.metric} is undefined for start centre {undefined.argmax()}."
+            raise InputError("invalid_init", message)
+        return centers
 
     @property
     def _metric(self) -> KMeansMetric:
         assert self.metric != "euclidean" and self.metric != "manhattan"  # noqa: PT018
         return self.metric
-
-
-def lloyd_cost(selection: Selection, k: int, passes: int, shards: int = 1) -> Cost:
-    """The backend's tiles and bounds, and its state per row and per centre."""
-    center_cells, share = k * selection.n_columns, selection.share(shards)
-    tiles, itemsize = 4 * share.n_cells, selection.dtype.itemsize
-    bounds = min(tiles, max(_BOUNDS_BYTES, share.n_cells * itemsize // 4))
-    memory = tiles + bounds + 64 * share.n_rows + (200 + 48 * (shards - 1)) * center_cells
-    memory += padding_bytes(selection.n_columns)
-    return Cost(memory, disk=8 * center_cells, work=passes * selection.n_cells * k, steps=passes)
-
-
-def refining_cost(selection: Selection, k: int) -> Cost:
-    """Beyond `lloyd_cost`: a sample of the rows, k more centres, and each row's label, cost and draw."""
-    n_rows, center_cells = refining_rows(selection.n_rows, k), k * selection.n_columns
-    sample_bytes = (n_rows < selection.n_rows) * n_rows * selection.n_columns * (selection.dtype.itemsize + 8)
-    memory = sample_bytes + 32 * selection.n_rows + 200 * center_cells
-    return Cost(memory, work=_REFINING_PASSES * n_rows * center_cells, steps=_REFINING_PASSES)

@@ -2,14 +2,18 @@
 
 import numpy as np
 
-from gpu_kernels import InputError, Metric, silhouette_score
+from gpu_kernels import InputError, Metric, SilhouetteScoreOptions, silhouette_score
 from gpu_kernels.algorithms.clusters import UndefinedIndexError
 from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.numbering import NOISE, cluster_order
-from gpu_kernels.algorithms.silhouette import KeptDistances, silhouette_score_bytes, silhouette_score_pairs
-from gpu_kernels.common import Array
+from gpu_kernels.algorithms.silhouette import (
+    DistanceCache,
+    silhouette_score_cost,
+)
+from gpu_kernels.common import Array, row_blocks
 from gpu_kernels.row_transforms import RowTransform
 from service.analyses.base import JobSpec, Outcome, Run
+from service.analyses.reporting_cost import then_reporting
 from service.core.problems import Note, counted, problem_from, quoted
 from service.preparation.pipeline import LEVEL_METRICS
 from service.preparation.selection import LEFT_OUT, Selection
@@ -59,13 +63,12 @@ def labels_seen(outcome: Outcome, run: Run) -> Array:
 def labels_cost(spec: JobSpec, selection: Selection, k: int | None = None) -> Cost:
     """Without `k`, for any number of clusters."""
     cost = Cost(memory=4 * selection.n_entries, disk=4 * selection.n_entries)
-    if not spec.scores:
-        return cost
-    n_rows, n_columns = selection.n_rows, selection.n_columns
-    return cost + Cost(
-        memory=silhouette_score_bytes(n_rows, n_columns, k or n_rows),
-        work=silhouette_score_pairs(n_rows, k or n_rows) * n_columns,
-    )
+    return cost + silhouette_score_cost(selection.shape, spec.distance, k) if spec.scores else cost
+
+
+def scored_cost(fitting: Cost, spec: JobSpec, selection: Selection, k: int | None) -> Cost:
+    """Of a fit, and then its score. What the fit will store stays in memory meanwhile."""
+    return then_reporting(fitting, labels_cost(spec, selection, k) + Cost(fitting.disk), spec, selection)
 
 
 def scoring_metric(spec: JobSpec, run: Run) -> Metric:
@@ -73,14 +76,16 @@ def scoring_metric(spec: JobSpec, run: Run) -> Metric:
 
 
 def add_silhouette(
-    outcome: Outcome, spec: JobSpec, run: Run, kept: KeptDistances | None = None, *, is_needed: bool = False
+    outcome: Outcome, spec: JobSpec, run: Run, cache: DistanceCache | None = None, *, is_needed: bool = False
 ) -> None:
     """A score that fails never loses the labels, unless it `is_needed` to choose among partitions."""
     if not spec.scores:
         return
     labels, metric = labels_seen(outcome, run), scoring_metric(spec, run)
     try:
-        score = silhouette_score(run.data, labels, metric, seed=spec.seed, kept=kept, progress=run.progress)
+        score = silhouette_score(
+            run.data, SilhouetteScoreOptions(labels, metric, spec.seed, cache), run.progress
+        )
     except Exception as error:  # A cancellation is no `Exception`, and passes.
         if is_needed and not isinstance(error, UndefinedIndexError):
             raise
@@ -139,7 +144,10 @@ def notes_on_dominance(spec: JobSpec, run: Run) -> list[Note]:
     if ignores_scale or spec.standardize != "none" or spec.transpose or values.shape[1] < 2:
         return []
     with np.errstate(all="ignore"):
-        variances = values[:: -(-len(values) // _DOMINANCE_SAMPLE_ROWS)].var(axis=0, dtype=np.float64)
+        columns = values[:: -(-len(values) // _DOMINANCE_SAMPLE_ROWS)].T
+        variances = np.concatenate(
+            [columns[block].var(axis=1, dtype=np.float64) for block in row_blocks(columns)]
+        )
         share = variances.max() / variances.sum()
     if not share >= _DOMINANT_SHARE:
         return []

@@ -8,11 +8,12 @@ from gpu_kernels.algorithms.driver import Cost
 from gpu_kernels.algorithms.lvq import (
     DEFAULT_RATE,
     DIVERGED,
+    LvqFit,
     LvqModel,
     LvqOptions,
     lvq,
-    lvq_bytes,
     predict_lvq,
+    predict_lvq_cost,
 )
 from gpu_kernels.common import Array
 from service.analyses import labels
@@ -63,20 +64,22 @@ class LvqSpec(ClassifierSpec):
         if k < n_classes and not self.init:
             raise InputError("invalid_k", f"k is {k}, but each of the {n_classes} classes needs a prototype.")
         completed = self.model_copy(update={"k": k})
-        if completed._options(selection).is_textbook:
+        if completed.options(selection).is_textbook:
             return completed.model_copy(update={"learning_rate": self.learning_rate or DEFAULT_RATE})
         return completed
 
     def cost(self, selection: Selection, sources: Sources) -> Cost:
-        n_shown = selection.n_rows if isinstance(self.order, str) else len(self.order)
-        training = Cost(work=self.epochs * n_shown * (self.k or 1) * selection.n_columns, steps=self.epochs)
-        if self.learning_rate is None:  # Each epoch is scored, and k-means gives the start.
-            training += training
-        return training + self._placing_cost(selection) + labels.labels_cost(self, selection, self.k)
+        fitting = self.options(selection).cost(selection.shape) + predictions_cost(selection)
+        return labels.scored_cost(fitting, self, selection, self.k)
 
     def run(self, run: Run) -> Outcome:
+        return self.report(self.fit(run), run)
+
+    def fit(self, run: Run) -> LvqFit:
+        return lvq(run.data, self.options(run.selection), run.progress)
+
+    def report(self, fit: LvqFit, run: Run) -> Outcome:
         classes = run.selection.levels_of(self.class_column)
-        fit = lvq(run.data, classes.codes, self._options(run.selection), run.progress)
         outcome = self._placed(run, fit.labels, fit.predictions, classes.values)
         outcome.arrays |= {"centers": fit.model.centers, "center_classes": fit.model.center_classes}
         outcome.model_arrays["tie_order"] = fit.model.tie_order
@@ -90,7 +93,7 @@ class LvqSpec(ClassifierSpec):
         return outcome
 
     def predict_cost(self, fitted: Parent, selection: Selection, *, probabilities: bool) -> Cost:
-        return self._placing_cost(selection)
+        return predict_lvq_cost(selection.shape, fitted.n_clusters) + predictions_cost(selection)
 
     def predict(self, fitted: Parent, run: Run, *, probabilities: bool) -> Outcome:
         model = LvqModel(
@@ -99,10 +102,11 @@ class LvqSpec(ClassifierSpec):
         found = predict_lvq(run.data, model)
         return self._placed(run, found.labels, found.predictions, fitted.model["classes"])
 
-    def _options(self, selection: Selection) -> LvqOptions:
+    def options(self, selection: Selection) -> LvqOptions:
         init = self.init.positions(self.k or 0, selection) if self.init else None
         order = self.order if isinstance(self.order, str) else selection.positions_of(self.order)
-        return LvqOptions(self.k, init, self.learning_rate, self.epochs, order, self.seed)
+        classes = selection.levels_of(self.class_column).codes
+        return LvqOptions(classes, self.k, init, self.learning_rate, self.epochs, order, self.seed)
 
     def _placed(self, run: Run, prototypes: Array, predictions: Array, classes: list[Any]) -> Outcome:
         outcome = predicted(run, predictions, classes)
@@ -110,8 +114,3 @@ class LvqSpec(ClassifierSpec):
         outcome.result |= clusters.result
         outcome.arrays |= clusters.arrays
         return outcome
-
-    def _placing_cost(self, selection: Selection) -> Cost:
-        k, width = self.k or 1, selection.n_columns
-        cost = Cost(lvq_bytes(selection.n_rows, width, k), disk=8 * k * width, work=k * selection.n_cells)
-        return cost + predictions_cost(selection)

@@ -1,16 +1,9 @@
 """Whether the clusters that a sweep chose are better than those of data with no clusters."""
 
-from gpu_kernels.algorithms.driver import Cost
-from gpu_kernels.algorithms.tendency import cluster_tendency, is_clear, tendency_bytes, tendency_work
+from gpu_kernels.algorithms.tendency import cluster_tendency, is_clear
 from service.analyses.base import JobSpec, Outcome, Run
 from service.analyses.labels import scoring_metric
 from service.core.problems import Note
-from service.preparation.selection import Selection
-
-
-def cost(selection: Selection, k: int) -> Cost:
-    shape = selection.n_rows, selection.n_columns, k
-    return Cost(memory=tendency_bytes(*shape), work=tendency_work(*shape))
 
 
 def notes(spec: JobSpec, run: Run, ks: list[int], outcome: Outcome) -> list[Note]:

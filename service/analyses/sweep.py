@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
 from gpu_kernels import InputError
 from gpu_kernels.algorithms.driver import Cost
-from gpu_kernels.algorithms.silhouette import KeptDistances
+from gpu_kernels.algorithms.silhouette import DistanceCache
+from gpu_kernels.algorithms.tendency import tendency_cost
 from service.analyses import labels, structure
 from service.analyses.base import JobSpec, Outcome, Run
 from service.analyses.starts import Count
@@ -25,7 +27,7 @@ Counts = (
 Criterion = Literal["silhouette", "bic"]
 
 # These say nothing against the other values of k.
-_FAULTS_OF_ONE_K = ("too_few_distinct_rows", "singular_covariance")
+_ERRORS_OF_ONE_K = ("too_few_distinct_rows", "singular_covariance")
 _SCORES = ("objective", "silhouette", "bic")
 _DETAILS = ("log_likelihood", "aic", "n_iter", "converged")
 
@@ -44,13 +46,17 @@ def cost(
 ) -> Cost:
     """The fits run one after another, while the labels of the best so far are kept."""
     if isinstance(k, int):
-        return cost_of(k) + labels.labels_cost(spec, selection, k)
-    scorings = [labels.labels_cost(_scored_for(criterion, spec), selection, value) for value in k]
-    costs = [cost_of(value) + scoring for value, scoring in zip(k, scorings, strict=True)]
-    scoring, largest, testing = scorings[-1], costs[-1], structure.cost(selection, k[-1])
-    kept = KeptDistances.host_bytes(selection.n_rows, selection.n_columns, len(k)) if scoring.work else 0
-    memory = max(largest.memory, testing.memory) + scoring.memory + kept
-    return replace(sum(costs, testing), memory=memory, disk=largest.disk)
+        return labels.scored_cost(cost_of(k), spec, selection, k)
+    scored, shape = _scored_for(criterion, spec), selection.shape
+    costs = [labels.scored_cost(cost_of(value), scored, selection, value) for value in k]
+    total = reduce(Cost.then, costs, tendency_cost(shape, spec.distance, k[-1]))
+    best = 4 * selection.n_entries + (len(k) > 1) * cost_of(k[-1]).disk
+    cache = (
+        DistanceCache.host_bytes(shape)
+        if scored.scores and DistanceCache.pays(shape.n_features, len(k))
+        else 0
+    )
+    return replace(total, memory=total.memory + best + cache, disk=costs[-1].disk)
 
 
 def fit(
@@ -72,43 +78,41 @@ def fit(
 
     scored = _scored_for(criterion, spec)
     # A GPU measures a sample again faster than it could fetch the distances.
-    keeps = run.data.backend.name == "cpu" and KeptDistances.host_bytes(
-        run.data.n_rows, run.data.n_features, len(k)
-    )
-    kept = KeptDistances() if keeps else None
-    entries, faults, unscored = [], {}, {}
+    is_cached = run.data.backend.name == "cpu" and DistanceCache.pays(run.data.n_features, len(k))
+    cache = DistanceCache() if is_cached else None
+    entries, errors, unscored = [], {}, {}
     best: tuple[int, Outcome] | None = None
     for value in k:
         part = replace(run, progress=_progress_of(value, k, run))
         try:
             outcome = fit_one(value, part)
         except InputError as error:
-            if error.code not in _FAULTS_OF_ONE_K:
+            if error.code not in _ERRORS_OF_ONE_K:
                 raise
-            faults[value] = error
+            errors[value] = error
             entries.append(_entry(value, Outcome()))
             continue
-        labels.add_silhouette(outcome, scored, part, kept, is_needed=criterion == "silhouette")
+        labels.add_silhouette(outcome, scored, part, cache, is_needed=criterion == "silhouette")
         for note in outcome.notes:
             if note["code"] == "no_silhouette" and value > 1:
                 unscored[value] = note
         entries.append(_entry(value, outcome))
-        if best is None or _merit(outcome, criterion) > _merit(best[1], criterion):
+        if best is None or _rank(outcome, criterion) > _rank(best[1], criterion):
             best = value, outcome
         del outcome  # Frees its labels before the next fit.
     if best is None:
-        raise faults[k[0]]
+        raise errors[k[0]]
 
     chosen, outcome = best
-    # Kept distances are summed in another order, which can change the last digits.
-    if kept and outcome.result["silhouette"] is not None:
-        afresh = replace(outcome, result={}, notes=[])
-        labels.add_silhouette(afresh, scored, part, is_needed=True)
-        outcome.result |= afresh.result
+    # Cached distances are summed in another order, which can change the last digits.
+    if cache and outcome.result["silhouette"] is not None:
+        rescored = replace(outcome, result={}, notes=[])
+        labels.add_silhouette(rescored, scored, part, is_needed=True)
+        outcome.result |= rescored.result
         entries[k.index(chosen)] = _entry(chosen, outcome)
     outcome.result |= {"k": chosen, "chosen_by": criterion, "sweep": entries}
     unscored.pop(chosen, None)  # It has its own note.
-    outcome.notes += _notes_on_faults(faults) + _notes_on_unscored(unscored)
+    outcome.notes += _notes_on_errors(errors) + _notes_on_unscored(unscored)
     outcome.notes += structure.notes(spec, part, k, outcome)
     if len(k) > 1:
         outcome.notes += _notes_on_range(chosen, k, criterion, run)
@@ -116,7 +120,7 @@ def fit(
 
 
 def _scored_for(criterion: Criterion, spec: JobSpec) -> JobSpec:
-    """`scores: false` cannot spare the score that makes the choice."""
+    """`scores: false` cannot skip the score that makes the choice."""
     return spec.model_copy(update={"scores": True}) if criterion == "silhouette" else spec
 
 
@@ -132,7 +136,7 @@ def _entry(k: int, outcome: Outcome) -> dict[str, Any]:
     return {"k": k} | scores | {name: found[name] for name in _DETAILS if name in found}
 
 
-def _merit(outcome: Outcome, criterion: Criterion) -> tuple[bool, float]:
+def _rank(outcome: Outcome, criterion: Criterion) -> tuple[bool, float]:
     """Of equals, the smaller k stays."""
     if criterion == "bic":
         return True, -(outcome.result["bic"] + outcome.bic_penalty)
@@ -140,10 +144,10 @@ def _merit(outcome: Outcome, criterion: Criterion) -> tuple[bool, float]:
     return silhouette is not None, silhouette or 0.0
 
 
-def _notes_on_faults(faults: dict[int, InputError]) -> list[Note]:
-    if not faults:
+def _notes_on_errors(errors: dict[int, InputError]) -> list[Note]:
+    if not errors:
         return []
-    message = f"No fit was possible for k = {listed(list(faults))}. {faults[min(faults)].message}"
+    message = f"No fit was possible for k = {listed(list(errors))}. {errors[min(errors)].message}"
     return [Note(code="k_skipped", message=message)]
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpu_kernels import Metric, silhouette
+from gpu_kernels import SilhouetteOptions, silhouette
 from gpu_kernels.algorithms.dendrogram import dendrogram
 from service.core.problems import Note
 from service.datasets.stored import StoredDataset
@@ -66,7 +66,7 @@ def warm_up() -> None:
         ScatterOptions.model_validate({}),
     )
     dendrogram(np.array([[0.0, 1, 1, 2]]))
-    silhouette(on_cpu(np.eye(3)), np.array([0, 0, 1]), Metric())
+    silhouette(on_cpu(np.eye(3)), SilhouetteOptions(np.array([0, 0, 1])))
 
 
 def _encoded(figure: AnyFigure, extension: Format, options: ScatterOptions) -> bytes:

@@ -11,6 +11,7 @@ from gpu_kernels import (
     KMeansOptions,
     Matrix,
     Metric,
+    SilhouetteOptions,
     distances,
     gmm,
     kmeans,
@@ -178,9 +179,9 @@ class TestDegenerateData:
 
     def test_a_singleton_scores_zero_and_one_cluster_has_no_score(self, backend):
         data = Matrix(column([0, 2, 12], float), backend)
-        np.testing.assert_allclose(silhouette(data, np.array([0, 0, 7]), Metric()), [5 / 6, 0.8, 0])
+        np.testing.assert_allclose(silhouette(data, SilhouetteOptions(np.array([0, 0, 7]))), [5 / 6, 0.8, 0])
         with pytest.raises(InputError, match="two clusters"):
-            silhouette(data, np.zeros(3, int), Metric())
+            silhouette(data, SilhouetteOptions(np.zeros(3, int)))
 
 
 @pytest.mark.large
@@ -192,7 +193,7 @@ class TestScale:
 
     def test_the_silhouette_of_100_000_rows(self, backend):
         rows, labels = blobs(100_000, 2, 2, dtype="float32"), np.arange(100_000) % 2
-        widths = silhouette(Matrix(rows, backend), labels, Metric())
+        widths = silhouette(Matrix(rows, backend), SilhouetteOptions(labels))
         to_last = np.linalg.norm(rows.astype(float) - rows[-1], axis=1)
         own, other = to_last[1::2].sum() / 49_999, to_last[::2].mean()
         assert widths[-1] == pytest.approx((other - own) / max(own, other), abs=1e-6)

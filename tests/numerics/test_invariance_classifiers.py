@@ -55,16 +55,16 @@ def diabetes_quartiles():
 @pytest.mark.parametrize("k", [None, 9])
 def test_lvq_stays_among_the_diabetes_rows(backend, k):
     rows, classes = diabetes_quartiles()
-    fit = lvq(Matrix(rows, backend), classes, LvqOptions(k))
+    fit = lvq(Matrix(rows, backend), LvqOptions(classes, k))
     assert_beats_the_class_means(rows, classes, fit)
     assert set(fit.predictions) == {0, 1, 2, 3}
 
 
 def test_lvq_at_a_stated_rate_says_that_it_diverged():
     rows, classes = diabetes_quartiles()
-    assert lvq(Matrix(rows, open_cpu()), classes, LvqOptions(learning_rate=0.03)).diverged
+    assert lvq(Matrix(rows, open_cpu()), LvqOptions(classes, learning_rate=0.03)).diverged
     rows, classes = labelled(0, gap=4)
-    assert not lvq(Matrix(rows, open_cpu()), classes, LvqOptions(learning_rate=0.03)).diverged
+    assert not lvq(Matrix(rows, open_cpu()), LvqOptions(classes, learning_rate=0.03)).diverged
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -72,7 +72,7 @@ def test_lvq_beats_the_class_means_for_any_overlap_and_k(seed):
     rng = np.random.default_rng(seed)
     rows, classes = labelled(seed, rng.choice([40, 400, 4_000]), n_classes := 2 + seed % 5, seed % 4 / 3)
     k = n_classes + rng.choice([0, 1, 5, 30])
-    fit = lvq(Matrix(rows, open_cpu()), classes, LvqOptions(k, seed=seed))
+    fit = lvq(Matrix(rows, open_cpu()), LvqOptions(classes, k, seed=seed))
     assert_beats_the_class_means(rows, classes, fit)
     assert len(np.unique(fit.model.centers, axis=0)) == k
 
@@ -82,9 +82,8 @@ def test_lvq_beats_the_class_means_for_any_overlap_and_k(seed):
 def test_lvq_ignores_order_offset_and_scale(backend, change, k):
     rows, classes = labelled(0)
     others, sources = changed(change, rows)
-    options = LvqOptions(k, epochs=4)
-    fit = lvq(Matrix(rows, backend), classes, options)
-    found = lvq(Matrix(others, backend), classes[sources], options)
+    fit = lvq(Matrix(rows, backend), LvqOptions(classes, k, epochs=4))
+    found = lvq(Matrix(others, backend), LvqOptions(classes[sources], k, epochs=4))
     np.testing.assert_array_equal(found.labels, fit.labels[sources])
 
 
@@ -98,7 +97,7 @@ def test_lvq_hardly_moves_with_a_fill_value_or_other_counts_of_rows(backend, see
     else:
         others = with_fill_value(rows, classes, change)
     models = (
-        lvq(Matrix(table, backend), known, LvqOptions(epochs=4)).model
+        lvq(Matrix(table, backend), LvqOptions(known, epochs=4)).model
         for table, known in [(rows, classes), others]
     )
     before, after = (model.center_classes[cdist(rows, model.centers).argmin(axis=1)] for model in models)
@@ -108,7 +107,7 @@ def test_lvq_hardly_moves_with_a_fill_value_or_other_counts_of_rows(backend, see
 def test_lvq_gives_a_prototype_to_a_small_far_group():
     rows, classes = labelled(0, 200, 2, gap=4)
     rows[:8] += 1e3 * (1 + classes[:8, None]) * [1, -1, 0]
-    fit = lvq(Matrix(rows, open_cpu()), classes, LvqOptions(4))
+    fit = lvq(Matrix(rows, open_cpu()), LvqOptions(classes, 4))
     np.testing.assert_array_equal(fit.predictions[:8], classes[:8])
 
 

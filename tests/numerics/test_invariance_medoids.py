@@ -49,7 +49,7 @@ def test_a_pair_ignores_fill_values_and_copies_among_the_other_rows(backend, nam
 
 
 def fit(backend, rows, k=3, name="euclidean", **options):
-    return kmedoids(Matrix(rows, backend), Metric(name), KMedoidsOptions(k, **options))
+    return kmedoids(Matrix(rows, backend), KMedoidsOptions(k, Metric(name), **options))
 
 
 def best_three(square):

@@ -11,6 +11,8 @@ from gpu_kernels import (
     InputError,
     Matrix,
     Metric,
+    SilhouetteOptions,
+    SilhouetteScoreOptions,
     evaluate,
     open_cpu,
     silhouette,
@@ -31,7 +33,7 @@ def groups(sizes, width=3, spread=0.2, seed=0):
 def scores(backend, rows, labels, name="euclidean", classes=None):
     data = Matrix(rows, backend)
     found = evaluate(data, EvaluateOptions(labels, metric=Metric(name), classes=classes)).scores
-    return found | {"score": silhouette_score(data, labels, Metric(name)).value}
+    return found | {"score": silhouette_score(data, SilhouetteScoreOptions(labels, Metric(name))).value}
 
 
 def assert_matches_scikit_learn(found, rows, labels):
@@ -72,7 +74,7 @@ def test_a_columns_offset_and_the_overall_scale_change_nothing(backend, scale, o
 def test_an_outlier_in_its_own_cluster_changes_no_other_width(backend, dtype, seed):
     rows, labels = groups([30, 12, 20], seed=seed)
     more = np.vstack([[1e9, 0, -9999], rows]).astype(dtype)
-    found = silhouette(Matrix(more, backend), np.append(3, labels), Metric())
+    found = silhouette(Matrix(more, backend), SilhouetteOptions(np.append(3, labels)))
     np.testing.assert_allclose(found, [0, *metrics.silhouette_samples(rows, labels)], atol=1e-5)
 
 
@@ -96,7 +98,7 @@ def test_duplicated_rows_change_only_what_counts_rows(backend, seed):
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_a_sample_of_many_small_clusters_is_measured_against_all_rows(backend, dtype):
     rows, labels = groups([4] * 100, width=16, spread=0.1)
-    found = silhouette_score(Matrix(rows.astype(dtype) + 100, backend), labels, Metric())
+    found = silhouette_score(Matrix(rows.astype(dtype) + 100, backend), SilhouetteScoreOptions(labels))
     assert found.n_rows <= 100
     assert found.value == pytest.approx(metrics.silhouette_score(rows, labels), abs=0.01)
 
@@ -104,7 +106,7 @@ def test_a_sample_of_many_small_clusters_is_measured_against_all_rows(backend, d
 @pytest.mark.usefixtures("small_samples")
 def test_one_row_past_the_sample_makes_no_jump(backend):
     rows, labels = groups([3] * 33 + [2], width=8)
-    found = silhouette_score(Matrix(rows, backend), labels, Metric())
+    found = silhouette_score(Matrix(rows, backend), SilhouetteScoreOptions(labels))
     assert found.value == pytest.approx(metrics.silhouette_score(rows, labels), abs=0.02)
 
 
@@ -112,20 +114,22 @@ def test_one_row_past_the_sample_makes_no_jump(backend):
 def test_there_is_no_jump_from_5000_to_5001_rows(sizes):
     rows, labels = groups(sizes, width=8)
     for n_rows in (5000, 5001):
-        found = silhouette_score(Matrix(rows[:n_rows], open_cpu()), labels[:n_rows], Metric()).value
+        found = silhouette_score(
+            Matrix(rows[:n_rows], open_cpu()), SilhouetteScoreOptions(labels[:n_rows])
+        ).value
         assert found == pytest.approx(metrics.silhouette_score(rows[:n_rows], labels[:n_rows]), abs=1e-3)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_sampled_score_survives_sorting_shifting_scaling_and_an_outlier(seed):
     rows, labels = groups([6000, 3000, 3] + [10] * 300, width=8, seed=seed)
-    order, exact = np.argsort(labels), silhouette(Matrix(rows, open_cpu()), labels, Metric()).mean()
+    order, exact = np.argsort(labels), silhouette(Matrix(rows, open_cpu()), SilhouetteOptions(labels)).mean()
     for changed, its_labels in (
         (rows[order], labels[order]),
         (1e-9 * (rows + 1e6), labels),
         (np.vstack([rows, np.full(8, -9999)]), np.append(labels, 303)),
     ):
-        found = silhouette_score(Matrix(changed, open_cpu()), its_labels, Metric(), seed=seed)
+        found = silhouette_score(Matrix(changed, open_cpu()), SilhouetteScoreOptions(its_labels, seed=seed))
         assert found.value == pytest.approx(exact, abs=0.01)
 
 
@@ -140,7 +144,7 @@ def test_bad_options_are_refused():
     data, labels = Matrix(np.eye(3), open_cpu()), np.array([0, 1, 1])
     for seed in (-1, 0.5):
         with pytest.raises(InputError, match="seed"):
-            silhouette_score(data, labels, Metric(), seed=seed)
+            silhouette_score(data, SilhouetteScoreOptions(labels, seed=seed))
     for indices in ("dunn", ["silhouete"], ["rand"]):
         with pytest.raises(InputError):
             evaluate(data, EvaluateOptions(labels, indices=indices))

@@ -5,7 +5,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from gpu_kernels import InputError, Matrix, Metric, open_cpu
-from gpu_kernels.algorithms.kmedoids import KMedoidsOptions, kmedoids, kmedoids_bytes, predict_kmedoids
+from gpu_kernels.algorithms.driver import Shape
+from gpu_kernels.algorithms.kmedoids import KMedoidsOptions, kmedoids, predict_kmedoids
 from gpu_kernels.interface import medoids as interface
 from gpu_kernels.metrics import Reduction
 from gpu_kernels.selftest.medoids import CHECKS
@@ -15,7 +16,7 @@ from tests.numerics.reference import blobs, distances_between, tolerance
 
 
 def fit_rows(backend, rows, k, metric="euclidean", **options):
-    return kmedoids(Matrix(rows, backend), Metric(metric), KMedoidsOptions(k, **options))
+    return kmedoids(Matrix(rows, backend), KMedoidsOptions(k, Metric(metric), **options))
 
 
 def objectives_after_swaps(square, medoids):
@@ -50,9 +51,9 @@ def assert_no_swap_helps(square, fit, rtol=1e-12):
 @pytest.mark.parametrize("case", METRIC_CASES)
 def test_no_swap_helps_under_any_metric(backend, case):
     rows, metric, square = metric_case(case, 77)
-    fit = kmedoids(Matrix(rows, backend), metric, KMedoidsOptions(3, np.arange(3)))
+    fit = kmedoids(Matrix(rows, backend), KMedoidsOptions(3, metric, np.arange(3)))
     assert_no_swap_helps(square, fit, tolerance(rows))
-    np.testing.assert_array_equal(predict_kmedoids(Matrix(rows, backend), metric, fit.model), fit.labels)
+    np.testing.assert_array_equal(predict_kmedoids(Matrix(rows, backend), fit.model), fit.labels)
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
@@ -119,7 +120,7 @@ def test_a_square_matrix_is_read_in_place_to_the_same_answer(dtype):
     for condensed in (True, False):
         rows, metric, _ = precomputed_case(901, dtype=dtype, condensed=condensed)
         tracemalloc.start()
-        fits.append(kmedoids(Matrix(rows, open_cpu(2)), metric, KMedoidsOptions(5, np.arange(5))))
+        fits.append(kmedoids(Matrix(rows, open_cpu(2)), KMedoidsOptions(5, metric, np.arange(5))))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     np.testing.assert_array_equal(fits[0].labels, fits[1].labels)
@@ -152,11 +153,9 @@ def test_new_rows_join_their_nearest_medoid(metric):
     rows, new = blobs(200, 4, 3) * [1, 10, 100, 1], blobs(31, 4, 2, seed=1, dtype="float32") * 20
     fit = fit_rows(open_cpu(), rows, 5, metric)
     expected = distances_between(rows, new, metric)[fit.medoid_rows].argmin(axis=0)
-    np.testing.assert_array_equal(
-        predict_kmedoids(Matrix(new, open_cpu()), Metric(metric), fit.model), expected
-    )
+    np.testing.assert_array_equal(predict_kmedoids(Matrix(new, open_cpu()), fit.model), expected)
     with pytest.raises(InputError, match="4 columns"):
-        predict_kmedoids(Matrix(new[:, :3], open_cpu()), Metric(metric), fit.model)
+        predict_kmedoids(Matrix(new[:, :3], open_cpu()), fit.model)
 
 
 def test_a_grid_of_copies_gives_distinct_medoids(backend):
@@ -164,7 +163,7 @@ def test_a_grid_of_copies_gives_distinct_medoids(backend):
     fit = fit_rows(backend, rows, 5, n_init=1)
     assert len(np.unique(fit.model.medoids, axis=0)) == 5
     assert_no_swap_helps(cdist(rows, rows), fit)
-    np.testing.assert_array_equal(predict_kmedoids(Matrix(rows, backend), Metric(), fit.model), fit.labels)
+    np.testing.assert_array_equal(predict_kmedoids(Matrix(rows, backend), fit.model), fit.labels)
 
 
 @pytest.mark.parametrize("init", ["kmeans++", "sample", np.arange(5)], ids=["plus", "sample", "given"])
@@ -215,7 +214,7 @@ def test_a_bad_start_is_named(init, message):
 
 def test_progress_rises_and_can_cancel():
     data, heard = Matrix(blobs(900, 3, 4), open_cpu()), []
-    kmedoids(data, Metric(), KMedoidsOptions(4), lambda stage, fraction: heard.append(fraction))
+    kmedoids(data, KMedoidsOptions(4), lambda stage, fraction: heard.append(fraction))
     assert heard == sorted(heard)
     assert 0 == heard[0] < heard[len(heard) // 2] < heard[-1] == 1
 
@@ -224,7 +223,7 @@ def test_progress_rises_and_can_cancel():
             raise TimeoutError
 
     with pytest.raises(TimeoutError):
-        kmedoids(data, Metric(), KMedoidsOptions(4), cancel)
+        kmedoids(data, KMedoidsOptions(4), cancel)
 
 
 @pytest.mark.parametrize(("n", "d", "k"), [(9000, 3, 5), (1500, 50, 5), (1200, 9, 400)])
@@ -235,7 +234,11 @@ def test_the_memory_estimate_covers_the_peak(n, d, k):
     fit_rows(open_cpu(2), rows, k, "cosine", n_init=2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak <= kmedoids_bytes(n, d, k, rows.dtype, Metric("cosine")) <= 4 * peak + 2**24
+    assert (
+        peak
+        <= KMedoidsOptions(k, Metric("cosine"), n_init=2).cost(Shape(n, d, rows.dtype)).memory
+        <= 2 * peak + 2**24
+    )
 
 
 @pytest.mark.parametrize("stage", CHECKS)

@@ -1,9 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from gpu_kernels import InputError, Matrix, Metric, open_cpu
-from gpu_kernels.algorithms.lvq import LvqModel, LvqOptions, check_lvq, lvq, predict_lvq
+from gpu_kernels import InputError, Matrix, open_cpu
+from gpu_kernels.algorithms.lvq import LvqModel, LvqOptions, lvq, predict_lvq
 from tests.numerics.reference import DTYPES, blobs
 
 
@@ -27,7 +29,7 @@ def textbook(rows, classes, starts, rate, sequence):
 def test_matches_the_textbook(backend, monkeypatch, dtype, order):
     monkeypatch.setattr("gpu_kernels.algorithms.lvq._BATCH_CELLS", 100)
     (rows, classes), starts = labelled(131, 3, dtype), list(range(3, 131, 7))
-    fit = lvq(Matrix(rows, backend), classes, LvqOptions(None, starts, 0.1, epochs=3, order=order))
+    fit = lvq(Matrix(rows, backend), LvqOptions(classes, None, starts, 0.1, epochs=3, order=order))
     expected = textbook(rows, classes, starts, 0.1, 3 * list(range(131) if order == "file" else order))
     np.testing.assert_allclose(fit.model.centers, expected, rtol=1e-12)
     np.testing.assert_array_equal(fit.labels, cdist(rows, expected).argmin(axis=1))
@@ -40,14 +42,14 @@ def test_each_shuffled_epoch_is_a_new_order_of_all_rows():
     for _ in range(2):
         rng.shuffle(order)
         sequence += list(order)
-    fit = lvq(Matrix(rows, open_cpu()), classes, LvqOptions(init=starts, epochs=2, seed=5))
+    fit = lvq(Matrix(rows, open_cpu()), LvqOptions(classes, init=starts, epochs=2, seed=5))
     np.testing.assert_allclose(fit.model.centers, textbook(rows, classes, starts, 0.03, sequence), rtol=1e-12)
 
 
 @pytest.mark.parametrize(("k", "shares"), [(None, [1, 1, 1]), (10, [1, 3, 6]), (200, [20, 60, 120])])
 def test_prototypes_are_shared_by_class_size(k, shares):
     rows, classes = labelled(200, 2)
-    model = lvq(Matrix(rows, open_cpu()), classes, LvqOptions(k, learning_rate=0.03, epochs=0)).model
+    model = lvq(Matrix(rows, open_cpu()), LvqOptions(classes, k, learning_rate=0.03, epochs=0)).model
     starts = cdist(model.centers, rows).argmin(axis=1)
     assert len(set(starts)) == len(starts)
     np.testing.assert_array_equal(model.center_classes, classes[starts])
@@ -58,7 +60,7 @@ def test_prototypes_are_shared_by_class_size(k, shares):
 def test_a_stored_model_labels_the_rows_alike(backend, tmp_path, epochs):
     rows, classes = labelled(200, 2)
     data = Matrix(rows.round(), backend)  # Without training, many rows are tied.
-    fit = lvq(data, classes, LvqOptions(9, learning_rate=0.03, epochs=epochs))
+    fit = lvq(data, LvqOptions(classes, 9, learning_rate=0.03, epochs=epochs))
     np.savez(tmp_path / "model.npz", **vars(fit.model))
     with np.load(tmp_path / "model.npz", allow_pickle=False) as arrays:
         found = predict_lvq(data, LvqModel(**arrays))
@@ -70,48 +72,43 @@ def test_a_stored_model_labels_the_rows_alike(backend, tmp_path, epochs):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_the_default_fit_may_have_more_prototypes_than_distinct_rows(backend, dtype):
     rows, classes = np.array([[0], [0], [0], [1], [5], [5]], dtype), [0, 0, 0, 0, 1, 1]
-    fit = lvq(Matrix(rows, backend), classes, LvqOptions(6))
+    fit = lvq(Matrix(rows, backend), LvqOptions(classes, 6))
     assert (fit.predictions.tolist(), fit.sizes.tolist()) == (classes, [3, 2, 1, 0, 0, 0])
 
 
 def test_one_row_one_column_one_class(backend):
-    assert lvq(Matrix([[3]], backend), [7], LvqOptions()).predictions.tolist() == [7]
-    assert lvq(Matrix([[3], [4]], backend), [7, 7], LvqOptions(2)).sizes.tolist() == [1, 1]
-    fit = lvq(Matrix([[3], [4]], backend), [7, 2], LvqOptions(init=[0], epochs=1))
+    assert lvq(Matrix([[3]], backend), LvqOptions([7])).predictions.tolist() == [7]
+    assert lvq(Matrix([[3], [4]], backend), LvqOptions([7, 7], 2)).sizes.tolist() == [1, 1]
+    fit = lvq(Matrix([[3], [4]], backend), LvqOptions([7, 2], init=[0], epochs=1))
     assert (fit.predictions.tolist(), fit.unrepresented.tolist()) == ([7, 7], [2])
 
 
 @pytest.mark.parametrize(
-    ("options", "message"),
+    ("options_for", "message"),
     [
-        (LvqOptions(0), "k is 0"),
-        (LvqOptions(1), "each of the 2 classes"),
-        (LvqOptions(4), "number of rows, 3"),
-        (LvqOptions(2, [0]), "the start has 1 rows"),
-        (LvqOptions(init=[]), "init must list"),
-        (LvqOptions(init=[3]), "init must list row numbers from 0 to 2"),
-        (LvqOptions(order=[-1]), "order must list"),
-        (LvqOptions(order="random"), "give shuffle, file"),
-        (LvqOptions(learning_rate=0), "learning_rate is 0"),
-        (LvqOptions(learning_rate=np.nan), "learning_rate is nan"),
-        (LvqOptions(epochs=-1), "epochs is -1"),
-        (LvqOptions(epochs=np.nan), "epochs is nan"),
-        (LvqOptions(2.5), "k is 2.5"),
-        (LvqOptions(seed=-1), "seed is -1"),
-        (LvqOptions(init="random"), "init must list"),
-        (LvqOptions(init=[0], learning_rate=0.5, epochs=5_000), "pushed the prototypes away"),
+        (partial(LvqOptions, k=0), "k is 0"),
+        (partial(LvqOptions, k=1), "each of the 2 classes"),
+        (partial(LvqOptions, k=4), "number of rows, 3"),
+        (partial(LvqOptions, k=2, init=[0]), "the start has 1 rows"),
+        (partial(LvqOptions, init=[]), "init must list"),
+        (partial(LvqOptions, init=[3]), "init must list row numbers from 0 to 2"),
+        (partial(LvqOptions, order=[-1]), "order must list"),
+        (partial(LvqOptions, order="random"), "give shuffle, file"),
+        (partial(LvqOptions, learning_rate=0), "learning_rate is 0"),
+        (partial(LvqOptions, learning_rate=np.nan), "learning_rate is nan"),
+        (partial(LvqOptions, epochs=-1), "epochs is -1"),
+        (partial(LvqOptions, epochs=np.nan), "epochs is nan"),
+        (partial(LvqOptions, k=2.5), "k is 2.5"),
+        (partial(LvqOptions, seed=-1), "seed is -1"),
+        (partial(LvqOptions, init="random"), "init must list"),
+        (partial(LvqOptions, init=[0], learning_rate=0.5, epochs=5_000), "pushed the prototypes away"),
     ],
 )
-def test_bad_input_names_its_cause(options, message):
+def test_bad_input_names_its_cause(options_for, message):
     with pytest.raises(InputError, match=message):
-        lvq(Matrix([[0], [1], [3]], open_cpu()), [0, 1, 1], options)
-
-
-def test_another_metric_is_refused_without_data():
-    with pytest.raises(InputError, match="not precomputed"):
-        check_lvq(LvqOptions(), Metric("precomputed"))
+        lvq(Matrix([[0], [1], [3]], open_cpu()), options_for([0, 1, 1]))
 
 
 def test_progress_can_cancel():
     with pytest.raises(ZeroDivisionError):
-        lvq(Matrix([[0], [1]], open_cpu()), [0, 1], LvqOptions(epochs=10**12), lambda *_: 1 / 0)
+        lvq(Matrix([[0], [1]], open_cpu()), LvqOptions([0, 1], epochs=10**12), lambda *_: 1 / 0)

@@ -14,6 +14,7 @@ from gpu_kernels import (
     LvqOptions,
     Matrix,
     Metric,
+    SilhouetteScoreOptions,
     SvmOptions,
     cophenetic,
     evaluate,
@@ -28,8 +29,6 @@ from gpu_kernels import (
 )
 from gpu_kernels.algorithms.cophenetic import cophenetic_cost
 from gpu_kernels.algorithms.driver import Shape
-from gpu_kernels.algorithms.kmedoids import kmedoids_bytes
-from gpu_kernels.algorithms.lvq import lvq_bytes
 from gpu_kernels.algorithms.pair_costs import points_cost
 from tests.numerics.reference import blobs
 
@@ -60,11 +59,14 @@ RUNS_AND_ESTIMATES = {
         lambda n, d: (points_cost(shape := narrow(n, d), SCALED) + cophenetic_cost(shape, SCALED)).memory,
     ),
     "kmedoids": (
-        lambda data: kmedoids(data, SCALED, KMedoidsOptions(2, n_init=1)),
-        lambda n, d: kmedoids_bytes(n, d, 2, np.float32, SCALED),
+        lambda data: kmedoids(data, KMedoidsOptions(2, SCALED, n_init=1)),
+        lambda n, d: KMedoidsOptions(2, SCALED, n_init=1).cost(Shape(n, d, np.dtype(np.float32))).memory,
     ),
     "evaluate": with_options(evaluate, lambda n: EvaluateOptions(np.arange(n) % (n - 1), metric=SCALED)),
-    "lvq": (lambda data: lvq(data, halves(data), LvqOptions(epochs=1)), lambda n, d: lvq_bytes(n, d, 2)),
+    "lvq": (
+        lambda data: lvq(data, LvqOptions(halves(data), epochs=1)),
+        lambda n, d: LvqOptions(np.arange(n) % 2, epochs=1).cost(Shape(n, d, np.dtype(np.float32))).memory,
+    ),
     "svm": with_options(svm, lambda n: SvmOptions(np.arange(n) % 2)),
 }
 
@@ -88,7 +90,10 @@ def test_the_estimate_covers_wide_rows(name, shape):
 
 def test_a_sampled_silhouette_copies_only_its_sample():
     rows = blobs(200_000, 30, 2, dtype="float32")
-    assert peak_bytes(lambda data: silhouette_score(data, halves(data), SCALED), rows) < rows.nbytes / 2
+    assert (
+        peak_bytes(lambda data: silhouette_score(data, SilhouetteScoreOptions(halves(data), SCALED)), rows)
+        < rows.nbytes / 2
+    )
 
 
 def test_a_diagonal_mixture_keeps_no_batch_of_wide_rows():

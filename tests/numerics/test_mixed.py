@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics import silhouette_samples
 
-from gpu_kernels import DistancesOptions, InputError, Matrix, Metric, distances, silhouette
+from gpu_kernels import DistancesOptions, InputError, Matrix, Metric, SilhouetteOptions, distances, silhouette
 from gpu_kernels.mixed import GowerEncoding, NoSharedColumnError, VdmEncoding
 from tests.numerics.mixed_data import KINDS, gower_between, gower_case, mixed_table
 
@@ -64,7 +64,9 @@ def test_silhouette_under_gower(backend):
     rows, metric, square = gower_case(150)
     labels = np.random.default_rng(0).integers(4, size=150)
     expected = silhouette_samples(square, labels, metric="precomputed")
-    np.testing.assert_allclose(silhouette(Matrix(rows, backend), labels, metric), expected, atol=1e-12)
+    np.testing.assert_allclose(
+        silhouette(Matrix(rows, backend), SilhouetteOptions(labels, metric)), expected, atol=1e-12
+    )
 
 
 @pytest.mark.parametrize("seed", range(12))

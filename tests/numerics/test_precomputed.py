@@ -3,7 +3,15 @@ import pytest
 from scipy.spatial.distance import squareform
 from sklearn.metrics import silhouette_samples
 
-from gpu_kernels import DistancesOptions, InputError, Matrix, distances, open_cpu, silhouette
+from gpu_kernels import (
+    DistancesOptions,
+    InputError,
+    Matrix,
+    SilhouetteOptions,
+    distances,
+    open_cpu,
+    silhouette,
+)
 from gpu_kernels.metrics import Dissimilarities, Metric
 from gpu_kernels.precomputed import precomputed
 from tests.numerics.mixed_data import precomputed_case
@@ -36,7 +44,7 @@ def test_silhouette_of_a_memory_mapped_matrix(backend, tmp_path, dtype, scale):
     assert np.shares_memory(metric.table.values, mapped)
     labels = np.random.default_rng(0).integers(4, size=150)
     expected = silhouette_samples(square.astype(float), labels, metric="precomputed")
-    found = silhouette(Matrix(rows, backend), labels, metric)
+    found = silhouette(Matrix(rows, backend), SilhouetteOptions(labels, metric))
     np.testing.assert_allclose(found, expected, atol=tolerance(square))
 
 
@@ -48,7 +56,7 @@ def test_silhouette_of_repeated_rows_over_several_blocks(condensed, k):
     chosen, labels = rng.integers(700, size=1103), rng.integers(k, size=1103)
     expected = silhouette_samples(square[np.ix_(chosen, chosen)], labels, metric="precomputed")
     np.testing.assert_allclose(
-        silhouette(Matrix(rows[chosen], open_cpu()), labels, metric), expected, atol=1e-12
+        silhouette(Matrix(rows[chosen], open_cpu()), SilhouetteOptions(labels, metric)), expected, atol=1e-12
     )
 
 

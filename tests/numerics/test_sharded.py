@@ -13,7 +13,7 @@ from gpu_kernels import (
     InputError,
     KMeansOptions,
     Matrix,
-    Metric,
+    SilhouetteScoreOptions,
     gmm,
     kmeans,
     open_cpu,
@@ -156,7 +156,7 @@ def test_only_statistics_labels_and_a_sample_travel():
     fit = kmeans(data, KMeansOptions(9, init=rows[:9], max_iter=30, tol=0))
     assert fit.n_iter == 30
     assert transport.n_exchanges < 1.5 * fit.n_iter
-    assert silhouette_score(data, fit.labels, Metric()) == silhouette_score(
-        Matrix(rows, cpu), fit.labels, Metric()
+    assert silhouette_score(data, SilhouetteScoreOptions(fit.labels)) == silhouette_score(
+        Matrix(rows, cpu), SilhouetteScoreOptions(fit.labels)
     )
     assert transport.n_bytes < rows.nbytes / 5

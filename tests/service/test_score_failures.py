@@ -17,10 +17,10 @@ def fit(monkeypatch):
     """Returns `fit(k, criterion)`, over three blobs, whose silhouette runs out of memory at k = 3."""
     score = labels.silhouette_score
 
-    def failing(data, found, *args, **options):
-        if found.max() == 2:
+    def failing(data, options, progress):
+        if options.labels.max() == 2:
             raise MemoryError
-        return score(data, found, *args, **options)
+        return score(data, options, progress)
 
     def fit_one(k, run):
         found = np.arange(90) % k

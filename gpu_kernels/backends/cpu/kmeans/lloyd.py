@@ -13,11 +13,9 @@ from gpu_kernels.backends.cpu.kmeans.targets import Targets
 from gpu_kernels.backends.cpu.packing import PAIRS
 from gpu_kernels.backends.cpu.screen import TILE, Screen
 from gpu_kernels.common import Array
-from gpu_kernels.interface.center_routes import bounds_pay
+from gpu_kernels.interface.center_routes import bounds_pay, tiles_pay
 from gpu_kernels.interface.kmeans import Assignment, CenterRule
 
-# With few centres and wide rows, making the tiles costs about as much as this many direct passes.
-_DIRECT_PASSES = 4
 _LEAST_PACKED_CENTERS = 8  # Fewer lie so close together that packed tiles often leave too many close calls.
 
 
@@ -25,11 +23,6 @@ def passes_before_regrouping(n_features: int) -> int:
     """Sorting waits until the labels mean something, which is sooner for wide rows. It is done again when
     there have been as many moves since as there are rows."""
     return 2 if n_features >= 512 else 4
-
-
-def tiles_pay(n_features: int, k: int, n_passes: int) -> bool:
-    """Whether a run that has made `n_passes` should screen its costs rather than compute them directly."""
-    return k > direct.CENTERS_AT_ONCE or n_features < 128 or n_passes >= _DIRECT_PASSES
 
 
 class CpuLloyd:
