@@ -1,6 +1,6 @@
 """Group the world's countries by health and wealth, from a workbook to a workbook.
 
-The figures for 2007 are Gapminder's (gapminder.org, CC BY 4.0), from the copy that comes with plotly.
+The data for 2007 are Gapminder's (gapminder.org, CC BY 4.0), from the copy that comes with plotly.
 Writing the input needs openpyxl. Run `julei login URL` first.
 """
 

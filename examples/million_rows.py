@@ -14,7 +14,7 @@ rows = sources[rng.integers(10, size=1_000_000)] + rng.standard_normal((1_000_00
 # The array is streamed as it is. A second run of this script finds it on the server, and sends nothing.
 job_id = julei.Client().submit(rows, "kmeans", k=10, n_init=3).id
 
-# This could be another process, or another day. Asking for a result waits for the job.
+# This could be another process, or another day. Reading a result waits for the job.
 job = julei.Client().job(job_id)
 print(f"{len(job.labels):,} rows in clusters of {job.result['sizes']}")
 print(f"Computed on {job.info['device']} in {job.info['timings']['compute']:.2f} s")

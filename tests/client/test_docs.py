@@ -2,8 +2,10 @@
 
 A `python` block is run if its page imports julei. An `sh` block is run if it uses the command as a client, or
 curl with `$auth`, and needs nothing that `ELSEWHERE` names. A page's blocks share variables.
+The tutorial must also print what its `text` blocks show.
 """
 
+import doctest
 import re
 import runpy
 import shlex
@@ -20,7 +22,10 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.stats import zscore
 from sklearn.metrics import adjusted_rand_score
 
+import julei
+
 ROOT = Path(__file__).parents[2]
+TUTORIAL = ROOT / "docs/tutorial.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 AS_A_CLIENT = re.compile(r'julei (run|jobs|datasets|login|logout)\b|curl .*"\$auth"')
 # Installing and serving are for tests/install, which also runs the README's curl block.
@@ -71,8 +76,24 @@ def users_files(configured, server, made_files):
 
 @pages_with(python_of)
 @pytest.mark.usefixtures("users_files")
-def test_python_blocks(page, server):
+def test_python_blocks(page, server, capsys):
     exec(compile(python_of(page).replace("http://localhost:8000", server.url), page.name, "exec"), {})
+    if page == TUTORIAL:
+        assert capsys.readouterr().out.split() == "".join(blocks(page, "text")).split()
+        assert Path("penguins.png").stat().st_size
+        assert len(pd.read_excel("clusters.xlsx", engine="calamine")) == 344
+
+
+@pytest.mark.usefixtures("users_files")
+def test_docstring_examples():
+    """They run in this order, and share the `client` and `job` of the first."""
+    owners = [julei.Client, julei.Job, julei.Dataset]
+    members = [getattr(owner, name) for owner in owners for name in dir(owner) if not name.startswith("_")]
+    docstrings = dict.fromkeys(each.__doc__ or "" for each in [*owners, *filter(callable, members)])
+    examples = doctest.DocTestParser().get_doctest("\n\n".join(docstrings), {}, "julei", None, None)
+    outcome = doctest.DocTestRunner().run(examples)
+    assert outcome.attempted
+    assert not outcome.failed
 
 
 @pages_with(shell_of)
@@ -98,6 +119,7 @@ def test_shell_blocks(page, server, client):
 def test_no_block_of_the_clients_own_pages_is_passed_over():
     assert shell_of(page := ROOT / "docs/command.md") == "\n".join(blocks(page, "sh"))
     assert python_of(ROOT / "docs/python.md")
+    assert python_of(TUTORIAL)
 
 
 @pytest.mark.usefixtures("configured")
