@@ -106,7 +106,9 @@ class Recipe(StrictSpec):
     )
     transform: Transform = _field("scaling", None, "Applied to the numbers before scaling.")
     standardize: Standardize = _field("scaling", "none", "Put the columns on one scale.")
-    standardize_axis: Literal["columns", "rows"] = _field("scaling", "columns", "What `standardize` scales.")
+    standardize_axis: Literal["columns", "rows"] = _field(
+        "scaling", "columns", "Scale each column, or each row."
+    )
     transpose: bool = _field("transpose", False, "Cluster the columns.")
     metric: Annotated[MetricSpelling | None, respelled()] = _field(
         "metric", "euclidean", "The distance between rows. Null for a dataset of distances."

@@ -15,6 +15,8 @@ from tests.service.helpers import as_csv, blobs, refusal
 from tests.service.openapi import example_bodies
 from tests.service.server import Server
 
+pytestmark = pytest.mark.slow
+
 TABLE = as_csv(["a", "b", "c"], blobs(30).tolist())
 
 
