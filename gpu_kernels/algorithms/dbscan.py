@@ -17,7 +17,7 @@ from gpu_kernels.algorithms.pair_costs import (
 )
 from gpu_kernels.algorithms.spanning_tree import boruvka_cost
 from gpu_kernels.algorithms.suggested_eps import Caveat, suggest_eps
-from gpu_kernels.common import Array, InputError, Progress, no_progress
+from gpu_kernels.common import Array, InputError, Progress, no_progress, row_blocks
 from gpu_kernels.interface.neighbors import NO_ROW, NeighborLists
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
@@ -55,7 +55,7 @@ class DbscanOptions:
     def cost(self, shape: Shape) -> Cost:
         n_rows, metric, k = shape.n_rows, self.metric, min(self.min_samples, shape.n_rows)
         index, search = index_cost(shape, metric), search_cost(shape, metric, n_rows, k)
-        # Only border rows have lists, which `_join_nearest` copies. Few rows are border rows.
+        # Counting and uniting keep no lists, but any row may be a border row, which has one.
         fit = Cost(
             search.memory + _BYTES_PER_ROW * n_rows, work=2 * search_cost(shape, metric, n_rows, 1).work
         )
@@ -121,7 +121,8 @@ def dbscan(data: Matrix, options: DbscanOptions, progress: Progress = no_progres
     if core.any() and may_border.any():
         # A border row has at most this many other rows within eps, so its list holds every tie.
         for found in neighbors.nearest_members(eps, core, may_border, max(min_samples - 2, 1), progress):
-            _join_nearest(sets, found, data.rows)
+            for block in row_blocks(found.rows):
+                _join_nearest(sets, found._make(part[block] for part in found), data.rows)
     labels, sizes = number_by_size(sets)
     return DbscanFit(labels, core, sizes, int(np.count_nonzero(labels < 0)), float(eps), curve, caveat)
 

@@ -107,10 +107,14 @@ def predict_knn(
     def vote(batches: Iterable[NeighborLists], n_queries: int) -> tuple[Array, Array]:
         winners, is_open = np.empty(n_queries, np.int64), np.empty(n_queries, bool)
         for found in batches:
-            kth = _kth_distances(found.distances, k)
-            winners[found.queries], is_open[found.queries] = count_votes(
-                found.rows, found.distances, kth, class_of_row, k, len(codes)
-            )
+            for block in row_blocks(found.rows):
+                lists, listed, distances = (part[block] for part in found)
+                if listed.shape[1] > k + 1:
+                    order = np.argsort(distances)[:, ::-1]
+                    listed, distances = (np.take_along_axis(part, order, 1) for part in (listed, distances))
+                winners[lists], is_open[lists] = count_votes(
+                    class_of_row.take(listed), distances, k, len(codes)
+                )
         return winners, is_open
 
     def vote_for(part: Array, length: int, done: float) -> tuple[Array, Array]:
@@ -137,11 +141,3 @@ def predict_knn(
             pending = pending[is_open]
         winners[block] = winners[originals]
     return np.asarray(codes[winners])
-
-
-def _kth_distances(distances: Array, k: int) -> Array:
-    kth = np.empty(len(distances))
-    for block in row_blocks(distances):
-        is_whole = distances.shape[1] == k
-        kth[block] = distances[block, 0] if is_whole else np.partition(distances[block], k - 1)[:, k - 1]
-    return kth

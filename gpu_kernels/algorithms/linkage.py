@@ -85,7 +85,7 @@ class LinkageOptions:
         # A centre is a float64 row and offset, and is screened in float32, by row and in tiles.
         per_cell = 16 + 8 * (pair_itemsize(shape, metric) < 8)
         memory = per_cell * shape.n_cells + MAX_TILE_BYTES * n_features
-        return cost + Cost(memory, work=n_rows**2 * (4 + n_features) + 200 * shape.n_cells)
+        return cost + Cost(memory, work=n_rows**2 * (4 + n_features) + 1000 * shape.n_cells)
 
 
 def linkage(data: Matrix, options: LinkageOptions, progress: Progress = no_progress) -> Array:

@@ -4,7 +4,7 @@ import os
 
 from gpu_kernels.algorithms.driver import Cost, Shape
 from gpu_kernels.interface.neighbors import BATCH_CELLS
-from gpu_kernels.interface.routes import KD_TREE_REDUCTIONS, max_kd_tree_features
+from gpu_kernels.interface.routes import KD_TREE_REDUCTIONS, MAX_FLOAT32_FEATURES, max_kd_tree_features
 from gpu_kernels.matrix import has_wide_range
 from gpu_kernels.metrics import Metric, Reduction
 from gpu_kernels.row_transforms import RowTransform
@@ -44,9 +44,10 @@ def copy_bytes(shape: Shape, metric: Metric) -> int:
 
 
 def tile_bytes(shape: Shape, metric: Metric) -> int:
-    """Of the transposed copy that a pass over all pairs reads, and of widening float16 rows for it."""
-    n_copies = 2 if shape.dtype.itemsize < 4 and not _is_converted(shape, metric) else 1
-    return n_copies * copy_bytes(shape, metric) + MAX_TILE_BYTES * shape.n_features
+    """Of the transposed copy that a pass over all pairs reads, and of widening the rows for it."""
+    itemsize = 8 if shape.n_features > MAX_FLOAT32_FEATURES else pair_itemsize(shape, metric)
+    n_copies = 2 if shape.dtype.itemsize < itemsize and not _is_converted(shape, metric) else 1
+    return n_copies * itemsize * shape.n_cells + MAX_TILE_BYTES * shape.n_features
 
 
 def pairs_work(n_pairs: int, shape: Shape, metric: Metric) -> int:

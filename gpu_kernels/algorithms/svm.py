@@ -82,7 +82,7 @@ class SvmOptions:
             raise InputError("invalid_tol", f"tol is {self.tol}; it must be positive and at most 1.")
 
     def cost(self, shape: Shape) -> Cost:
-        """The memory allows for every row to be a support vector, and the work for a third of them."""
+        """The memory allows for every row to be a support vector, and the work for a sixth of them."""
         n_rows, n_features, _ = shape
         sizes = np.sort(np.unique(self.classes, return_counts=True)[1])
         n_classes, n_pairs = len(sizes), math.comb(len(sizes), 2)
@@ -94,7 +94,7 @@ class SvmOptions:
         model = Cost(
             8 * (shape.n_cells + n_rows * n_classes + 2 * n_pairs * n_features * (self.kernel == "linear"))
         )
-        deciding = model + predict_svm_cost(shape, n_rows // 3, n_classes, self.kernel)
+        deciding = model + predict_svm_cost(shape, n_rows // 6, n_classes, self.kernel)
         held = 8 * n_rows * (n_classes + 4) + 8 * shape.n_cells * (self.kernel == "poly")
         return training.then(deciding) + Cost(held)
 

@@ -85,8 +85,8 @@ def solver_cost(shape: Shape, kernel: KernelName) -> Cost:
     memory = per_cell * shape.n_cells + 2 * MAX_TILE_BYTES * n_features + 150 * n_rows + 8 * n_block_rows**2
     if kernel != "linear" and n_features >= CACHED_WIDTH and n_rows > _FIRST_BLOCK_ROWS:
         memory += min(8 * n_rows**2, CACHE_BYTES)
-    n_values = n_rows * (min(n_rows, 4 * _FIRST_BLOCK_ROWS) if kernel == "linear" else n_rows // 2)
-    return Cost(memory, work=n_values * (KERNEL_VALUE_WORK + n_features) + 100_000 * n_rows, steps=10)
+    n_values = n_rows * (min(n_rows, 4 * _FIRST_BLOCK_ROWS) if kernel == "linear" else n_rows // 4)
+    return Cost(memory, work=n_values * (KERNEL_VALUE_WORK + n_features) + 50_000 * n_rows, steps=10)
 
 
 class DualSolver:
@@ -163,6 +163,7 @@ class DualSolver:
                 dual.residuals -= machine.own_sums(
                     self._kernel, block[moves != 0], moves[moves != 0], self._report
                 )
+            del gram  # or two would be held while the next is made
             if (rows_visited := rows_visited + len(block)) > _VISITS_BEFORE_GROWTH * len(rows):
                 self._block_rows, rows_visited = min(2 * self._block_rows, _MAX_BLOCK_ROWS), 0
 

@@ -1,8 +1,9 @@
-"""Which route a neighbour search takes. The backends and the cost estimates both read it here."""
+"""Which route work on pairs of rows takes. The backends and the cost estimates both read it here."""
 
 from gpu_kernels.metrics import Reduction
 
 KD_TREE_REDUCTIONS = (Reduction.SQUARES, Reduction.ABSOLUTE, Reduction.LARGEST)
+MAX_FLOAT32_FEATURES = 4096  # Wider rows are measured in float64, to keep the sums accurate.
 
 _ALWAYS_KD_TREE_FEATURES = 12
 _MAX_SMALL_MATRIX_ROWS = 3000

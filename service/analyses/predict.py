@@ -11,6 +11,7 @@ from gpu_kernels.metrics import MISSING
 from service.analyses import labels
 from service.analyses.about import JOB_ID, About
 from service.analyses.base import JobSpec, ModelSpec, Outcome, Run, algorithms_with
+from service.analyses.reporting_cost import then_reporting
 from service.analyses.sources import MODEL_PREFIX, Parent, References, Sources
 from service.core.problems import Note
 from service.preparation import matching
@@ -99,9 +100,12 @@ class PredictSpec(JobSpec):
         parent, fitted = _fitted(sources)
         placing = fitted.predict_cost(parent, selection, probabilities=self.probabilities)
         reordering = Cost(memory=self.transpose * selection.n_cells * selection.dtype.itemsize)
-        # A classifier has no clusters to score, and DBSCAN no centres to count.
+        if not parent.has("labels"):  # A classifier has no clusters to score.
+            return placing + reordering
         k = parent.n_clusters if parent.has("centers") or parent.has("medoid_rows") else None
-        return placing + reordering + labels.labels_cost(self, selection, k if parent.has("labels") else 1)
+        return reordering + then_reporting(
+            placing, labels.labels_cost(self, selection, k) + Cost(placing.disk), self, selection
+        )
 
     def run(self, run: Run) -> Outcome:
         parent, fitted = _fitted(run.sources)

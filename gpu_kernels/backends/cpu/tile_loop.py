@@ -29,12 +29,12 @@ from gpu_kernels.backends.cpu.strip import STRIP, Four, strip_sums
 from gpu_kernels.backends.cpu.transposing import pack_tiles
 from gpu_kernels.common import Array
 from gpu_kernels.compile_cache import read_only
+from gpu_kernels.interface.routes import MAX_FLOAT32_FEATURES
 from gpu_kernels.metrics import MISSING, DistanceKernel, Reduction
 
-# Sums restart after this many columns, which keeps float32's rounding error under 1e-5 up to the width
-# below. Wider rows are measured in float64.
+# Sums restart after this many columns, which keeps float32's rounding error under 1e-5 up to
+# `MAX_FLOAT32_FEATURES`.
 _DEPTH = 64
-_MAX_FLOAT32_FEATURES = 4096
 
 _SQUARES, _ABSOLUTE, _LARGEST, _POWERS, _MISMATCHES, _JACCARD, _GOWER, _LOOKUP = map(int, Reduction)
 # A rough time for one column of one pair.
@@ -56,7 +56,7 @@ class Pairs(NamedTuple):
 
 def pack_pairs(rows: Array, others: Array, distance_kernel: DistanceKernel) -> Pairs:
     n_features = rows.shape[1]
-    is_wide = rows.itemsize == 8 or n_features > _MAX_FLOAT32_FEATURES
+    is_wide = rows.itemsize == 8 or n_features > MAX_FLOAT32_FEATURES
     dtype = np.dtype(np.float64 if is_wide else np.float32)
     strips, tiles = read_only(np.ascontiguousarray(rows, dtype)), pack_tiles(others, dtype)
     settings = (
