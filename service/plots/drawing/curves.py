@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from service.core.problems import counted
 from service.exports.colors import color_of
-from service.plots.drawing import fig as parts
+from service.plots.drawing import figure as parts
 from service.plots.drawing.text import plain, wrapped
 from service.plots.options import Appearance
 from service.plots.schemas import KDistance, Silhouette, SweepFigure

@@ -6,7 +6,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from gpu_kernels.common import Array
-from service.plots.drawing import fig as parts
+from service.plots.drawing import figure as parts
 from service.plots.drawing.text import wrapped
 from service.plots.drawing.trees import LABEL_HEIGHT, draw_tree, key_width, longest, name_leaves
 from service.plots.options import Appearance

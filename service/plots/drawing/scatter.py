@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
 from gpu_kernels.common import Array
-from service.plots.drawing import fig as parts
+from service.plots.drawing import figure as parts
 from service.plots.drawing.labels import Labeller
 from service.plots.drawing.text import plain
 from service.plots.options import ScatterOptions

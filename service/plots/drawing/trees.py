@@ -9,7 +9,7 @@ from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from service.plots.drawing import fig as parts
+from service.plots.drawing import figure as parts
 from service.plots.drawing.text import fitted, inches, plain
 from service.plots.options import Appearance
 from service.plots.schemas import DendrogramFigure, Leaves, LegendGroup, TreeGeometry
