@@ -34,6 +34,7 @@ _CUSTOMARY = np.array(
 )
 # Below this, as with 99, a suspect is often a true value and needs more evidence.
 _LONG = 100
+_CLEAR_GAP = 0.6  # of the value: 999 among directions to 360 has such a gap, and among prices to 499 not
 _LEAST_NESTED = 97
 _MAX_NESTED = 3  # A column may hold both -999 and -9999.
 _VECTOR_CELLS = 1024
@@ -149,8 +150,9 @@ def _is_fill(value: float, count: int, low: float, high: float) -> bool:
         return False
     if size < _LONG and value > 0:
         return count > 2 and gap > 5 * spread
-    spreads_needed = 1 if count > 2 else 3 if count > 1 or value < 0 else 10
-    return gap > spreads_needed * spread or (value < 0 <= low and count > 2)
+    if count > 2 and (gap > max(spread, _CLEAR_GAP * size) or value < 0 <= low):
+        return True
+    return gap > (3 if count > 1 or value < 0 else 10) * spread
 
 
 def _as_text(value: float, dtype: np.dtype) -> str:
