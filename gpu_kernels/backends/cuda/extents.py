@@ -21,16 +21,14 @@ _TENSOR_BLOCKS_ACROSS = 16
 
 
 class CudaExtents:
-    def __init__(self, points: DeviceRows, distance_kernel: DistanceKernel) -> None:
-        self._points, self._distance_kernel = points, distance_kernel
+    def __init__(self, points: DeviceRows, metric: DistanceKernel) -> None:
+        self._points, self._metric = points, metric
 
     def gap_and_diameter(self, labels: Array, progress: Progress) -> tuple[float, float]:
-        points, gpu, distance_kernel = self._points, self._points.gpu, self._distance_kernel
-        use_tensor_cores = suits_tensor_cores(points, points, distance_kernel)
+        points, gpu, metric = self._points, self._points.gpu, self._metric
+        use_tensor_cores = suits_tensor_cores(points, points, metric)
         route: Packer[Any] = (
-            TensorRoute(points, points, distance_kernel)
-            if use_tensor_cores
-            else Panels(points, distance_kernel)
+            TensorRoute(points, points, metric) if use_tensor_cores else Panels(points, metric)
         )
         kernel = _FIND[route.variant] if isinstance(route, Panels) else _TENSOR_FIND[points.rows.dtype]
         max_blocks_across = _TENSOR_BLOCKS_ACROSS if use_tensor_cores else points.n_rows

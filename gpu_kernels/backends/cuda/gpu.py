@@ -161,11 +161,7 @@ class Gpu(ABC):
         """Whether `nbytes` more may be held. Empties the oldest caches but `spare`, if that helps."""
         limit = _KEPT_SHARE * self.memory_budget - nbytes
         others = [device_cache for device_cache in self._device_caches.values() if device_cache is not spare]
-        if (
-            self.bytes_in_use
-            > limit
-            >= self.bytes_in_use - sum(device_cache.nbytes for device_cache in others)
-        ):
+        if self.bytes_in_use > limit >= self.bytes_in_use - sum(other.nbytes for other in others):
             while others and self.bytes_in_use > limit:
                 others.pop(0).clear()
         return self.bytes_in_use <= limit

@@ -32,15 +32,13 @@ class _WalkSpan(NamedTuple):
 
 
 def cluster_distances(
-    points: DeviceRows, distance_kernel: DistanceKernel, starts: Array, progress: Progress
+    points: DeviceRows, metric: DistanceKernel, starts: Array, progress: Progress
 ) -> tuple[Array, Array]:
     """See `Points.cluster_distances`."""
     gpu = points.gpu
     has_large_clusters = points.n_rows >= _MIN_TENSOR_CLUSTER_SIZE * (len(starts) - 1)
-    use_tensor_cores = has_large_clusters and suits_tensor_cores(points, points, distance_kernel)
-    route: Packer[Any] = (
-        TensorRoute(points, points, distance_kernel) if use_tensor_cores else Panels(points, distance_kernel)
-    )
+    use_tensor_cores = has_large_clusters and suits_tensor_cores(points, points, metric)
+    route: Packer[Any] = TensorRoute(points, points, metric) if use_tensor_cores else Panels(points, metric)
     kernel = _SUM[route.variant] if isinstance(route, Panels) else _TENSOR_SUM[points.rows.dtype]
 
     device_starts = gpu.upload(starts.astype(np.int64))

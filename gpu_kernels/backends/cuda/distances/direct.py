@@ -10,5 +10,5 @@ _STORE = Source(__file__, "direct.cu").kernel("store_distances", LOOP_VARIANTS)
 
 class DirectRoute(Panels):
     def store(self, left: DeviceArray, right: DeviceArray, output: Output) -> None:
-        arguments = (left, right, self.n_features, self.distance_kernel, output)
+        arguments = (left, right, self.n_features, self.metric, output)
         self.gpu.launch(_STORE[self.variant], (len(right), len(left)), self.threads, *arguments)

@@ -28,14 +28,12 @@ class _PairwiseRoute(Protocol):
 class Bands:
     """Computes the distances from any run of the rows. Together they are one span of the flat result."""
 
-    def __init__(self, points: DeviceRows, distance_kernel: DistanceKernel, other: DeviceRows | None) -> None:
+    def __init__(self, points: DeviceRows, metric: DistanceKernel, other: DeviceRows | None) -> None:
         self.other = points if other is None else other
         self.layout = OutputLayout(self.other.n_rows, condensed=other is None)
-        use_tensor_cores = suits_tensor_cores(points, self.other, distance_kernel)
+        use_tensor_cores = suits_tensor_cores(points, self.other, metric)
         self.route: _PairwiseRoute = (
-            TensorRoute(points, self.other, distance_kernel)
-            if use_tensor_cores
-            else DirectRoute(points, distance_kernel)
+            TensorRoute(points, self.other, metric) if use_tensor_cores else DirectRoute(points, metric)
         )
 
     def span(self, left: Chunk) -> slice:
@@ -53,14 +51,10 @@ class Bands:
 
 
 def pairwise(
-    points: DeviceRows,
-    distance_kernel: DistanceKernel,
-    other: DeviceRows | None,
-    out: Array,
-    progress: Progress,
+    points: DeviceRows, metric: DistanceKernel, other: DeviceRows | None, out: Array, progress: Progress
 ) -> None:
     """See `Points.pairwise`."""
-    bands, flat = Bands(points, distance_kernel, other), out.reshape(-1)
+    bands, flat = Bands(points, metric, other), out.reshape(-1)
     out_per_row = bands.layout.width * out.itemsize
     max_rows = max(1, min(_MAX_BAND_BYTES // out_per_row, MAX_LEFT_ROWS))
     scratch_per_row = out_per_row + bands.route.bytes_per_row
@@ -73,10 +67,10 @@ def pairwise(
 
 
 def pairwise_on_device(
-    points: DeviceRows, distance_kernel: DistanceKernel, other: DeviceRows | None, dtype: DTypeLike
+    points: DeviceRows, metric: DistanceKernel, other: DeviceRows | None, dtype: DTypeLike
 ) -> DeviceArray:
     """The flat result of `pairwise`, left on the device. The work may still be running on return."""
-    bands = Bands(points, distance_kernel, other)
+    bands = Bands(points, metric, other)
     out = points.gpu.empty(bands.layout.row_start(points.n_rows), dtype)
     for left in points.chunks(TILE, scratch_per_row=bands.route.bytes_per_row, max_rows=MAX_LEFT_ROWS):
         bands.store(left, out[bands.span(left)])

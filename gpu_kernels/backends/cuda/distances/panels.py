@@ -39,37 +39,26 @@ LOOP_VARIANTS = [
 class Panels:
     """The tile loop's variant for one table and distance kernel, and the packing of rows for it."""
 
-    def __init__(
-        self, points: DeviceRows, distance_kernel: DistanceKernel, *, always_wide: bool = False
-    ) -> None:
+    def __init__(self, points: DeviceRows, metric: DistanceKernel, *, always_wide: bool = False) -> None:
         self.gpu, self.n_features = points.gpu, points.n_features
         is_narrow = points.rows.itemsize < 8 and points.n_features <= _MAX_FLOAT32_COLUMNS and not always_wide
-        self.dtype = (
-            np.float32 if is_narrow and distance_kernel.reduction in _FLOAT32_REDUCTIONS else np.float64
-        )
-        self.variant = (self.dtype, distance_kernel.reduction)
+        self.dtype = np.float32 if is_narrow and metric.reduction in _FLOAT32_REDUCTIONS else np.float64
+        self.variant = (self.dtype, metric.reduction)
         self.tile, self.threads = TILE, _LOOP_THREADS[self.dtype]
         self.term_cost = (
             _POWER_COST
-            if distance_kernel.reduction is Reduction.POWERS
+            if metric.reduction is Reduction.POWERS
             else _FLOAT64_COST
             if self.dtype == np.float64
             else 1
         )
         self.bytes_per_row = points.n_features * np.dtype(self.dtype).itemsize
-        columns = (
-            None if distance_kernel.columns is None else self.gpu.upload(distance_kernel.columns.settings)
-        )
-        table = None if distance_kernel.table is None else resident_table(self.gpu, distance_kernel.table)
-        self.distance_kernel = (
-            distance_kernel.divisor,
-            distance_kernel.p,
-            distance_kernel.root,
-            columns,
-            table or NO_TABLE,
-        )  # the struct of reductions.cuh
-        self.settings: tuple[Any, ...] = (self.n_features, self.distance_kernel)
-        self._streamed_table = None if table else distance_kernel.table
+        columns = None if metric.columns is None else self.gpu.upload(metric.columns.settings)
+        table = None if metric.table is None else resident_table(self.gpu, metric.table)
+        # The `DistanceKernel` struct of reductions.cuh.
+        self.metric = (metric.divisor, metric.p, metric.root, columns, table or NO_TABLE)
+        self.settings: tuple[Any, ...] = (self.n_features, self.metric)
+        self._streamed_table = None if table else metric.table
         if self._streamed_table:
             self.bytes_per_row += record_bytes(self._streamed_table)
 

@@ -48,18 +48,16 @@ def close_ratio(n_features: int, *, root: bool) -> float:
     return error / (2 * tolerance if root else tolerance)
 
 
-def suits_tensor_cores(points: DeviceRows, other: DeviceRows, distance_kernel: DistanceKernel) -> bool:
+def suits_tensor_cores(points: DeviceRows, other: DeviceRows, metric: DistanceKernel) -> bool:
     """A fixed sample of the rows decides, so the same data always takes the same route."""
     is_narrow_euclidean = (
-        distance_kernel.reduction is Reduction.SQUARES
-        and distance_kernel.divisor == 1
-        and points.rows.itemsize < 8
+        metric.reduction is Reduction.SQUARES and metric.divisor == 1 and points.rows.itemsize < 8
     )
     if not (is_narrow_euclidean and points.n_features in _COLUMNS and points.gpu.hardware.has_tensor_cores):
         return False
     left, right = (_sample(side.rows) - points.summary.mean for side in (points, other))
     norms = (left**2).sum(axis=1)[:, None] + (right**2).sum(axis=1)
-    is_close = norms - 2 * left @ right.T <= close_ratio(points.n_features, root=distance_kernel.root) * norms
+    is_close = norms - 2 * left @ right.T <= close_ratio(points.n_features, root=metric.root) * norms
     if other is points:
         np.fill_diagonal(is_close, False)
     return bool(is_close.mean() <= _MAX_CLOSE_SHARE)
@@ -70,7 +68,7 @@ def _sample(rows: Array) -> Array:
 
 
 class TensorRoute:
-    def __init__(self, points: DeviceRows, other: DeviceRows, distance_kernel: DistanceKernel) -> None:
+    def __init__(self, points: DeviceRows, other: DeviceRows, metric: DistanceKernel) -> None:
         self.gpu, self.n_features = points.gpu, points.n_features
         self.tile, self.threads = _TILE, _THREADS
         self.term_cost = 1  # Close pairs can make it as slow as the direct route.
@@ -81,8 +79,8 @@ class TensorRoute:
         self.center = self.gpu.upload(center)
         self.values_per_row = 2 * round_up(self.n_features, _STEP)
         self.bytes_per_row = 2 * self.values_per_row + 4
-        ratio = close_ratio(self.n_features, root=distance_kernel.root)
-        self.settings: tuple[Any, ...] = (self.n_features, ratio, 1 / self.scale, distance_kernel.root)
+        ratio = close_ratio(self.n_features, root=metric.root)
+        self.settings: tuple[Any, ...] = (self.n_features, ratio, 1 / self.scale, metric.root)
 
     def pack(self, chunk: Chunk) -> SplitRows:
         rows, n_padded = chunk.rows, round_up(len(chunk.rows), _TILE)

@@ -10,8 +10,8 @@ from gpu_kernels.metrics import DistanceKernel
 
 
 class CudaHierarchy:
-    def __init__(self, points: DeviceRows, distance_kernel: DistanceKernel) -> None:
-        self._points, self._distance_kernel = points, distance_kernel
+    def __init__(self, points: DeviceRows, metric: DistanceKernel) -> None:
+        self._points, self._metric = points, metric
 
     def small_matrix(self, progress: Progress) -> None:
         return None
@@ -19,7 +19,7 @@ class CudaHierarchy:
     def clusters(self, linkage: Linkage, sizes: Array, progress: Progress) -> Clusters:
         if linkage in CENTER_LINKAGES:
             return CenterClusters(self._points, linkage, sizes)
-        return MatrixClusters(self._points, self._distance_kernel, linkage, progress)
+        return MatrixClusters(self._points, self._metric, linkage, progress)
 
     def cophenetic_sums(self, links: LeafLinks, progress: Progress) -> Array:
-        return cophenetic_sums(self._points, self._distance_kernel, links, progress)
+        return cophenetic_sums(self._points, self._metric, links, progress)

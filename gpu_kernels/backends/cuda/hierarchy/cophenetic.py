@@ -16,10 +16,10 @@ _N_STATES = _SOURCE.constant("N_STATES")
 
 
 def cophenetic_sums(
-    points: DeviceRows, distance_kernel: DistanceKernel, links: LeafLinks, progress: Progress
+    points: DeviceRows, metric: DistanceKernel, links: LeafLinks, progress: Progress
 ) -> Array:
     """See `Hierarchy.cophenetic_sums`."""
-    gpu, panels = points.gpu, Panels(points, distance_kernel)
+    gpu, panels = points.gpu, Panels(points, metric)
     tree = (gpu.upload(links.numbers.astype(np.int32)), gpu.upload(links.heights), links.origin, links.scale)
     sums = np.empty((N_COPHENETIC_SUMS, points.n_rows))
     for left, left_panel in left_bands(points, panels, scratch_per_row=8 * _N_STATES):
@@ -32,7 +32,7 @@ def cophenetic_sums(
                 panels.threads,
                 *(left_panel, len(left.rows), left.start),
                 *(right_panel, len(right.rows), right.start),
-                *(points.n_features, panels.distance_kernel, *tree, state),
+                *(points.n_features, panels.metric, *tree, state),
             )
         sums[:, left.start : left.stop] = gpu.download(state[:N_COPHENETIC_SUMS])
     return sums

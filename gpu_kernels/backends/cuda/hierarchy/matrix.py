@@ -29,14 +29,14 @@ _MAX_ROUNDS_BEHIND = 64
 
 class MatrixClusters(RoundByRound):
     def __init__(
-        self, points: DeviceRows, distance_kernel: DistanceKernel, linkage: Linkage, progress: Progress
+        self, points: DeviceRows, metric: DistanceKernel, linkage: Linkage, progress: Progress
     ) -> None:
         self._gpu, n_rows, dtype = points.gpu, points.n_rows, real_dtype(points.rows.dtype)
         self._band_rows = max(TILE, _BAND_BYTES // (n_rows * dtype.itemsize))
         self._distances: DeviceArray | Array
         if self._gpu.make_room(n_rows**2 * dtype.itemsize):
             self._distances = self._gpu.empty((n_rows, n_rows), dtype)
-            bands = Bands(points, distance_kernel, points)
+            bands = Bands(points, metric, points)
             for left in points.chunks(
                 TILE, scratch_per_row=bands.route.bytes_per_row, max_rows=self._band_rows
             ):
@@ -45,7 +45,7 @@ class MatrixClusters(RoundByRound):
                 self._gpu.synchronize()
         else:
             self._distances = np.empty((n_rows, n_rows), dtype)
-            pairwise(points, distance_kernel, points, self._distances, progress)
+            pairwise(points, metric, points, self._distances, progress)
         self._is_complete = linkage == "complete"
         self._log = self._gpu.empty((n_rows, 5), np.int32)
         self._versions, self._is_live = np.zeros(n_rows, np.int32), np.ones(n_rows, bool)

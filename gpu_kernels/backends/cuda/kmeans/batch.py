@@ -60,7 +60,7 @@ class RunBatch:
         self.shifts = gpu.zeros(sum(ks), np.float64)
         self.labels = gpu.empty((len(ks), points.n_rows), np.int32)
         gpu.fill_bytes(self.labels, 0xFF)
-        self.cluster_sums = new_cluster_sums(points, ks, with_sums=rule is not CenterRule.MEDIAN)
+        self.sums = new_cluster_sums(points, ks, with_sums=rule is not CenterRule.MEDIAN)
         self._selections: dict[tuple[int, ...], RunSlots] = {}
 
     def select(self, numbers: Sequence[int]) -> RunSlots:

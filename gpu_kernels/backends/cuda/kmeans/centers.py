@@ -41,13 +41,13 @@ def find_means(batch: RunBatch, runs: RunSlots, out: DeviceArray) -> None:
 
 def _move(batch: RunBatch, runs: RunSlots, state: tuple[DeviceArray | None, ...], *, averaging: bool) -> None:
     grid = (ceil_div(runs.max_k, _WARPS), len(runs.members))
-    batch.gpu.launch(_MOVE, grid, _THREADS, state, runs.on_device, batch.cluster_sums, averaging)
+    batch.gpu.launch(_MOVE, grid, _THREADS, state, runs.on_device, batch.sums, averaging)
 
 
 def report_pass(batch: RunBatch, runs: RunSlots) -> list[PassReport]:
     gpu, n_runs = batch.gpu, len(runs.members)
     reports = gpu.empty((n_runs, _N_REPORTED), np.float64)
-    gpu.launch(_REPORT, n_runs, _THREADS, batch.shifts, runs.on_device, batch.cluster_sums, reports)
+    gpu.launch(_REPORT, n_runs, _THREADS, batch.shifts, runs.on_device, batch.sums, reports)
     return [
         PassReport(int(n_moved), int(n_skipped), int(n_rechecked), int(n_empty), shift)
         for n_moved, n_skipped, n_rechecked, n_empty, shift in gpu.download(reports).tolist()

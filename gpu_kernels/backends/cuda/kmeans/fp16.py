@@ -31,7 +31,7 @@ def as_fp16(values: DeviceArray, norm_bounds: DeviceArray) -> Fp16Rows:
     return Fp16Rows(values, norm_bounds, pitch, rounding=(1.25 * pitch + 32) * 2.0**-23)
 
 
-def half_rows(gpu: Gpu, frame: Frame, pitch: int, tile_rows: int) -> ScreenCopy:
+def fp16_copy(gpu: Gpu, frame: Frame, pitch: int, tile_rows: int) -> ScreenCopy:
     """How to make the rows' copy, whose arrays `as_fp16` takes."""
     layouts = (((tile_rows, pitch), np.float16), ((tile_rows, 2), np.float32))
     return ScreenCopy(("k-means fp16", pitch), tile_rows, layouts, partial(_convert_rows, gpu, frame))

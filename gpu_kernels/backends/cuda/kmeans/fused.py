@@ -38,9 +38,7 @@ class FusedSearch:
         self._batch = batch
         gpu, d = batch.gpu, batch.points.n_features
         self._frame = choose_frame(batch.points)
-        self._cluster_sums = batch.cluster_sums._replace(
-            n_shared_cells=batch.cluster_sums.cells.size if shared_sums else 0
-        )
+        self._sums = batch.sums._replace(n_shared_cells=batch.sums.cells.size if shared_sums else 0)
         *firsts, n_groups = accumulate((ceil_div(run.k, _GROUP) for run in batch.runs), initial=0)
         values = gpu.empty((n_groups, d + _EXTRA_LINES, _GROUP), np.float32)
         self._groups = (values, gpu.upload(np.array(firsts, np.int32)), score_rounding(d))
@@ -63,10 +61,10 @@ class FusedSearch:
     def assign(self, runs: RunSlots) -> None:
         batch, gpu = self._batch, self._batch.gpu
         max_blocks = _BLOCKS_PER_MULTIPROCESSOR * gpu.hardware.n_multiprocessors
-        shared_bytes = self._cluster_sums.n_shared_cells * self._cluster_sums.cells.dtype.itemsize
+        shared_bytes = self._sums.n_shared_cells * self._sums.cells.dtype.itemsize
         for chunk, (tiles,) in self._copy.chunks(batch.points):
             n_blocks = min(ceil_div(len(chunk.rows), _WARPS * _TILE_ROWS), max_blocks)
-            arguments = (tiles, self._groups, runs.on_device, batch.lloyd_arrays(chunk, self._cluster_sums))
+            arguments = (tiles, self._groups, runs.on_device, batch.lloyd_arrays(chunk, self._sums))
             gpu.launch(_STEP[batch.rule.reduction], n_blocks, _THREADS, *arguments, shared_bytes=shared_bytes)
 
 

@@ -37,4 +37,4 @@ def find_medians(batch: RunBatch, runs: RunSlots, out: DeviceArray) -> None:
             arguments = (as_rows(chunk.rows), batch.labels_of(chunk), runs.on_device, selection, in_shared)
             gpu.launch(_COUNT_DIGITS, grid, _THREADS, *arguments, shared_bytes=count_bytes * in_shared)
         grid = (ceil_div(run_cells, _THREADS), n_runs)
-        gpu.launch(_FIX_DIGIT, grid, _THREADS, runs.on_device, batch.cluster_sums, selection, out)
+        gpu.launch(_FIX_DIGIT, grid, _THREADS, runs.on_device, batch.sums, selection, out)

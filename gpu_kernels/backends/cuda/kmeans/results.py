@@ -19,7 +19,7 @@ _RENUMBERED_AT_ONCE = 1 << 26
 
 def read_sizes(batch: RunBatch, run: RunSlot) -> Array:
     sizes = batch.gpu.empty(run.k, np.int64)
-    batch.gpu.launch(_GATHER_SIZES, ceil_div(run.k, _THREADS), _THREADS, batch.cluster_sums, run, sizes)
+    batch.gpu.launch(_GATHER_SIZES, ceil_div(run.k, _THREADS), _THREADS, batch.sums, run, sizes)
     return batch.gpu.download(sizes)
 
 

@@ -44,9 +44,7 @@ def choose_route(batch: RunBatch) -> Route:
             else Route.TENSOR
         )
     # A quarter leaves room for a second block, the queues of moves, and L1.
-    return (
-        Route.FUSED if batch.cluster_sums.cells.nbytes <= hardware.shared_memory_limit // 4 else Route.GENERAL
-    )
+    return Route.FUSED if batch.sums.cells.nbytes <= hardware.shared_memory_limit // 4 else Route.GENERAL
 
 
 def open_search(batch: RunBatch, route: Route) -> CenterSearch:

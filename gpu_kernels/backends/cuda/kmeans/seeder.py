@@ -15,7 +15,7 @@ from gpu_kernels.metrics import Reduction
 _SOURCE = Source(__file__, "seeder.cu")
 _REALS = (np.float32, np.float64)
 _VARIANTS = [(real, reduction) for real in _REALS for reduction in (Reduction.SQUARES, Reduction.ABSOLUTE)]
-_SAMPLE_CANDIDATES = _SOURCE.kernel("sample_candidates", _VARIANTS)
+_SAMPLE = _SOURCE.kernel("sample_candidates", _VARIANTS)
 _WEIGH = _SOURCE.kernel("weigh_candidates", _VARIANTS)
 _KEEP_BEST = _SOURCE.kernel("keep_best", _REALS)
 _THREADS = _SOURCE.constant("THREADS")
@@ -73,9 +73,7 @@ class CudaSeedCosts:
         seeding, device_draws = self._open_round(n_trials), gpu.upload(draws)
         for start, _, rows in self._points.chunks(self._block_rows):
             arguments = (as_rows(rows), start // self._block_rows, device_draws, seeding)
-            gpu.launch(
-                _SAMPLE_CANDIDATES[self._real, self._reduction], (n_trials, n_runs), _THREADS, *arguments
-            )
+            gpu.launch(_SAMPLE[self._real, self._reduction], (n_trials, n_runs), _THREADS, *arguments)
         return seeding
 
     def _weigh_given(self, candidates: Array) -> _Seeding:

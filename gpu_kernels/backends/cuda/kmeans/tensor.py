@@ -7,13 +7,7 @@ import numpy as np
 from gpu_kernels.backends.cuda.arrays import DeviceArray, ceil_div, round_up
 from gpu_kernels.backends.cuda.kernel import Source
 from gpu_kernels.backends.cuda.kmeans.batch import RunBatch, RunSlot, RunSlots
-from gpu_kernels.backends.cuda.kmeans.fp16 import (
-    Fp16Rows,
-    as_fp16,
-    convert_centers,
-    empty_centers,
-    half_rows,
-)
+from gpu_kernels.backends.cuda.kmeans.fp16 import Fp16Rows, as_fp16, convert_centers, empty_centers, fp16_copy
 from gpu_kernels.backends.cuda.kmeans.screen import choose_frame
 from gpu_kernels.backends.cuda.kmeans.worklist import (
     UNKNOWN_DRIFTS,
@@ -86,7 +80,7 @@ class TensorSearch:
         self._batch, self._tiling = batch, tiling
         pitch = round_up(batch.points.n_features, tiling.depth)
         self._frame = choose_frame(batch.points)
-        self._copy = half_rows(batch.gpu, self._frame, pitch, _TILE_ROWS)
+        self._copy = fp16_copy(batch.gpu, self._frame, pitch, _TILE_ROWS)
         self._states = {run: _RunState(batch, run, tiling, pitch) for run in batch.runs}
 
     def centers_moved(self, runs: RunSlots, *, by_shifts: bool) -> None:
@@ -118,7 +112,7 @@ class TensorSearch:
             self._find_nearest(rows, state.fastest, state.drifts.n_fastest, work, state.drifts.labels)
         self._find_nearest(rows, state.centers, run.k, work, None)
         self._collect_candidates(rows, state.centers, run.k, work)
-        settle_listed(gpu, work, run, batch.lloyd_arrays(chunk, batch.cluster_sums))
+        settle_listed(gpu, work, run, batch.lloyd_arrays(chunk, batch.sums))
 
     def _find_nearest(
         self, rows: Fp16Rows, centers: Fp16Rows, k: int, work: Worklist, fastest_labels: DeviceArray | None

@@ -12,9 +12,9 @@ from gpu_kernels.metrics import DistanceKernel
 class CudaMedoids:
     batch_size = 4096
 
-    def __init__(self, points: DeviceRows, distance_kernel: DistanceKernel) -> None:
+    def __init__(self, points: DeviceRows, metric: DistanceKernel) -> None:
         # Not the tensor cores: their value for a pair would depend on which call asked for it.
-        self._points, self._route = points, DirectRoute(points, distance_kernel)
+        self._points, self._route = points, DirectRoute(points, metric)
         self._latest: tuple[TwoNearest, Pieces] | None = None
 
     def nearest(self, medoids: Array, progress: Progress) -> TwoNearest:

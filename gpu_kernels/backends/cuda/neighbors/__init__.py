@@ -14,12 +14,10 @@ from gpu_kernels.metrics import DistanceKernel
 
 
 class CudaNeighbors(NeighborsBySearch):
-    def __init__(self, points: DeviceRows, distance_kernel: DistanceKernel) -> None:
-        super().__init__(points.rows, distance_kernel, MAX_TREE_FEATURES)
+    def __init__(self, points: DeviceRows, metric: DistanceKernel) -> None:
+        super().__init__(points.rows, metric, MAX_TREE_FEATURES)
         self._gpu = points.gpu
-        self._route = (
-            TreeWalk(points, distance_kernel) if self._uses_tree else TileSweep(points, distance_kernel)
-        )
+        self._route = TreeWalk(points, metric) if self._uses_tree else TileSweep(points, metric)
 
     def _lists(self, request: Request, report: Report) -> Iterator[NeighborLists]:
         search = new_search(self._gpu, request, self._n_rows)

@@ -14,8 +14,8 @@ _SWEEP = Source(__file__, "sweep.cu").kernel("sweep", LOOP_VARIANTS)
 
 
 class TileSweep:
-    def __init__(self, points: DeviceRows, distance_kernel: DistanceKernel) -> None:
-        self._points, self._panels = points, Panels(points, distance_kernel)
+    def __init__(self, points: DeviceRows, metric: DistanceKernel) -> None:
+        self._points, self._panels = points, Panels(points, metric)
 
     def run(self, request: Request, search: SearchState, report: Report) -> Iterator[SearchState]:
         points, panels, gpu = self._points, self._panels, self._points.gpu
@@ -32,6 +32,6 @@ class TileSweep:
                     len(left),
                     panels.threads,
                     *(left, right, len(part.rows), part.start, tile_stride(len(right))),
-                    *(points.n_features, panels.distance_kernel, batch),
+                    *(points.n_features, panels.metric, batch),
                 )
             yield batch

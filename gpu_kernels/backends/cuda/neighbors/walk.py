@@ -36,9 +36,9 @@ class _Batch(NamedTuple):
 
 
 class TreeWalk:
-    def __init__(self, points: DeviceRows, distance_kernel: DistanceKernel) -> None:
-        self._points, self._gpu, self._reduction = points, points.gpu, distance_kernel.reduction
-        self._distance_kernel = Panels(points, distance_kernel).distance_kernel
+    def __init__(self, points: DeviceRows, metric: DistanceKernel) -> None:
+        self._points, self._gpu, self._reduction = points, points.gpu, metric.reduction
+        self._metric = Panels(points, metric).metric
         self._bytes_per_row = tree_bytes_per_row(points.n_features)
         points.resident()  # The rows take their room first.
         fits = points.n_rows <= MAX_TREE_ROWS and self._gpu.make_room(points.n_rows * self._bytes_per_row)
@@ -53,7 +53,7 @@ class TreeWalk:
                 launch_each(
                     *(self._gpu, _WALK, batch.n_queries),
                     *(tree, self._node_labels(tree, search), index == 0),
-                    *(queries.source, queries.picks, self._reduction, self._distance_kernel, batch),
+                    *(queries.source, queries.picks, self._reduction, self._metric, batch),
                 )
             yield batch
 
