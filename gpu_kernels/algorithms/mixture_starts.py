@@ -19,6 +19,7 @@ _MAX_SCALINGS = 3
 _ALIKE_WEIGHTS = 2.0
 # Among more columns some weight always changes and seldom matters, so only one scaling is worth refining.
 _MAX_NARROW_COLUMNS = 64
+_MODAL_WEIGHT = 4  # Under the first scaling, a column with several modes counts this much more.
 _SAME_CENTERS = 1e-2  # in local standard deviations
 _FLOAT32_MAX_RANGE = 1e4  # in local standard deviations; float32 then keeps three digits of each
 
@@ -42,7 +43,8 @@ class KMeansStarts:
             yield scales.summary.mean[None], scales.variances, self._progress
             return
         if not scales.is_shared:
-            self._add_scaling(scales.within_mode_variances(self._k))
+            within = scales.within_mode_variances(self._k)
+            self._add_scaling(np.where(within < scales.variances, within / _MODAL_WEIGHT, within))
         self._add_scaling(scales.variances)
         n_scalings, done = len(self._scalings), 0
         is_narrow = self._data.n_features <= _MAX_NARROW_COLUMNS
