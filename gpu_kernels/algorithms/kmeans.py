@@ -126,16 +126,20 @@ class KMeansOptions:
             refining = self._restarts_cost(searched, n_runs, _TYPICAL_PASSES)
             refining = refining.then(breathing.repair_cost(searched, k, patience))
             if is_sampled:  # Rare rows may call for a repair on all rows, though seldom.
-                refining += Cost(sample.n_cells * shape.dtype.itemsize + self._transformed_bytes(sample))
+                refining += Cost(sample.n_cells * shape.dtype.itemsize + self.transformed_bytes(sample))
                 cost = Cost(breathing.repair_cost(own, k, 1).memory).then(lloyd_cost(own, k, n_passes))
             cost = cost.then(refining)
         gathered = (32 * shape.n_rows + 8 * n_shards * stored) * (n_shards > 1)
-        return cost + Cost(self._transformed_bytes(own) + gathered, stored, (n_shards - 1) * cost.work)
+        return cost + Cost(self.transformed_bytes(own) + gathered, stored, (n_shards - 1) * cost.work)
 
     def predict_cost(self, shape: Shape) -> Cost:
         cost = lloyd_cost(shape, self.k, 2)
         unused = 0 if tiles_pay(shape.n_features, self.k, 0) else 4 * shape.n_cells
-        return replace(cost, memory=cost.memory - unused + self._transformed_bytes(shape))
+        return replace(cost, memory=cost.memory - unused + self.transformed_bytes(shape))
+
+    def transformed_bytes(self, shape: Shape) -> int:
+        is_transformed = Metric(self.metric).row_transform is not RowTransform.NONE
+        return is_transformed * shape.n_cells * shape.dtype.itemsize
 
     def _restarts_cost(self, shape: Shape, n_runs: int, n_passes: int) -> Cost:
         n_batched = min(n_runs, _batched_runs(shape, self.k))
@@ -149,10 +153,6 @@ class KMeansOptions:
             seeding = Cost(16 * n_batched * n_trials * shape.n_features, steps=n_runs * self.k // n_batched)
             cost += seeding + Cost(work=n_runs * self.k * n_trials * (shape.n_cells + 4 * shape.n_rows) // 2)
         return cost
-
-    def _transformed_bytes(self, shape: Shape) -> int:
-        is_transformed = Metric(self.metric).row_transform is not RowTransform.NONE
-        return is_transformed * shape.n_cells * shape.dtype.itemsize
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,10 @@ class KMeansSpec(ShardableSpec):
         super().check_values(values)
 
     def fit_cost(self, k: int, selection: Selection) -> Cost:
-        return self.options(k, selection).cost(selection.shape, self.shards)
+        options = self.options(k, selection)
+        return _less_preparation(
+            options.cost(selection.shape, self.shards), options, selection.share(self.shards)
+        )
 
     def fit(self, k: int, run: Run) -> KMeansFit:
         options = self.options(k, run.selection)
@@ -120,7 +123,8 @@ class KMeansSpec(ShardableSpec):
         return "Use fewer rows or columns, float32 data, or `shards` on workers of several hosts."
 
     def predict_cost(self, fitted: Parent, selection: Selection, *, probabilities: bool) -> Cost:
-        return KMeansOptions(fitted.n_clusters, self._metric).predict_cost(selection.shape)
+        options = KMeansOptions(fitted.n_clusters, self._metric)
+        return _less_preparation(options.predict_cost(selection.shape), options, selection)
 
     def predict(self, fitted: Parent, run: Run, *, probabilities: bool) -> Outcome:
         model = KMeansModel(self._metric, fitted.array("centers"), np.array(fitted.model["tie_order"]))
@@ -138,3 +142,8 @@ class KMeansSpec(ShardableSpec):
     def _metric(self) -> KMeansMetric:
         assert self.metric != "euclidean" and self.metric != "manhattan"  # noqa: PT018
         return self.metric
+
+
+def _less_preparation(cost: Cost, options: KMeansOptions, selection: Selection) -> Cost:
+    """The preparation's estimate counts the transformed rows too."""
+    return replace(cost, memory=cost.memory - options.transformed_bytes(selection.shape))

@@ -66,9 +66,17 @@ def labels_cost(spec: JobSpec, selection: Selection, k: int | None = None) -> Co
     return cost + silhouette_score_cost(selection.shape, spec.distance, k) if spec.scores else cost
 
 
-def scored_cost(fitting: Cost, spec: JobSpec, selection: Selection, k: int | None) -> Cost:
-    """Of a fit, and then its score. What the fit will store stays in memory meanwhile."""
-    return then_reporting(fitting, labels_cost(spec, selection, k) + Cost(fitting.disk), spec, selection)
+def scored_cost(
+    fitting: Cost, spec: JobSpec, selection: Selection, k: int | None, fitted: JobSpec | None = None
+) -> Cost:
+    """Of a fit, or a prediction by `fitted`, and then its score. What it will store is held meanwhile."""
+    scoring = labels_cost(spec, selection, k) + Cost(fitting.disk)
+    # k-means does not widen its transformed rows, so the preparation's estimate covers them.
+    return (
+        fitting.then(scoring)
+        if (fitted or spec).has_metric_centers
+        else then_reporting(fitting, scoring, spec, selection)
+    )
 
 
 def scoring_metric(spec: JobSpec, run: Run) -> Metric:

@@ -11,7 +11,6 @@ from gpu_kernels.metrics import MISSING
 from service.analyses import labels
 from service.analyses.about import JOB_ID, About
 from service.analyses.base import JobSpec, ModelSpec, Outcome, Run, algorithms_with
-from service.analyses.reporting_cost import then_reporting
 from service.analyses.sources import MODEL_PREFIX, Parent, References, Sources
 from service.core.problems import Note
 from service.preparation import matching
@@ -103,9 +102,7 @@ class PredictSpec(JobSpec):
         if not parent.has("labels"):  # A classifier has no clusters to score.
             return placing + reordering
         k = parent.n_clusters if parent.has("centers") or parent.has("medoid_rows") else None
-        return reordering + then_reporting(
-            placing, labels.labels_cost(self, selection, k) + Cost(placing.disk), self, selection
-        )
+        return reordering + labels.scored_cost(placing, self, selection, k, fitted)
 
     def run(self, run: Run) -> Outcome:
         parent, fitted = _fitted(run.sources)
