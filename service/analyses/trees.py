@@ -19,6 +19,7 @@ from service.preparation.selection import Selection
 
 SWEEP = Sweep("cut.k", "Height of the highest link kept")
 KERNEL_FAMILIES = "hierarchy", "neighbors"  # Single linkage is a search for neighbours.
+_BYTES_PER_ROW = 2 * 4 * 8  # of a tree and its inconsistency
 MATRIX_ADVICE = (
     "It holds the distance of every pair. Single linkage needs no such matrix, nor do ward, centroid and "
     "median under a Euclidean metric. Or run kmeans with a few thousand clusters, and build the tree with "
@@ -58,19 +59,18 @@ def check_cut(cut: CutRuleSpec | None, selection: Selection) -> None:
 
 def cut_cost(spec: JobSpec, cut: CutRuleSpec | None, selection: Selection) -> Cost:
     n_rows = selection.n_rows
-    cutting = cuts.cut_cost(n_rows, cut.depth if cut else cuts.DEFAULT_DEPTH)
-    stored = Cost(disk=2 * 4 * 8 * n_rows)  # the tree and its inconsistency
-    if cut is None:
-        return stored + cutting
-    return stored + sweep.cost(spec, selection, cut.k or n_rows, lambda k: cutting)
+    cutting = cuts.cut_cost(n_rows, cut.depth if cut else cuts.DEFAULT_DEPTH) + Cost(
+        disk=_BYTES_PER_ROW * n_rows
+    )
+    return cutting if cut is None else sweep.cost(spec, selection, cut.k or n_rows, lambda k: cutting)
 
 
 def new_tree_cost(building: Cost, spec: JobSpec, cut: CutRuleSpec | None, selection: Selection) -> Cost:
-    reporting = cut_cost(spec, cut, selection)
+    reporting = Cost(cuts.cut_cost(selection.n_rows).memory)
     if spec.scores:
-        scoring = cophenetic.cophenetic_cost(selection.shape, spec.distance)
-        reporting = reporting.then(scoring + Cost(memory=reporting.disk))
-    return then_reporting(building, reporting, spec, selection)
+        tree = Cost(_BYTES_PER_ROW * selection.n_rows)
+        reporting = reporting.then(tree + cophenetic.cophenetic_cost(selection.shape, spec.distance))
+    return then_reporting(building, reporting, spec, selection).then(cut_cost(spec, cut, selection))
 
 
 def describe_tree(spec: JobSpec, cut: CutRuleSpec | None, run: Run, tree: Array) -> Outcome:
