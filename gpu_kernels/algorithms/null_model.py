@@ -11,10 +11,11 @@ Distribution: TypeAlias = Literal["uniform_axes", "uniform_columns", "normal"]
 
 _MAX_AXES = 64
 _LEAST_VARIANCE_SHARE = 1e-14  # Below this an axis is rounding error.
+_GRID_TOLERANCE = 0.01  # of a step
 
 
 class NullModel:
-    """Measured columns keep their means and covariances. Each column of levels is shuffled."""
+    """Measured columns keep their means, covariances and grids. Each column of levels is shuffled."""
 
     def __init__(self, rows: Array, metric: Metric) -> None:
         self._rows = rows
@@ -32,6 +33,12 @@ class NullModel:
         centered = np.where(self._is_gap, 0, values - self._mean)
         self._scores = _principal_scores(centered)
         self._axes = self._scores.T @ centered
+        # Leaving out axes takes the sample off its grids. Two values are two groups, and no grid.
+        may_have_grid = has_three_values[self._is_measured] & (len(self._axes) < _MAX_AXES)
+        self._gridded = np.flatnonzero(may_have_grid)
+        steps = np.array([_grid_step(values[:, column]) for column in self._gridded])
+        self._gridded, self._steps = self._gridded[steps > 0], steps[steps > 0]
+        self._origins = np.fmin.reduce(values)[self._gridded]
 
     def sample(self) -> Array:
         """The rows, along only the principal axes that a reference has."""
@@ -50,7 +57,10 @@ class NullModel:
         return self._with_scores(rows, scores)
 
     def _with_scores(self, rows: Array, scores: Array) -> Array:
-        values = (self._mean + scores @ self._axes) / self._scales
+        values = self._mean + scores @ self._axes
+        places = np.rint((values[:, self._gridded] - self._origins) / self._steps)
+        values[:, self._gridded] = self._origins + places * self._steps
+        values /= self._scales
         values[self._is_gap] = MISSING
         if self._is_measured.all():
             return np.asarray(values)
@@ -65,6 +75,15 @@ def principal_coordinates(square: Array) -> Array:
     products -= products.mean(axis=1, keepdims=True)
     variances, vectors = _leading_eigenpairs(products)
     return vectors * np.sqrt(variances) if len(variances) else np.zeros((len(square), 1))
+
+
+def _grid_step(column: Array) -> float:
+    """The least gap between values, if every gap is a multiple of it. Otherwise 0."""
+    gaps = np.diff(np.unique(column[~np.isnan(column)]))
+    if len(gaps) < 2:  # Scaling can merge values.
+        return 0.0
+    multiples = gaps / gaps.min()
+    return float(gaps.min()) if np.abs(multiples - np.rint(multiples)).max() < _GRID_TOLERANCE else 0.0
 
 
 def _principal_scores(centered: Array) -> Array:

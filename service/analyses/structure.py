@@ -1,8 +1,11 @@
 """Whether the clusters that a sweep chose are better than those of data with no clusters."""
 
-from gpu_kernels.algorithms.tendency import cluster_tendency, is_clear
+import numpy as np
+
+from gpu_kernels.algorithms.tendency import cluster_tendency, is_clear, splits_off_outliers
+from gpu_kernels.common import Array
 from service.analyses.base import JobSpec, Outcome, Run
-from service.analyses.labels import scoring_metric
+from service.analyses.labels import labels_seen, scoring_metric
 from service.core.problems import Note
 
 
@@ -11,9 +14,18 @@ def notes(spec: JobSpec, run: Run, ks: list[int], outcome: Outcome) -> list[Note
     chosen, silhouette = result["k"], result.get("silhouette")
     if ks == [1] or (silhouette and is_clear(silhouette, result["sizes"], metric, run.data.n_features)):
         return []
+    has_outliers = splits_off_outliers(result["sizes"])
     k = chosen if chosen > 1 else ks[1]
     found = cluster_tendency(
-        run.data, metric, k, others=ks, score=silhouette, seed=spec.seed, progress=run.progress
+        run.data,
+        metric,
+        k,
+        others=ks,
+        score=None if has_outliers else silhouette,
+        labels=labels_seen(outcome, run),
+        covariance=_pooled_covariance(spec, outcome),
+        seed=spec.seed,
+        progress=run.progress,
     )
     if found.has_clusters:
         if chosen > 1:
@@ -25,6 +37,8 @@ def notes(spec: JobSpec, run: Run, ks: list[int], outcome: Outcome) -> list[Note
         return [Note(code="clusters_missed", message=message)]
     if chosen == 1:
         message = "The structure is weak: no value of k did better than one cluster."
+    elif has_outliers:
+        message = "The structure is weak: the clusters only split a row or two from one cloud."
     else:
         message = (
             "The structure is weak: Gaussian or uniform data of the same shape, with no clusters, splits "
@@ -32,3 +46,12 @@ def notes(spec: JobSpec, run: Run, ks: list[int], outcome: Outcome) -> list[Note
             "clusters, and the groups may only divide one cloud."
         )
     return [Note(code="weak_structure", message=message)]
+
+
+def _pooled_covariance(spec: JobSpec, outcome: Outcome) -> Array | None:
+    """Of a mixture that does not depend on the columns' units. One component's would hide any clusters."""
+    kind = getattr(spec, "covariance", "spherical")
+    if kind == "spherical" or outcome.result["k"] == 1:
+        return None
+    covariances = outcome.arrays["covariances"]
+    return covariances if kind == "tied" else np.average(covariances, 0, outcome.arrays["weights"])

@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
+from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans
+from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 from gpu_kernels import InputError, Matrix, Metric, open_cpu
 from gpu_kernels.algorithms.null_model import NullModel, principal_coordinates
-from gpu_kernels.algorithms.tendency import cluster_tendency
+from gpu_kernels.algorithms.tendency import cluster_tendency, is_clear
 from gpu_kernels.mixed import GowerEncoding
 from gpu_kernels.precomputed import precomputed
 
@@ -80,6 +82,65 @@ def test_a_reference_has_the_samples_means_and_covariances(distribution):
     drawn = NullModel(rows, Metric()).draw(distribution, rng)
     np.testing.assert_allclose(drawn.mean(axis=0), rows.mean(axis=0))
     np.testing.assert_allclose(np.cov(drawn.T), np.cov(rows.T))
+
+
+@pytest.mark.parametrize("covariance", [np.array([2e8, 1, 1]), np.diag([2e8, 1, 1])])
+@pytest.mark.parametrize("gap", [0, 10])
+def test_a_mixtures_covariance_takes_out_the_units(covariance, gap):
+    rows = np.random.default_rng(0).normal(size=(300, 3)) + gap * np.eye(3, k=1)[np.arange(300) % 3]
+    assert has_clusters(rows * [1.5e4, 1, 1], k=3, covariance=covariance) == (gap > 0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_cluster_counts(seed):
+    rows, labels = np.random.default_rng(0).normal(size=(20_000, 10)), np.repeat([1, 0], [100, 19_900])
+    rows[:100, 0] += 14
+    assert has_clusters(rows, labels=labels, seed=seed)
+
+
+@pytest.mark.parametrize("size", [2, 20, 100])
+def test_the_tail_of_a_cloud_is_no_rare_cluster(size):
+    rows = np.random.default_rng(0).normal(size=(20_000, 3))
+    assert not has_clusters(rows, labels=(rows[:, 0] >= np.sort(rows[:, 0])[-size]).astype(int))
+
+
+@pytest.mark.parametrize("name", ["euclidean", "given"])
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        (make_moons(600, noise=0.04, random_state=1)[0], True),
+        (make_circles(600, noise=0.03, factor=0.4, random_state=1)[0], True),
+        (np.random.default_rng(0).random((600, 1)), False),
+    ],
+)
+def test_single_linkage_passes_only_with_a_real_gap(name, rows, expected):
+    labels = fcluster(linkage(rows, "single"), 2, "maxclust") - 1
+    assert has_clusters(rows, name, labels=labels) == expected
+
+
+@pytest.mark.parametrize("name", ["euclidean", "given"])
+@pytest.mark.parametrize("copies", [2, 30])
+@pytest.mark.parametrize("gap", [0, 3])
+def test_copies_of_every_row_change_nothing(name, copies, gap):
+    rows = np.random.default_rng(0).normal(size=(100, 10)) + gap * (np.arange(100) % 2)[:, None]
+    assert has_clusters(np.tile(rows, (copies, 1)), name, k=6, others=[2, 4]) == (gap > 0)
+
+
+def test_whole_numbers_are_judged_against_whole_numbers():
+    rng, options = np.random.default_rng(0), {"k": 10, "others": range(2, 11)}
+    noise = rng.normal(size=(500, 2))
+    for rows in rng.integers(1, 6, (500, 2)), noise.round(), (1.5 * noise).round():
+        assert not has_clusters(rows, **options)
+    ratings = (0.6 * noise + 2 + 2 * (np.arange(500) % 2)[:, None]).round().clip(1, 5)
+    assert has_clusters(ratings, **options)
+
+
+@pytest.mark.parametrize("name", ["euclidean", "gower", "given"])
+def test_an_outlier_is_no_cluster(name):
+    rows = np.random.default_rng(0).normal(size=(500, 3))
+    rows[0, 0] = 30
+    assert not has_clusters(rows, name, k=6, others=range(2, 7))
+    assert not is_clear(0.92, [499, 1], Metric(), 3)
 
 
 def test_principal_coordinates_keep_euclidean_distances():

@@ -115,6 +115,28 @@ def test_topics_in_wide_rows_are_not_called_weak(server, algorithm):
     assert ("clusters_missed" in notes(job)) == (job["result"]["k"] == 1)
 
 
+@pytest.mark.parametrize("covariance", ["full", "tied", "diag"])
+def test_a_mixture_is_not_called_weak_for_its_units(server, covariance):
+    rows = np.random.default_rng(0).normal(size=(90, 3)) + 10 * np.eye(3, k=1)[TRUTH]
+    job = server.run(server.upload(rows * [1.5e4, 1, 1]), "gmm", k=KS, covariance=covariance)
+    assert job["result"]["k"] == 3
+    assert "weak_structure" not in notes(job)
+
+
+def test_rings_that_single_linkage_finds_are_not_called_weak(server):
+    angles = np.arange(400.0)
+    rings = np.c_[np.cos(angles), np.sin(angles)] * (1 + angles % 2)[:, None]
+    job = server.run(server.upload(rings), "hierarchical", linkage="single", cut={"k": [2]})
+    assert "weak_structure" not in notes(job)
+
+
+@pytest.mark.parametrize("algorithm", ["kmeans", "kmedoids"])
+def test_a_cloud_with_an_outlier_is_called_weak(server, algorithm):
+    rows = np.random.default_rng(0).normal(size=(500, 3))
+    rows[0, 0] = 30
+    assert "weak_structure" in notes(server.run(server.upload(rows), algorithm, k=KS))
+
+
 @pytest.mark.parametrize(("ks", "end"), [([2, 3], "largest"), ([3, 5, 7], "smallest")])
 def test_a_pick_at_the_end_of_the_range_is_noted(server, points, ks, end):
     assert end in notes(server.run(points, "kmeans", k=ks))["k_at_end_of_range"]
