@@ -56,6 +56,9 @@ class SortedClusters:
             message = f"This score needs two clusters; there are {len(self.sizes)}."
             raise UndefinedIndexError(message, "too_few_clusters")
         self.kernel = metric.distance_kernel(data.n_features)
+        self.weights: Array | None = (
+            None  # of the sorted rows, for `distance_sums_at`; 1 on average in a cluster
+        )
 
     @cached_property
     def labels(self) -> Array:
@@ -90,6 +93,8 @@ class SortedClusters:
             self.progress("silhouette", first / len(rows))
             block = rows[first : first + height]
             load(block).pairwise(self.kernel, chosen, distances[: len(block)], no_progress)
+            if self.weights is not None:
+                distances[: len(block)] *= self.weights[first : first + height, None]
             add_by_cluster(distances[: len(block)], first, self.starts, places, sums)
         return DistanceSums(sums[0], sums[1])
 

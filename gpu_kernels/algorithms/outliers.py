@@ -18,6 +18,23 @@ def is_inlier(rows: Array) -> Array:
     return _is_inside(rows, medians.astype(np.float64), _FENCE)
 
 
+def outlier_levels(points: Points, sample: Array) -> Array | None:
+    """0 for an inlier, and 1 more for each doubling of the distance past a fence that `sample` sets.
+
+    None if the columns' ranges lie within the fence. Then no other row is read.
+    """
+    rows = points.rows.take(sample, axis=0)
+    center = central_row(rows)
+    fence = _FENCE * np.quantile(np.linalg.norm(rows - center, axis=1), _BULK_SHARE)
+    if not 0 < fence < np.maximum(points.summary.high - center, center - points.summary.low).max():
+        return None
+    levels = np.empty(len(points.rows), np.int16)
+    for block in row_blocks(points.rows):
+        gaps = points.rows[block] - center
+        levels[block] = np.frexp(np.sqrt(np.einsum("ij,ij->i", gaps, gaps)) // fence)[1]
+    return levels
+
+
 def inlier_moments(points: Points) -> tuple[Array, float]:
     """The inliers' mean, and the sum of their columns' variances."""
     if (is_kept := is_inlier(points.rows)).all():

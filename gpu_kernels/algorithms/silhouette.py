@@ -8,6 +8,7 @@ import numpy as np
 from gpu_kernels.algorithms.clusters import BLOCK_PAIRS, SortedClusters, require_labels
 from gpu_kernels.algorithms.distances import DistancesOptions, distances
 from gpu_kernels.algorithms.driver import Cost, Shape
+from gpu_kernels.algorithms.outliers import outlier_levels
 from gpu_kernels.algorithms.pair_costs import (
     pair_itemsize,
     pairs_work,
@@ -29,6 +30,7 @@ _MIN_STRATUM_ROWS = 10
 # Measuring all pairs serves both rows of each and stores none, so it is faster for a third of the rows.
 _ALL_PAIRS_RATIO = 3
 _TYPICAL_CLUSTERS = 50
+_UNBOUNDED_METRICS = "euclidean", "sqeuclidean", "cityblock", "chebychev", "minkowski"
 _BYTES_PER_ROW = 24  # Labels without the noise, their rows, and the draws.
 _MIN_SHARING_SCORES, _MIN_CACHED_FEATURES = 4, 160
 
@@ -171,19 +173,34 @@ def silhouette_score(
     rng = np.random.default_rng(options.seed)
     is_sampled = len(labels) > SAMPLE_ROWS
     sample = rng.choice(len(labels), SAMPLE_ROWS, replace=False) if is_sampled else np.arange(len(labels))
-    measured = with_enough_of_each_cluster(sample, labels, sizes, rng)
+    # A few far rows can make most of a mean distance, so each cluster's are sampled apart and weighted.
+    strata, counts = labels, sizes
+    if is_sampled and metric.name in _UNBOUNDED_METRICS:
+        levels = outlier_levels(
+            data.points(), sample[:_MIN_SCORED_ROWS] if rows is None else rows[sample[:_MIN_SCORED_ROWS]]
+        )
+        if levels is not None:
+            strata, counts = _counted(
+                labels + np.intp(len(sizes)) * (levels if rows is None else levels[rows]).astype(np.intp)
+            )
+    is_weighted = np.count_nonzero(counts) > np.count_nonzero(sizes)
+    measured = with_enough_of_each_cluster(sample, strata, counts, rng)
     # Only noise, or a cluster that needed more rows, makes the measured rows depend on the labels.
-    if options.cache and rows is None and len(measured) == len(sample):
+    if options.cache and rows is None and len(measured) == len(sample) and not is_weighted:
         clusters = options.cache.clusters(data, metric, measured, labels[measured], progress)
     else:
         measured_rows = measured if rows is None else rows[measured]
         clusters = SortedClusters(data, measured_rows, labels[measured], metric, progress)
+    if is_weighted:
+        drawn = strata[measured[clusters.order]]
+        weights = counts[drawn] / np.bincount(drawn)[drawn]
+        clusters.weights = weights / (np.bincount(clusters.labels, weights) / clusters.sizes)[clusters.labels]
 
     n_scored = _count_scored(len(measured))
     widths = silhouette_widths(clusters, np.arange(n_scored))
     if (n_needed := min(len(sample), int(widths.var() / _MAX_STANDARD_ERROR**2))) > n_scored:
         widths = np.append(widths, silhouette_widths(clusters, np.arange(n_scored, n_needed)))
-    return SilhouetteScore(_stratified_mean(widths, labels[sample[: len(widths)]], sizes), len(widths))
+    return SilhouetteScore(_stratified_mean(widths, strata[sample[: len(widths)]], counts), len(widths))
 
 
 def silhouette_score_cost(shape: Shape, metric: Metric, n_clusters: int | None) -> Cost:
@@ -215,7 +232,7 @@ def silhouette_widths(clusters: SortedClusters, places: Array | None = None) -> 
     sorted_places = np.empty(n_rows, np.intp)
     sorted_places[clusters.order] = np.arange(n_rows)
     wanted = sorted_places if places is None else sorted_places[places]
-    if _ALL_PAIRS_RATIO * len(wanted) >= n_rows:
+    if clusters.weights is None and _ALL_PAIRS_RATIO * len(wanted) >= n_rows:
         own_sum, nearest = (sums[wanted] for sums in clusters.distance_sums)
     else:
         own_sum, nearest = clusters.distance_sums_at(wanted)

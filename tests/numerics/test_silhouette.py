@@ -129,6 +129,19 @@ def test_the_sampled_score_of_many_or_unequal_clusters_is_close(sizes):
         )
 
 
+@pytest.mark.parametrize(("n_far", "value"), [(1, 2e4), (120, -999)])
+@pytest.mark.parametrize("n_noise", [0, 500])
+def test_the_sampled_score_is_close_with_far_rows_inside_a_cluster(n_far, value, n_noise):
+    labels = np.arange(12_000) % 2
+    rows = np.random.default_rng(0).normal(size=(12_000, 3)) + 5 * labels[:, None]
+    rows[len(rows) - 2 * n_far :: 2, 0], labels[:n_noise] = value, -1
+    data = Matrix(rows, open_cpu())
+    exact = np.nanmean(silhouette(data, SilhouetteOptions(labels)))
+    for seed in range(3):
+        score = silhouette_score(data, SilhouetteScoreOptions(labels, seed=seed))
+        assert score.value == pytest.approx(exact, abs=0.01)
+
+
 def test_the_sampled_score_tells_100_clusters_from_99_and_101():
     rng, labels = np.random.default_rng(0), np.arange(60_000) % 100
     rows = np.column_stack(np.divmod(labels, 10)) + 0.2 * rng.normal(size=(60_000, 2))
