@@ -76,7 +76,7 @@ def test_a_transposed_job_stays_within_its_estimate(server, fields):
 
 
 def test_a_large_spec_counts_toward_the_quota(server):
-    owner = new_user(server, max_disk_bytes=2_500_000)
+    owner = new_user(server, max_disk_bytes=3_000_000)
     dataset = owner.upload(np.arange(60_000, dtype=np.float32))
     fields = {"k": 2, "rows": list(range(60_000)), "scores": False}
     jobs = [owner.run(dataset, "kmeans", **fields) for _ in range(2)]
