@@ -202,11 +202,6 @@ class ModelSpec(JobSpec):
         return None
 
 
-def pairs_work(n_rows: int, selection: Selection) -> int:
-    """Of measuring the selection's rows against this many others."""
-    return n_rows * selection.n_rows * (selection.n_columns + 4)
-
-
 _REGISTRY: dict[str, type[JobSpec]] = {}
 
 
