@@ -207,7 +207,7 @@ def test_a_best_score_of_exactly_zero_keeps_its_center(start, route):
     rows[0], rows[2] = -1, 1
     lloyd = start(rows, [centers], route)
     [state] = lloyd._search._states.values()
-    lloyd._batch.gpu.fill_bytes(state.centers.extents[1], 0)
+    lloyd._batch.gpu.fill_bytes(state.centers.norm_bounds[1], 0)
     lloyd.assign([0])
     assert labels_of(lloyd).tolist() == [1, 1, 1]
 
