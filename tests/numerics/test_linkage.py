@@ -218,7 +218,7 @@ def test_no_input_takes_more_than_a_few_queries_a_row(monkeypatch, method, shape
 @pytest.mark.parametrize("method", LINKAGES[1:])
 @pytest.mark.parametrize("seed", range(3))
 def test_long_chains_match_scipy(method, seed):
-    """Few pairs merge in a round, so the planner follows chains in place of surveys."""
+    """Few pairs merge in a round, so the planner follows chains in place of full scans."""
     rng = np.random.default_rng(seed)
     line = np.cumsum(np.sort(rng.random((1 + 2 * seed, 1200 // (1 + 2 * seed))), axis=1) + 1, axis=1)
     rows = rng.permutation((line + 1e4 * rng.random((len(line), 1)) * len(line) ** 2).reshape(-1, 1))
