@@ -115,16 +115,14 @@ class GmmOptions:
     def cost(self, shape: Shape, n_shards: int = 1) -> Cost:
         """With shards, the memory is that of the one that leads."""
         (n_rows, d, _), k, own = shape, self.k, largest_shard(shape, n_shards)
-        n_runs = self.n_runs(n_rows, d)
-        n_steps = (n_runs + (self.init == "kmeans")) * (
-            2 + min(self.max_iter, _TYPICAL_STEPS if self.tol > _UNREACHABLE_TOL else 2**31)
-        )
-        model_bytes = 8 * k * d * (1 if cov.is_diagonal(self.covariance) else d)
+        n_runs, is_diagonal = self.n_runs(n_rows, d), cov.is_diagonal(self.covariance)
+        per_run = min(self.max_iter, _TYPICAL_STEPS) if self.tol > _UNREACHABLE_TOL else self.max_iter
+        n_steps = (n_runs + (self.init == "kmeans")) * (per_run + 1)
+        model_bytes = 8 * k * d * (1 if is_diagonal else d)
         # Each block of rows has sums as large as the model. So have the factors, the moments and each shard.
-        n_copies = count_em_blocks(own.n_rows, model_bytes) + 4 + 3 * (n_shards - 1)
-        n_copies += 8 * cov.is_diagonal(self.covariance)
-        factoring = 0 if cov.is_diagonal(self.covariance) else (1 if self.covariance == "tied" else k) * d**3
-        step_work = 2 * n_rows * self._row_work(d) + factoring + 20 * model_bytes
+        n_copies = count_em_blocks(own.n_rows, model_bytes) + (12 if is_diagonal else 5) + 3 * (n_shards - 1)
+        factoring = {"full": k, "tied": 1}.get(self.covariance, 0) * d**3 // 2
+        step_work = 3 * n_rows * self._row_work(d) // 2 + factoring + 10 * model_bytes
         cost = Cost(n_copies * model_bytes + 16 * n_rows, work=n_steps * step_work, steps=3 * n_steps)
         if self.init == "kmeans":
             is_scaled = self.covariance != "spherical"

@@ -133,9 +133,8 @@ class KMeansOptions:
         return cost + Cost(self.transformed_bytes(own) + gathered, stored, (n_shards - 1) * cost.work)
 
     def predict_cost(self, shape: Shape) -> Cost:
-        cost = lloyd_cost(shape, self.k, 2)
-        unused = 0 if tiles_pay(shape.n_features, self.k, 0) else 4 * shape.n_cells
-        return replace(cost, memory=cost.memory - unused + self.transformed_bytes(shape))
+        cost = lloyd_cost(shape, self.k, 2, has_tiles=tiles_pay(shape.n_features, self.k, 0))
+        return cost + Cost(self.transformed_bytes(shape))
 
     def transformed_bytes(self, shape: Shape) -> int:
         is_transformed = Metric(self.metric).row_transform is not RowTransform.NONE
@@ -143,12 +142,14 @@ class KMeansOptions:
 
     def _restarts_cost(self, shape: Shape, n_runs: int, n_passes: int) -> Cost:
         n_batched = min(n_runs, _batched_runs(shape, self.k))
-        cost = lloyd_cost(shape, self.k, n_runs * n_passes, n_batched)
+        is_seeded = isinstance(self.init, str) and self.init == "kmeans++"
+        has_tiles = is_seeded or tiles_pay(shape.n_features, self.k, n_passes - 1)
+        cost = lloyd_cost(shape, self.k, n_runs * n_passes, n_batched, has_tiles=has_tiles)
         if n_runs > n_batched:  # The best so far.
             cost += Cost(12 * shape.n_rows + 8 * self.k * shape.n_features)
         if self.metric == "cityblock":
             cost += medians_cost(shape, n_runs * n_passes)
-        if isinstance(self.init, str) and self.init == "kmeans++":
+        if is_seeded:
             n_trials = count_trials(self.k)
             seeding = Cost(16 * n_batched * n_trials * shape.n_features, steps=n_runs * self.k // n_batched)
             cost += seeding + Cost(work=n_runs * self.k * n_trials * (shape.n_cells + 4 * shape.n_rows) // 2)

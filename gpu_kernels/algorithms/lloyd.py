@@ -69,11 +69,15 @@ def run_lloyd(
     return sorted(runs, key=lambda run: run.number)
 
 
-def lloyd_cost(shape: Shape, k: int, n_passes: int, n_batched: int = 1) -> Cost:
+def lloyd_cost(shape: Shape, k: int, n_passes: int, n_batched: int = 1, *, has_tiles: bool = True) -> Cost:
     """Of `n_passes` in all, made by `n_batched` runs at a time."""
     n_rows, n_features, dtype = shape
     # The rows as float32 tiles with their norms and numbers, two labels, and a cost.
-    per_row, bounds, pair_work = 4 * n_features + 16 + 8 * n_batched + 8, 0, k * (n_features + 4) // 3
+    per_row, bounds, pair_work = (
+        has_tiles * (4 * n_features + 16) + 8 * n_batched + 8,
+        0,
+        k * (n_features + 4) // 3,
+    )
     if bounds_pay(n_rows, n_features, k):
         per_row, pair_work = per_row * n_batched + 12, pair_work // 2  # Each run sorts its own tiles.
         bounds = min(4 * k * n_rows // _MIN_TILE_ROWS, 2 * most_bounds_bytes(shape.n_cells * dtype.itemsize))

@@ -123,7 +123,7 @@ def tendency_cost(shape: Shape, metric: Metric, k: int) -> Cost:
     one = KMeansOptions(min(k, _TYPICAL_K), n_init=_N_INIT).cost(sample) + silhouette_score_cost(
         sample, Metric(), k
     )
-    n_fits = 1 + len(get_args(Distribution)) * _n_draws(n_rows)
+    n_fits = 1 + _n_draws(n_rows)  # The test is often skipped, or ends at its first distribution.
     memory = 8 * (_COPIES * sample.n_cells + 4 * side**2)
     return Cost(memory, work=n_fits * (one.work + 400 * sample.n_cells), steps=n_fits * one.steps)
 
