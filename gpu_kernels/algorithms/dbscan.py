@@ -122,7 +122,7 @@ def dbscan(data: Matrix, options: DbscanOptions, progress: Progress = no_progres
         # A border row has at most this many other rows within eps, so its list holds every tie.
         for found in neighbors.nearest_members(eps, core, may_border, max(min_samples - 2, 1), progress):
             for block in row_blocks(found.rows):
-                _join_nearest(sets, found._make(part[block] for part in found), data.rows)
+                _join_nearest(sets, NeighborLists(*(part[block] for part in found)), data.rows)
     labels, sizes = number_by_size(sets)
     return DbscanFit(labels, core, sizes, int(np.count_nonzero(labels < 0)), float(eps), curve, caveat)
 

@@ -1,39 +1,12 @@
 """The nearest rows of a table, for the algorithms that are built on them."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from gpu_kernels.common import Array, InputError, Progress, no_progress, require_count
+from gpu_kernels.common import Array, InputError, Progress, require_count
 from gpu_kernels.interface import Points
 from gpu_kernels.interface.neighbors import Neighbors
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric
-
-
-class Nearest(NamedTuple):
-    """Both are (queries, k), nearest first. Of rows equally far away, the lower comes first."""
-
-    rows: Array
-    distances: Array
-
-
-def nearest_rows(
-    data: Matrix, others: Array | None, metric: Metric, k: int = 1, *, progress: Progress = no_progress
-) -> Nearest:
-    """Find the k rows of `data` nearest to each row of `others`, or to each of its own, itself included.
-
-    seuclidean and mahalanobis take their column statistics from `data` alone.
-    """
-    check_neighbor_count("k", k, data.n_rows)
-    neighbors, queries = index_and_queries(data, others, metric)
-    shape = len(queries.rows), k
-    nearest = Nearest(np.empty(shape, np.int64), np.empty(shape))
-    for found in neighbors.nearest(k, None if others is None else queries, progress):
-        order = np.lexsort((found.rows, found.distances))
-        nearest.rows[found.queries] = np.take_along_axis(found.rows, order, axis=1)
-        nearest.distances[found.queries] = np.take_along_axis(found.distances, order, axis=1)
-    return nearest
 
 
 def index_and_queries(data: Matrix, others: Array | None, metric: Metric) -> tuple[Neighbors, Points]:

@@ -4,8 +4,6 @@ import numpy as np
 
 from gpu_kernels.common import Array
 
-_MANY_TIES = 500
-
 
 def ascending_order(values: Array, tiebreaks: Array | None = None) -> Array:
     """The order of `values`. Equals go by `tiebreaks`, which are distinct, or else by position."""
@@ -18,11 +16,9 @@ def ascending_order(values: Array, tiebreaks: Array | None = None) -> Array:
     places = np.flatnonzero(is_tied[1:] | is_tied[:-1])
     tied = order[places]
     keys = tied if tiebreaks is None else tiebreaks[tied]
-    if len(tied) < _MANY_TIES:
-        order[places] = tied[np.lexsort((keys, ascending[places]))]
-    else:  # Number the runs of equals and rank the keys, and a plain sort of integers does the rest.
-        by_key, runs = np.argsort(keys), np.cumsum(~is_tied[places])
-        order[places] = tied[by_key[np.sort(runs[by_key] << 32 | np.arange(len(tied))) & 0xFFFFFFFF]]
+    # Number the runs of equals and rank the keys, and a plain sort of integers does the rest.
+    by_key, runs = np.argsort(keys), np.cumsum(~is_tied[places])
+    order[places] = tied[by_key[np.sort(runs[by_key] << 32 | np.arange(len(tied))) & 0xFFFFFFFF]]
     return order
 
 

@@ -44,26 +44,25 @@ def spanning_tree(
     Edge (i, j) weighs max(distance, core[i], core[j]): core distances give HDBSCAN's tree, and none give
     single linkage's. Where weights tie, edges between lower rows count as lighter.
     """
-    floors = np.zeros(data.n_rows)
-    if core_distances is not None:
-        if np.shape(core_distances) != floors.shape or not np.min(core_distances) >= 0:
-            raise ValueError("there must be one core distance for each row, and none below 0")
-        floors += core_distances
+    is_single_linkage = core_distances is None
+    core_distances = np.zeros(data.n_rows) if core_distances is None else np.array(core_distances, np.float64)
+    if core_distances.shape != (data.n_rows,) or not core_distances.min() >= 0:
+        raise ValueError("there must be one core distance for each row, and none below 0")
     points, kernel = data.points_for_pairs(metric), metric.distance_kernel(data.n_features)
     if (matrix := points.hierarchy(kernel).small_matrix(progress)) is not None:
-        return from_matrix(matrix, floors)
+        return from_matrix(matrix, core_distances)
     may_split = (
-        core_distances is None
+        is_single_linkage
         and kernel.reduction not in _PSEUDOMETRIC_REDUCTIONS
         and has_many_duplicates(points.rows)
     )
     if not (split := may_split and split_duplicates(points.rows)):
-        return boruvka(points.neighbors(kernel), floors, progress)
+        return boruvka(points.neighbors(kernel), core_distances, progress)
 
     # Duplicates would fill each other's lists, and tie in every round.
     distinct, duplicates, originals = split
     neighbors = data.backend.load(points.rows[distinct]).neighbors(kernel)
-    first, second, weights = boruvka(neighbors, floors[: len(distinct)], progress)
+    first, second, weights = boruvka(neighbors, core_distances[: len(distinct)], progress)
     to_duplicates = np.sort(originals << 32 | duplicates)
     return Edges(
         np.concatenate([to_duplicates >> 32, distinct[first]]),
@@ -72,27 +71,27 @@ def spanning_tree(
     )
 
 
-def from_matrix(matrix: Array, floors: Array) -> Edges:
+def from_matrix(matrix: Array, core_distances: Array) -> Edges:
     """`spanning_tree`, for a caller that has the matrix at hand."""
     from gpu_kernels.host.prim import prim
 
-    return _sorted_edges(*prim(matrix, floors))
+    return _sorted_edges(*prim(matrix, core_distances))
 
 
-def boruvka(neighbors: Neighbors, floors: Array, progress: Progress) -> Edges:
+def boruvka(neighbors: Neighbors, core_distances: Array, progress: Progress) -> Edges:
     """`spanning_tree`, for a caller that has the search at hand."""
     from gpu_kernels.host.boruvka import Forest
 
     order = neighbors.order
-    floors = floors.take(order)
-    forest = Forest(order, floors)
+    core_distances = core_distances.take(order)
+    forest = Forest(order, core_distances)
     while (n_trees := forest.n_trees) > 1:  # Each round about halves the count, or does better.
 
         def report(_: str, fraction: float, n_trees: int = n_trees) -> None:
-            progress("spanning tree", 1 - (math.log2(n_trees) - fraction) / math.log2(len(floors)))
+            progress("spanning tree", 1 - (math.log2(n_trees) - fraction) / math.log2(len(order)))
 
-        is_query, ceilings = forest.start_round()
-        for found in neighbors.nearest_outside(forest.labels, is_query, floors, ceilings, report):
+        is_query, upper_bounds = forest.start_round()
+        for found in neighbors.nearest_outside(forest.labels, is_query, core_distances, upper_bounds, report):
             forest.learn(found)
         forest.join()
     return _sorted_edges(forest.ends, forest.weights)
@@ -120,5 +119,6 @@ def boruvka_cost(shape: Shape, metric: Metric) -> Cost:
     """Beyond the index. All rounds together search for each row about twice."""
     n_rows, k = shape.n_rows, 3 if uses_kd_tree(shape, metric) else LONGEST_OUTSIDE_LIST
     search = search_cost(shape, metric, n_rows, k)
-    memory = search.memory + n_rows * (_FOREST_BYTES_PER_ROW + 12 * k)
+    n_copies = 2 if k == LONGEST_OUTSIDE_LIST else 1  # A sweep's lists are copied as they are sorted.
+    memory = n_copies * search.memory + n_rows * (_FOREST_BYTES_PER_ROW + 12 * k)
     return Cost(memory, work=2 * search.work + 5000 * n_rows, steps=50)

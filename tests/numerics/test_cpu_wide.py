@@ -16,13 +16,13 @@ from gpu_kernels import (
     kmeans,
     open_cpu,
 )
-from gpu_kernels.algorithms.neighbors import nearest_rows
 from gpu_kernels.backends.cpu import screen, simd
 from gpu_kernels.backends.cpu.kmeans import matrix_seeder, wide_seeder
 from gpu_kernels.backends.cpu.packing import PAIR_LENGTH, PAIRS, PLAIN
 from gpu_kernels.interface.kmeans import CenterRule
 from gpu_kernels.metrics import Reduction
 from gpu_kernels.row_transforms import transform_rows
+from tests.numerics.nearest import nearest_rows
 from tests.numerics.reference import assert_nearest, blobs, distances_between, lloyd
 
 needs_packing = pytest.mark.skipif(not simd.HAS_PAIR_PRODUCTS, reason="this processor packs no rows")

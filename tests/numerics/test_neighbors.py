@@ -16,7 +16,6 @@ from gpu_kernels.algorithms.dbscan import DbscanOptions, dbscan, predict_dbscan
 from gpu_kernels.algorithms.driver import Shape
 from gpu_kernels.algorithms.hdbscan import HdbscanOptions, hdbscan
 from gpu_kernels.algorithms.knn import KnnOptions, knn, predict_knn
-from gpu_kernels.algorithms.neighbors import nearest_rows
 from gpu_kernels.algorithms.spanning_tree import spanning_tree
 from gpu_kernels.backends import searches
 from gpu_kernels.backends.cpu import neighbors
@@ -27,6 +26,7 @@ from gpu_kernels.metrics import GowerColumns
 from gpu_kernels.precomputed import precomputed
 from gpu_kernels.selftest.neighbors import CHECKS
 from tests.emulator import Order
+from tests.numerics.nearest import nearest_rows
 from tests.numerics.reference import DTYPES, blobs, distances_between, same_partition, tolerance
 
 EUCLIDEAN = Metric()

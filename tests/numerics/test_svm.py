@@ -225,6 +225,7 @@ def test_bad_input_names_its_cause(rows, classes, changes, message):
         svm(Matrix(rows, open_cpu()), SvmOptions(classes, **changes))
 
 
+@pytest.mark.parametrize("far", [1e10, 1e20])
 def test_a_far_row_on_its_own_side_leaves_the_linear_fit_alone(backend, far):
     rows, classes = labelled(120, 2)
     peer = SVC(kernel="linear").fit(rows, classes)
