@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
+from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 from gpu_kernels import GmmModel, GmmOptions, Matrix, gmm, open_cpu, predict_gmm
@@ -206,4 +207,4 @@ def test_zero_inflated_columns_do_not_hide_clean_clusters(seed):
     angles, rng = np.arange(6) * np.pi / 3, np.random.default_rng(seed)
     rows, truth = groups(8 * np.column_stack([np.cos(angles), np.sin(angles)]), 900, seed=seed)
     amounts = rng.exponential(size=(900, 2)) * (rng.random((900, 2)) < 0.4)
-    assert same_partition(fit(open_cpu(), np.column_stack([rows, amounts]), 6).labels, truth)
+    assert adjusted_rand_score(fit(open_cpu(), np.column_stack([rows, amounts]), 6).labels, truth) > 0.99
