@@ -83,17 +83,16 @@ class Allocator:
         started = time.monotonic()
         while limits := TIME_LIMITS.get(job.size):
             await asyncio.sleep(_POLL_SECONDS)
-            if (elapsed := time.monotonic() - started) < limits.run:
+            # Compiling restarts the clock, or with a cold cache each job would be stopped before it began.
+            compiled_at = worker.process.compiled_at if worker.process else 0.0
+            if (elapsed := time.monotonic() - max(started, compiled_at)) < limits.run:
                 continue
             if not worker.is_lane:
                 job.size = next_size(job.size)
                 log.info("Job %s now counts as %s.", job.id, job.size, extra=job.log_fields)
                 reservation.is_short_term = job.size != "large"
                 self._on_resize()
-            # Compiling does not count, or with a cold cache each job would be stopped before it began.
-            elif (elapsed >= limits.run_alone or self._has_waiting(job.size)) and (
-                await worker.seconds_since_compiling() >= limits.run
-            ):
+            elif elapsed >= limits.run_alone or self._has_waiting(job.size):
                 job.preempt()
                 return
 

@@ -15,6 +15,7 @@ from service.preparation.pipeline import LEVEL_METRICS
 from service.preparation.recipe import Recipe
 
 PROGRESS_TOPIC = "progress"
+COMPILE_TOPIC = "compile"
 
 
 class ArrayInfo(TypedDict):

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import math
 import pickle
+import time
 from collections.abc import Callable
 from itertools import chain, count
 from typing import Any
@@ -20,7 +22,7 @@ from service.workers.common.dask_config import DASHBOARD_ADDRESS, configure_dask
 from service.workers.common.devices import DeviceKind
 from service.workers.common.discovery import JOIN, ClusterFileWriter, describe_build
 from service.workers.common.host_protocol import Connection, HostResources
-from service.workers.common.messages import PROGRESS_TOPIC
+from service.workers.common.messages import COMPILE_TOPIC, PROGRESS_TOPIC
 from service.workers.common.security import cluster_security
 from service.workers.server.host_context import HostContext
 from service.workers.server.host_handle import HostHandle
@@ -53,6 +55,7 @@ class Cluster:
         dask_internals.disable_batching(self._client)
         dask_internals.disable_batching(self._scheduler)
         self._client.subscribe_topic(PROGRESS_TOPIC, lambda event: self.on_progress(*event[1]))
+        self._client.subscribe_topic(COMPILE_TOPIC, lambda event: self._on_compile(*event[1]))
 
         own = self._add_host(self._resources, None, lambda command: self.supervisor.handle_command(command))
         self._own_workers = own.workers
@@ -124,6 +127,10 @@ class Cluster:
     def process_left(self, address: str) -> None:
         if process := self._processes.pop(address, None):
             process.is_gone.set()
+
+    def _on_compile(self, address: str, is_compiling: bool) -> None:
+        if process := self._processes.get(address):
+            process.compiled_at = math.inf if is_compiling else time.monotonic()
 
     def _dask_workers(self) -> dict[str, dict[str, Any]]:
         """By address."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import os
 import pickle
 import time
@@ -46,6 +45,7 @@ class WorkerProcess:
 
     address: str
     pid: int = 0  # known once the server has reached it
+    compiled_at: float = 0.0  # by `time.monotonic`, and infinite while its job compiles a kernel
     is_gone: asyncio.Event = field(default_factory=asyncio.Event)
     cached: dict[str, int] = field(default_factory=dict)  # bytes, by `Plan.data_key`
 
@@ -130,11 +130,6 @@ class WorkerHandle:
             else:  # Otherwise each queued job would be started and postponed in turn.
                 self._begin_waiting()
         return outcome
-
-    async def seconds_since_compiling(self) -> float:
-        """Infinite if the process does not answer."""
-        seconds = await self._call(self.process, runtime.seconds_since_compiling) if self.process else None
-        return math.inf if seconds is None else seconds
 
     async def evict_all_but(self, keep: str | None) -> None:
         if process := self.process:

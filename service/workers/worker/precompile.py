@@ -8,12 +8,13 @@ import fcntl
 import os
 import subprocess
 import sys
-import time
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from service.core.processes import follow_parent
+from service.workers.worker import warmup
 
 _NICENESS = 10  # Any nicer, and on a busy machine they would be slow even to exit.
 
@@ -37,21 +38,26 @@ def start_precompiling(n_cores: int) -> Callable[[], None]:
     return wait
 
 
-def watch_compiler() -> Callable[[], float]:
-    """Returns a function for the seconds since this process last compiled a kernel, or loaded one."""
+def watch_compiler(report: Callable[[bool], None]) -> None:
+    """Report True when a job starts to compile or load a kernel, and False when it has finished."""
     from numba.core import event
 
-    class Clock(event.Listener):  # type: ignore[misc]
-        depth, last_end = 0, time.monotonic()
+    class Listener(event.Listener):  # type: ignore[misc]
+        depth = 0
 
         def on_start(self, _: object) -> None:
-            self.depth += 1
+            self.count(1)
 
         def on_end(self, _: object) -> None:
-            self.depth, self.last_end = self.depth - 1, time.monotonic()
+            self.count(-1)
 
-    event.register("numba:compiler_lock", clock := Clock())
-    return lambda: 0.0 if clock.depth else time.monotonic() - clock.last_end
+        def count(self, change: int) -> None:
+            if threading.current_thread().name != warmup.THREAD_NAME:
+                before, self.depth = self.depth, self.depth + change
+                if not (before and self.depth):  # The lock is re-entrant.
+                    report(change > 0)
+
+    event.register("numba:compiler_lock", Listener())
 
 
 def _batches() -> dict[Path, list[str]]:

@@ -15,6 +15,7 @@ from service.core.problems import problem_from
 from service.preparation.threads import use_threads
 from service.workers.common.devices import GpuCap
 from service.workers.common.messages import (
+    COMPILE_TOPIC,
     PROGRESS_TOPIC,
     Attempt,
     AttemptOutcome,
@@ -48,7 +49,6 @@ class _Runtime:
     gpu: SharedGpu | None = None
     warmup: Warmup = field(default_factory=Warmup)
     cancelled_key: str | None = None
-    seconds_since_compiling: Callable[[], float] | None = None  # on the CPU
 
 
 _runtime: _Runtime | None = None
@@ -64,8 +64,8 @@ def start(gpu_index: int | None, threads: int, cache_capacity: int, gpu_cap: Gpu
     wait_for_kernels = start_precompiling(threads) if gpu_index is None else None
     try:
         if gpu_index is None:
-            cache = ResidentCache(cache_capacity)
-            _runtime = _Runtime(open_cpu(threads), cache, seconds_since_compiling=watch_compiler())
+            _runtime, worker = _Runtime(open_cpu(threads), ResidentCache(cache_capacity)), get_worker()
+            watch_compiler(lambda is_on: worker.log_event(COMPILE_TOPIC, (worker.address, is_on)))
         else:
             gpu = SharedGpu(gpu_index, gpu_cap, cache_capacity)
             _runtime = _Runtime(gpu.backend, gpu.cache, gpu, Warmup(is_exclusive=True))
@@ -117,11 +117,6 @@ def run_attempt(attempt: Attempt) -> WorkerReply:
     with runtime.warmup.paused(stages_for(attempt.plan) if runtime.gpu else ()):
         outcome = _run(runtime, attempt, progress)
         return WorkerReply(outcome, runtime.cache.sizes(), not isinstance(outcome, Postponed) or has_room())
-
-
-def seconds_since_compiling() -> float | None:
-    clock = _started().seconds_since_compiling
-    return clock() if clock else None
 
 
 def request_cancel(key: str) -> None:

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 
 # Jobs come in bursts, and a stage that started in every gap would delay each of them.
 _IDLE_SECONDS = 0.5
+THREAD_NAME = "julei-warmup"
 
 
 class Warmup:
@@ -32,7 +33,7 @@ class Warmup:
         """The first stage begins once `wait` has returned."""
         self.outcome.set_running_or_notify_cancel()
         self._pending = list(stages)
-        threading.Thread(target=self._run, args=[run_stage, wait], name="julei-warmup", daemon=True).start()
+        threading.Thread(target=self._run, args=[run_stage, wait], name=THREAD_NAME, daemon=True).start()
 
     @contextmanager
     def paused(self, needed: Collection[str] = ()) -> Iterator[None]:
