@@ -5,6 +5,7 @@ Only a request is checked. A stored spec always has a `missing`, so it cannot te
 
 from gpu_kernels import InputError
 from service.analyses.base import JobSpec
+from service.analyses.fields import JobFields
 from service.analyses.sources import Sources
 from service.preparation.cells import Cells
 from service.preparation.selection import Selection
@@ -31,7 +32,7 @@ def refuse_losing_most_rows(request: JobSpec, spec: JobSpec, selection: Selectio
     )
 
 
-def _reads_as(parent: JobSpec, child: JobSpec) -> bool:
+def _reads_as(parent: JobFields, child: JobSpec) -> bool:
     """Whether the child's gaps are all ones that its parent was already allowed."""
     is_alike = (child.dataset, child.missing) == (parent.dataset, parent.missing)
     return is_alike and set(child.columns or ()) <= set(parent.columns or ())

@@ -79,7 +79,8 @@ def _summarize_old_jobs(session: Session, directory: DataDirectory) -> None:
     write = update(JobRecord).where(JobRecord.id == bindparam("job"))
     for job_id in connection.scalars(select(JobRecord.id).filter_by(dataset_id=None)).all():
         spec, result = connection.execute(read, {"job": job_id}).one()
-        fields = fields_from_spec(spec) | {"brief_result": result and abridged(result)}
+        fields = fields_from_spec(spec)
+        fields["brief_result"] = result and abridged(result)
         if (folder := directory.jobs / job_id).exists():
             size, fields["linked_bytes"] = result_sizes(folder, directory.datasets / spec["dataset"])
             fields["size_bytes"] += size

@@ -11,7 +11,7 @@ from service.api.routes import metrics, queue
 from service.api.routes.jobs import MAX_WAIT_SECONDS, max_jobs
 from service.core.problems import ServiceError
 from service.jobs.attempts import MAX_CRASHES
-from service.jobs.quota import used_bytes
+from service.jobs.disk_usage import used_bytes
 from service.workers.server.worker_handle import WorkerState
 
 router = APIRouter(tags=["system"])
