@@ -51,7 +51,7 @@ _MAX_CANCELLATION = {2: 1e1, 4: 1e1, 8: 1e3}  # by the rows' item size
 _MAX_PASSES_PER_STEP = 4
 # A larger temporary comes fresh from the system, and touching its pages costs more than the arithmetic.
 _BATCH_BYTES = 96 << 10
-_TYPICAL_STEPS = 12
+_TYPICAL_STEPS = 8
 _UNREACHABLE_TOL = 1e-14  # Rounding error may keep a run from ever meeting one so small.
 _MIN_ROW_WORK = 200  # Reading a row and taking its logarithm, in multiply-adds.
 

@@ -99,7 +99,8 @@ class LvqOptions:
             return training + labelling
         n_scored = self.epochs + 5
         scoring = Cost(labelling.memory, work=n_scored * labelling.work, steps=n_scored * labelling.steps)
-        return training + scoring.then(class_starts_cost(shape, sizes, k))
+        sorting = Cost(work=200 * n_rows * n_rows.bit_length())
+        return training + sorting + scoring.then(class_starts_cost(shape, sizes, k))
 
     @property
     def is_textbook(self) -> bool:

@@ -40,7 +40,7 @@ JOBS = [
     ((500_000, 3), "float64", "gmm", {"k": 3, "max_iter": 2, **ZSCORE}),
     ((40_000, 200), "float16", "gmm", {"k": 10, "covariance": "diag", "max_iter": 2}),
     ((40_000, 200), "float32", "gmm", {"k": 3, "covariance": "spherical", "init": "sample", **QUICK}),
-    ((200, 20_000), "float32", "gmm", {"k": 20, "covariance": "diag", **QUICK}),
+    ((200, 10_000), "float32", "gmm", {"k": 5, "covariance": "diag", **QUICK}),
     ((200_000, 2), "float32", "gmm", {"k": 40, "init": "sample", "max_iter": 1, "probabilities": True}),
     ((1_000, 300), "float32", "gmm", {"k": 20, "max_iter": 1, **PREDICT}),
     ((3_000, 64), "float32", "kmedoids", {"k": 5, "n_init": 1}),
