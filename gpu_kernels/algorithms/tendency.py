@@ -243,7 +243,7 @@ class _ReferenceTest:
             return rows
         by_chance = np.unique(self._null.draw("normal", self._rng), axis=0, return_counts=True)[1]
         share = np.median(by_chance) / np.median(counts)
-        return rows[distinct.repeat(np.maximum(np.rint(share * counts), 1).astype(np.intp))]
+        return rows.take(distinct.repeat(np.maximum(np.rint(share * counts), 1).astype(np.intp)), axis=0)
 
     def _score(self, rows: Array, k: int) -> float:
         self._progress("structure", 0.0)
