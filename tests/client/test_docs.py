@@ -48,6 +48,10 @@ def shell_of(page):
     )
 
 
+def words_and_numbers(text):
+    return [float(word) if re.fullmatch(r"\d+(\.\d+)?", word) else word for word in text.split()]
+
+
 def pages_with(code_of):
     return pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
 
@@ -79,7 +83,13 @@ def users_files(configured, server, made_files):
 def test_python_blocks(page, server, capsys):
     exec(compile(python_of(page).replace("http://localhost:8000", server.url), page.name, "exec"), {})
     if page == TUTORIAL:
-        assert capsys.readouterr().out.split() == "".join(blocks(page, "text")).split()
+        # The last digits of a BIC depend on where EM stops.
+        expected = [
+            pytest.approx(item, rel=1e-3, abs=0.011) if isinstance(item, float) else item
+            for item in words_and_numbers("".join(blocks(page, "text")))
+        ]
+        printed = capsys.readouterr().out
+        assert words_and_numbers(printed) == expected, printed
         assert Path("penguins.png").stat().st_size
         assert len(pd.read_excel("clusters.xlsx", engine="calamine")) == 344
 
