@@ -49,8 +49,8 @@ def test_auto_chooses_by_size(lab):
     small, large = lab.upload(blobs()), lab.upload(blobs(100_000, 8))
     assert lab.run(small, "kmeans", k=3)["device"] == "cpu"
     assert lab.run(small, "kmeans", k=3, device="gpu")["device"] == "cuda:0"
-    assert lab.run(large, "kmeans", k=16, device="cpu")["device"] == "cpu"
-    jobs = [lab.run(large, "kmeans", k=16) for _ in range(2)]
+    assert lab.run(large, "kmeans", k=16, n_init=100, device="cpu")["device"] == "cpu"
+    jobs = [lab.run(large, "kmeans", k=16, n_init=100) for _ in range(2)]
     assert [(job["device"], job["resident"]) for job in jobs] == [("cuda:0", False), ("cuda:0", True)]
 
 
@@ -58,8 +58,8 @@ def test_a_short_auto_job_does_not_wait_for_a_long_one_on_the_gpu(lab):
     large = lab.upload(blobs(100_000, 8))
     blocker = start_endless(lab, lab.upload(blobs()), device="gpu")
     try:
-        pinned = lab.submit(large, "kmeans", k=16, device="gpu")
-        job = lab.run(large, "kmeans", k=16)
+        pinned = lab.submit(large, "kmeans", k=16, n_init=100, device="gpu")
+        job = lab.run(large, "kmeans", k=16, n_init=100)
         assert (job["estimate"]["device"], job["device"], "gpu_busy" in notes(job)) == ("gpu", "cpu", True)
         assert lab.job(pinned)["state"] == "queued"
     finally:
