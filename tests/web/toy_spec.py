@@ -19,7 +19,7 @@ class ToySpec(JobSpec):
         purpose="Clusters of equal size",
         inputs=("table",),
         outputs=("labels",),
-        citations=("Nobody, A. (2000). Dealing rows.",),
+        citations=("The citation of this test.",),
         main_fields=("n_piles",),
         examples={"Three piles": {"n_piles": 3}},
     )
