@@ -61,7 +61,7 @@ def test_the_command_has_its_flag(site, tmp_path):
     (tmp_path / "table.csv").write_text(TABLE)
     usage = " ".join(julei_run("toy", "--help").split())
     assert "--n-piles N How many clusters to deal into." in usage
-    assert "Nobody, A. (2000)" in usage
+    assert "The citation of this test." in usage
     job = json.loads(julei_run("toy", "table.csv", "--n-piles", "5", "--json"))
     assert job["result"]["sizes"] == [6] * 5
 
