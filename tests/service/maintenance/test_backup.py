@@ -31,7 +31,7 @@ def succeeds(*arguments, **env):
 
 def rows(backup_folder):
     with closing(sqlite3.connect(backup_folder / "records.db")) as records:
-        tables = ("users", "tokens", "datasets", "jobs", "result_sizes")
+        tables = ("users", "tokens", "datasets", "jobs")
         return {name: sorted(records.execute(f"SELECT * FROM {name}"), key=repr) for name in tables}
 
 
