@@ -64,7 +64,8 @@ class KnnOptions:
 
     def _voting_cost(self, shape: Shape, n_queries: int) -> Cost:
         ties = min(2 * copy_bytes(shape._replace(n_rows=n_queries), self.metric), 24 * _BLOCK_CELLS)
-        return Cost(8 * shape.n_rows + 36 * n_queries + ties, work=100 * n_queries * self.k)
+        votes = 16 * min(n_queries * self.k, _BLOCK_CELLS)
+        return Cost(8 * shape.n_rows + 36 * n_queries + votes + ties, work=100 * n_queries * self.k)
 
 
 def knn(data: Matrix, options: KnnOptions, progress: Progress = no_progress) -> Array:

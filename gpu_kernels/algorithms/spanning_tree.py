@@ -23,7 +23,7 @@ from gpu_kernels.interface.routes import uses_small_matrix
 from gpu_kernels.matrix import Matrix
 from gpu_kernels.metrics import Metric, Reduction
 
-_FOREST_BYTES_PER_ROW = 100
+_FOREST_BYTES_PER_ROW = 120
 # Under these, rows that differ can be 0 apart, so a duplicate need not link to its original.
 _PSEUDOMETRIC_REDUCTIONS = (Reduction.GOWER, Reduction.LOOKUP)
 
