@@ -30,6 +30,7 @@ _MIN_STRATUM_ROWS = 10
 # Measuring all pairs serves both rows of each and stores none, so it is faster for a third of the rows.
 _ALL_PAIRS_RATIO = 3
 _TYPICAL_CLUSTERS = 50
+_TRANSFORM_BLOCK_BYTES = 4 << 20
 _UNBOUNDED_METRICS = "euclidean", "sqeuclidean", "cityblock", "chebychev", "minkowski"
 _BYTES_PER_ROW = 24  # Labels without the noise, their rows, and the draws.
 _MIN_SHARING_SCORES, _MIN_CACHED_FEATURES = 4, 160
@@ -223,7 +224,8 @@ def _all_pairs_cost(shape: Shape, metric: Metric) -> Cost:
     """The sorted rows and their tiles, and for each row its 64 partial sums, its place and its results."""
     per_row = shape.n_features * shape.dtype.itemsize + 64 * pair_itemsize(shape, metric) + 100
     work = pairs_work(shape.n_rows**2 // 2, shape, metric)
-    return points_cost(shape, metric) + Cost(shape.n_rows * per_row + tile_bytes(shape, metric), work=work)
+    tiles = tile_bytes(shape, metric) + min(16 * shape.n_cells, _TRANSFORM_BLOCK_BYTES)
+    return points_cost(shape, metric) + Cost(shape.n_rows * per_row + tiles, work=work)
 
 
 def silhouette_widths(clusters: SortedClusters, places: Array | None = None) -> Array:
