@@ -137,7 +137,7 @@ def test_a_sampled_score_survives_sorting_shifting_scaling_and_an_outlier(seed):
 @pytest.mark.parametrize("driver", [silhouette, silhouette_score])
 def test_bad_labels_are_refused(driver, labels):
     with pytest.raises(InputError):
-        driver(Matrix(np.eye(3), open_cpu()), np.array(labels), Metric())
+        driver(Matrix(np.eye(3), open_cpu()), SilhouetteScoreOptions(np.array(labels)))
 
 
 def test_bad_options_are_refused():

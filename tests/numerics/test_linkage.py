@@ -370,7 +370,7 @@ def test_memory_stays_within_the_estimate(method):
         return diana(data, DianaOptions()) if method == "diana" else linkage(data, LinkageOptions(method))
 
     rows = blobs(3000, 20, 3)[[*range(3000), 0]]
-    run(rows[:9])  # Compiling has a cost of its own.
+    run(rows)  # Compiling has a cost of its own.
     tracemalloc.start()
     run(rows)
     peak = tracemalloc.get_traced_memory()[1]
