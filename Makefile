@@ -1,4 +1,4 @@
-# Needs Python 3.11 to 3.14. The tests also need g++ for the CUDA emulator, Chromium and PostgreSQL's server.
+# Needs Python 3.11 to 3.14. Some tests need other programs, and a run ends by naming those that are missing.
 
 PYTHON ?= python3
 UV := $(or $(shell command -v uv),$(CURDIR)/.tools/bin/uv)

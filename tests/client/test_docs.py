@@ -23,6 +23,7 @@ from scipy.stats import zscore
 from sklearn.metrics import adjusted_rand_score
 
 import julei
+from tests.programs import require
 
 ROOT = Path(__file__).parents[2]
 TUTORIAL = ROOT / "docs/tutorial.md"
@@ -121,6 +122,7 @@ def test_shell_blocks(page, server, client):
         make() {{ test -f "$1"; }}
         auth="Authorization: Bearer $JULEI_TOKEN"
     """
+    require("curl")
     ended = subprocess.run(["bash", "-euxo", "pipefail", "-c", preamble + script], capture_output=True)
     assert ended.returncode == 0, ended.stderr.decode() + ended.stdout[-500:].decode(errors="replace")
     assert b'"state":"failed"' not in ended.stdout

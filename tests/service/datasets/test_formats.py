@@ -54,66 +54,66 @@ def test_a_workbook_of_countries_needs_no_cleaning(server, extension):
         ),
     ],
 )
-def test_ways_to_lay_out_one_sheet(server, rows):
-    assert table(server, server.upload(workbook("xlsx", a=rows), "a.xlsx")) == {
+def test_ways_to_lay_out_one_sheet(api, rows):
+    assert table(api, api.upload(workbook("xlsx", a=rows), "a.xlsx")) == {
         "columns": HEADER,
         "rows": ROWS,
     }
 
 
-def test_a_sheets_text_and_dates_stay_text(server):
+def test_a_sheets_text_and_dates_stay_text(api):
     day = datetime.date(2020, 3, 1)
     rows = [["code", "day", "x"], ["007", day, 1.5], ["NA", day, "oops"], ["FR", day, 2], ["DE", day, 3]]
-    dataset = server.upload(workbook("xlsx", a=rows), "a.xlsx")
-    assert table(server, dataset)["rows"][:2] == [["007", "2020-03-01", 1.5], ["NA", "2020-03-01", None]]
+    dataset = api.upload(workbook("xlsx", a=rows), "a.xlsx")
+    assert table(api, dataset)["rows"][:2] == [["007", "2020-03-01", 1.5], ["NA", "2020-03-01", None]]
     assert "'oops'" in notes(dataset)["stray_text"]
 
 
-def test_numbers_jotted_around_a_table_are_not_data(server):
+def test_numbers_jotted_around_a_table_are_not_data(api):
     rows = [HEADER, [*ROWS[0], None, 0.5], *ROWS[1:], [], [], [None] * 7 + [42]]
-    dataset = server.upload(workbook("xlsx", a=rows), "a.xlsx")
+    dataset = api.upload(workbook("xlsx", a=rows), "a.xlsx")
     assert dataset["n_rows"] == len(ROWS)
     assert [name for name, role in roles(dataset).items() if role == "feature"] == HEADER[1:]
     assert {"footnotes", "sparse_column"} <= notes(dataset).keys()
 
 
-def test_the_sheet_is_chosen_and_named(server):
+def test_the_sheet_is_chosen_and_named(api):
     book = workbook("xlsx", About=[["Read me"], ["Thanks"]], Data=[HEADER, *ROWS], Old=[HEADER, *ROWS[:3]])
-    assert "'Data' was read, and not 'About', 'Old'" in notes(server.upload(book, "a.xlsx"))["chosen_sheet"]
+    assert "'Data' was read, and not 'About', 'Old'" in notes(api.upload(book, "a.xlsx"))["chosen_sheet"]
     for sheet in ("old", "2"):
-        assert server.upload(book, "a.xlsx", sheet=sheet)["n_rows"] == 3
-    assert "'Data'" in refusal(server.try_upload(book, "a.xlsx", sheet="New"), "unknown_sheet")
+        assert api.upload(book, "a.xlsx", sheet=sheet)["n_rows"] == 3
+    assert "'Data'" in refusal(api.try_upload(book, "a.xlsx", sheet="New"), "unknown_sheet")
 
 
 @pytest.mark.parametrize(("write", "filename"), [(npz, "a.NPZ"), (mat, "a.mat"), (mat73, "a.mat")])
-def test_a_file_of_variables(server, write, filename):
+def test_a_file_of_variables(api, write, filename):
     matrix, labels = blobs(7).astype("f4"), np.arange(7.0)
-    dataset = server.upload(write(X=matrix, y=labels), filename)
+    dataset = api.upload(write(X=matrix, y=labels), filename)
     assert (dataset["dtype"], dataset["read"]["variable"]) == ("float32", "X")
-    assert table(server, dataset)["rows"] == matrix.tolist()
+    assert table(api, dataset)["rows"] == matrix.tolist()
     assert "'y'" in notes(dataset)["chosen_variable"]
     two = write(X=matrix, Y=matrix[:4])
-    assert "'Y' (4×3)" in refusal(server.try_upload(two, filename), "ambiguous_variable")
-    assert server.upload(two, filename, variable="Y")["n_rows"] == 4
-    assert refusal(server.try_upload(two, filename, variable="Z"), "unknown_variable")
-    assert refusal(server.try_upload(write(X=matrix * 1j), filename), "unsupported_dtype")
-    assert refusal(server.try_upload(two[:-40], filename, variable="Y"), "unreadable_file")
+    assert "'Y' (4×3)" in refusal(api.try_upload(two, filename), "ambiguous_variable")
+    assert api.upload(two, filename, variable="Y")["n_rows"] == 4
+    assert refusal(api.try_upload(two, filename, variable="Z"), "unknown_variable")
+    assert refusal(api.try_upload(write(X=matrix * 1j), filename), "unsupported_dtype")
+    assert refusal(api.try_upload(two[:-40], filename, variable="Y"), "unreadable_file")
 
 
-def test_matrices_of_several_bands_and_sparse_ones(server):
+def test_matrices_of_several_bands_and_sparse_ones(api):
     matrix = np.random.default_rng(0).integers(0, 2, (70_001, 33)).astype("f4")
     for content in (mat73(X=matrix), mat(X=scipy.sparse.csc_array(matrix.astype("f8")))):
-        dataset = server.upload(content, "a.mat")
-        assert np.array_equal(np.load(server.data_dir / "datasets" / dataset["id"] / "features.npy"), matrix)
+        dataset = api.upload(content, "a.mat")
+        assert np.array_equal(np.load(api.data_dir / "datasets" / dataset["id"] / "features.npy"), matrix)
 
 
-def test_no_pickle_is_read(server):
+def test_no_pickle_is_read(api):
     content = npz(X=np.array([{"a": 1}]))
-    assert refusal(server.try_upload(content, "a.npz"), "unsupported_dtype")
-    assert refusal(server.try_upload(content, "a.npz", variable="X"), "unknown_variable")
+    assert refusal(api.try_upload(content, "a.npz"), "unsupported_dtype")
+    assert refusal(api.try_upload(content, "a.npz", variable="X"), "unknown_variable")
 
 
-def test_hdf5_leads_to_no_other_file(server, tmp_path):
+def test_hdf5_leads_to_no_other_file(api, tmp_path):
     with h5py.File(other := tmp_path / "other.h5", "w") as file:
         file["X"] = np.ones((2, 4))
     (raw := tmp_path / "raw").write_bytes(np.ones(8).tobytes())
@@ -127,35 +127,35 @@ def test_hdf5_leads_to_no_other_file(server, tmp_path):
         file.create_virtual_dataset("virtual", layout)
 
     content = mat73(add_links)
-    assert refusal(server.try_upload(content, "a.mat"), "unsupported_dtype")
+    assert refusal(api.try_upload(content, "a.mat"), "unsupported_dtype")
     for variable in ("external", "soft", "stored", "virtual"):
-        assert refusal(server.try_upload(content, "a.mat", variable=variable), "unknown_variable")
+        assert refusal(api.try_upload(content, "a.mat", variable=variable), "unknown_variable")
 
 
-def test_parquet_keeps_its_types_and_its_index(server):
+def test_parquet_keeps_its_types_and_its_index(api):
     frame = pd.DataFrame(
         {"a": np.float32([1.5, np.nan]), "key": [2**53 + 1, 5], "tag": pd.Categorical(["u", "v"])}
     )
     frame["e"] = list(np.float32([[1, 2], [3, 4]]))
     frame.index = ["p", "q"]
-    dataset = server.upload(written(frame.to_parquet), "a.Parquet")
+    dataset = api.upload(written(frame.to_parquet), "a.Parquet")
     assert (dataset["dtype"], roles(dataset)["x0"]) == ("float32", "name")
-    assert table(server, dataset) == {
+    assert table(api, dataset) == {
         "columns": ["x0", "a", "key", "tag", "e_0", "e_1"],
         "rows": [["p", 1.5, "9007199254740993", "u", 1, 2], ["q", None, "5", "v", 3, 4]],
     }
     frame["e"] = [[1], [2, 3]]
-    assert "'e'" in refusal(server.try_upload(written(frame.to_parquet), "a.parquet"), "unsupported_dtype")
+    assert "'e'" in refusal(api.try_upload(written(frame.to_parquet), "a.parquet"), "unsupported_dtype")
 
 
-def test_json_lines(server):
+def test_json_lines(api):
     records = [{name: v for name, v in zip(HEADER, row, strict=True) if v is not None} for row in ROWS]
     text = "\n".join(map(json.dumps, records)) + "\n\n"
-    assert table(server, server.upload(text, "a.jsonl")) == {"columns": HEADER, "rows": ROWS}
-    assert "Line 14" in refusal(server.try_upload(text + "{", "a.jsonl"), "unreadable_file")
+    assert table(api, api.upload(text, "a.jsonl")) == {"columns": HEADER, "rows": ROWS}
+    assert "Line 14" in refusal(api.try_upload(text + "{", "a.jsonl"), "unreadable_file")
 
 
-def test_distances_in_every_format(server):
+def test_distances_in_every_format(api):
     condensed, names = pdist(blobs(4)), list("abcd")
     frame = pd.DataFrame(squareform(condensed), names, names)
     lower = [[name, *frame.iloc[i, :i]] for i, name in enumerate(names)]
@@ -170,6 +170,6 @@ def test_distances_in_every_format(server):
         "a.npz": npz(D=frame.to_numpy()),
     }
     for filename, content in files.items():
-        dataset = server.upload(content, filename, kind="distances")
-        found = np.load(server.data_dir / "datasets" / dataset["id"] / "distances.npy")
+        dataset = api.upload(content, filename, kind="distances")
+        found = np.load(api.data_dir / "datasets" / dataset["id"] / "distances.npy")
         np.testing.assert_allclose(found, condensed, rtol=1e-14, err_msg=filename)

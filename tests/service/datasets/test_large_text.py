@@ -37,30 +37,28 @@ def with_line_ends_in_cells(table):
         (with_line_ends_in_cells, {}),
     ],
 )
-def test_every_cell_arrives(server, change, options):
+def test_every_cell_arrives(api, change, options):
     table = change(frame()) if change else frame()
-    dataset = server.upload(table.to_csv(index=False, **options))
-    page = server.get(f"/v1/datasets/{dataset['id']}/rows", limit=N_ROWS + 1).json()
+    dataset = api.upload(table.to_csv(index=False, **options))
+    page = api.get(f"/v1/datasets/{dataset['id']}/rows", limit=N_ROWS + 1).json()
     read = pd.DataFrame(page["rows"], columns=page["columns"])
     pd.testing.assert_frame_equal(read, table, check_dtype=False, check_exact=True)
     assert {
         column["name"]: column["missing"] for column in dataset["columns"]
     } == table.isna().sum().to_dict()
-    stored = {path.name for path in (server.data_dir / "datasets" / dataset["id"]).iterdir()}
+    stored = {path.name for path in (api.data_dir / "datasets" / dataset["id"]).iterdir()}
     assert stored == {"features.npy", "incomplete.npy", "others.arrow"}
 
 
-def test_a_feature_read_from_text_does_not_give_way_to_the_id_column(server):
+def test_a_feature_read_from_text_does_not_give_way_to_the_id_column(api):
     lines = [f"{row},{row % 977}.5%" for row in range(3 * N_ROWS)]
-    dataset = server.upload("\n".join(["id,share", *lines]))
-    assert server.get(f"/v1/datasets/{dataset['id']}/rows", offset=978, limit=1).json()["rows"] == [
-        [978, 1.5]
-    ]
+    dataset = api.upload("\n".join(["id,share", *lines]))
+    assert api.get(f"/v1/datasets/{dataset['id']}/rows", offset=978, limit=1).json()["rows"] == [[978, 1.5]]
 
 
-def test_wide_datasets_can_be_read_in_part(server):
-    dataset = server.upload(np.arange(12.0).reshape(2, 6))
+def test_wide_datasets_can_be_read_in_part(api):
+    dataset = api.upload(np.arange(12.0).reshape(2, 6))
     path = f"/v1/datasets/{dataset['id']}"
-    window = server.get(f"{path}/rows", column_offset=3, column_limit=2).json()
+    window = api.get(f"{path}/rows", column_offset=3, column_limit=2).json()
     assert window == {"columns": ["x3", "x4"], "rows": [[3, 4], [9, 10]]}
-    assert server.get(path, brief=True).json() == dataset | {"n_columns": 6, "columns": []}
+    assert api.get(path, brief=True).json() == dataset | {"n_columns": 6, "columns": []}

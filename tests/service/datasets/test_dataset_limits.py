@@ -35,14 +35,12 @@ def with_far_cell(cell):
     return with_member(workbook("xlsx", a=ROWS), SHEET, lambda xml: xml.replace(b"</sheetData>", row))
 
 
-def test_a_cell_far_from_the_table(server):
-    assert "XFD1048576" in refusal(
-        server.try_upload(with_far_cell("><v>1</v></c>"), "a.xlsx"), "too_many_cells"
-    )
-    assert server.upload(with_far_cell(' s="0"/>'), "a.xlsx")["n_rows"] == 10
+def test_a_cell_far_from_the_table(api):
+    assert "XFD1048576" in refusal(api.try_upload(with_far_cell("><v>1</v></c>"), "a.xlsx"), "too_many_cells")
+    assert api.upload(with_far_cell(' s="0"/>'), "a.xlsx")["n_rows"] == 10
 
 
-def test_a_far_cell_in_an_ods_file(server):
+def test_a_far_cell_in_an_ods_file(api):
     far = (
         b'<table:table-row table:number-rows-repeated="1048000"><table:table-cell/></table:table-row>'
         b'<table:table-row><table:table-cell table:number-columns-repeated="16000"/>'
@@ -51,7 +49,7 @@ def test_a_far_cell_in_an_ods_file(server):
     content = with_member(
         workbook("ods", a=ROWS), "content.xml", lambda xml: xml.replace(b"</table:table>", far)
     )
-    assert "WQK1048012" in refusal(server.try_upload(content, "a.ods"), "too_many_cells")
+    assert "WQK1048012" in refusal(api.try_upload(content, "a.ods"), "too_many_cells")
 
 
 def test_files_that_inflate_past_the_limit(strict):

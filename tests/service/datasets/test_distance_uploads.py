@@ -37,59 +37,59 @@ def named(rows, names=NAMES):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_each_form_with_and_without_names(server, form):
+def test_each_form_with_and_without_names(api, form):
     rows = FORMS[form]
     for header, body in ((None, rows), (NAMES, rows), (None, named(rows)), (["", *NAMES], named(rows))):
-        dataset = server.upload(as_csv(header, body), kind="distances")
-        np.testing.assert_array_equal(stored(server, dataset), CONDENSED)
+        dataset = api.upload(as_csv(header, body), kind="distances")
+        np.testing.assert_array_equal(stored(api, dataset), CONDENSED)
         assert dataset["n_rows"] == 5
         if header or body is not rows:
-            assert row_names(server, dataset) == NAMES
+            assert row_names(api, dataset) == NAMES
 
 
 @pytest.mark.parametrize("corner", [[""], ["id"], []])
-def test_rows_named_by_numbers(server, corner):
+def test_rows_named_by_numbers(api, corner):
     names = list("12345")
-    dataset = server.upload(as_csv([*corner, *names], named(SQUARE, names)), kind="distances")
-    np.testing.assert_array_equal(stored(server, dataset), CONDENSED)
-    assert row_names(server, dataset) == names
+    dataset = api.upload(as_csv([*corner, *names], named(SQUARE, names)), kind="distances")
+    np.testing.assert_array_equal(stored(api, dataset), CONDENSED)
+    assert row_names(api, dataset) == names
 
 
-def test_a_triangle_as_r_prints_it(server):
+def test_a_triangle_as_r_prints_it(api):
     text = as_csv(["", *NAMES[:-1]], named(FORMS["lower, no diagonal"])[1:])
-    dataset = server.upload(text, kind="distances")
-    np.testing.assert_array_equal(stored(server, dataset), CONDENSED)
-    assert row_names(server, dataset) == NAMES
+    dataset = api.upload(text, kind="distances")
+    np.testing.assert_array_equal(stored(api, dataset), CONDENSED)
+    assert row_names(api, dataset) == NAMES
 
 
-def test_what_rounding_leaves_is_still_distances(server):
+def test_what_rounding_leaves_is_still_distances(api):
     square = np.array(SQUARE)
     square[0, 4] = square[4, 0] = -2e-16
     square[2, 2] = 2e-16
     square[3, 1] *= 1.0005
-    assert refusal(server.try_upload(square), "ambiguous_kind")
+    assert refusal(api.try_upload(square), "ambiguous_kind")
     expected = np.where(np.arange(10) == 3, 0, CONDENSED)
-    np.testing.assert_array_equal(stored(server, server.upload(square, kind="distances")), expected)
+    np.testing.assert_array_equal(stored(api, api.upload(square, kind="distances")), expected)
 
 
-def test_a_square_of_counts_is_a_table(server):
+def test_a_square_of_counts_is_a_table(api):
     for counts in ([[0, 3, 1], [2, 0, 5], [4, 1, 0]], [[5, 3, 1], [3, 7, 5], [1, 5, 2]]):
-        assert server.upload(as_csv(["a", "b", "c"], counts))["kind"] == "table"
+        assert api.upload(as_csv(["a", "b", "c"], counts))["kind"] == "table"
 
 
-def test_condensed_text(server):
+def test_condensed_text(api):
     for text in (as_csv(None, [CONDENSED]), as_csv(["d"], CONDENSED[:, None])):
-        np.testing.assert_array_equal(stored(server, server.upload(text, kind="distances")), CONDENSED)
+        np.testing.assert_array_equal(stored(api, api.upload(text, kind="distances")), CONDENSED)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "u2"])
-def test_arrays_of_several_bands(server, dtype):
+def test_arrays_of_several_bands(api, dtype):
     condensed = pdist(blobs(2101)).astype(dtype)
     for array in (condensed, squareform(condensed), np.tril(squareform(condensed))):
-        found = stored(server, dataset := server.upload(array, kind="distances"))
+        found = stored(api, dataset := api.upload(array, kind="distances"))
         assert np.array_equal(found, condensed)
         assert found.dtype == ("f4" if dtype == "f4" else "f8")
-        server.http.delete(f"/v1/datasets/{dataset['id']}")
+        api.http.delete(f"/v1/datasets/{dataset['id']}")
 
 
 @pytest.mark.parametrize(
@@ -104,10 +104,10 @@ def test_arrays_of_several_bands(server, dtype):
         (2, 4, "far", "Row 'Sion', column 4 holds 'far'"),
     ],
 )
-def test_a_bad_cell_is_named(server, row, column, value, cause):
+def test_a_bad_cell_is_named(api, row, column, value, cause):
     rows = [list(cells) for cells in SQUARE]
     rows[row][column] = value
-    reply = server.try_upload(as_csv(["", *NAMES], named(rows)), kind="distances")
+    reply = api.try_upload(as_csv(["", *NAMES], named(rows)), kind="distances")
     assert cause in refusal(reply, "invalid_distances")
 
 
@@ -120,13 +120,13 @@ def test_a_bad_cell_is_named(server, row, column, value, cause):
         (",b,a,c\na,0,1,2\nb,1,0,3\nc,2,3,0\n", "same order"),
     ],
 )
-def test_what_is_no_matrix_of_distances(server, text, cause):
-    assert cause in refusal(server.try_upload(text, kind="distances"), "invalid_distances")
+def test_what_is_no_matrix_of_distances(api, text, cause):
+    assert cause in refusal(api.try_upload(text, kind="distances"), "invalid_distances")
 
 
 @pytest.mark.parametrize("form", ["square", "empty diagonal", "lower, padded", "upper, padded"])
-def test_a_matrix_without_its_kind_asks(server, form):
+def test_a_matrix_without_its_kind_asks(api, form):
     text = as_csv(["", *NAMES], named(FORMS[form]))
     if form != "lower, padded":
-        assert "kind=distances" in refusal(server.try_upload(text), "ambiguous_kind")
-    assert server.upload(text, kind="table")["kind"] == "table"
+        assert "kind=distances" in refusal(api.try_upload(text), "ambiguous_kind")
+    assert api.upload(text, kind="table")["kind"] == "table"

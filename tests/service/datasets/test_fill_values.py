@@ -116,21 +116,21 @@ def cells_of(server, dataset):
         ("npz", "f4", "9.96921e36", 200),
     ],
 )
-def test_the_notes_advice_can_be_followed(server, extension, dtype, fill, n_rows):
+def test_the_notes_advice_can_be_followed(api, extension, dtype, fill, n_rows):
     rows = blobs(n_rows).round(2).astype(dtype)
     rows[50::100, 1] = float(fill)
     content, name = in_format(extension, rows), f"table.{extension}"
-    dataset = server.upload(content, name)
+    dataset = api.upload(content, name)
     assert [column.get("fill_values") for column in dataset["columns"]] == [None, [fill], None]
     assert f"{fill} in column 'x1'" in notes(dataset)["fill_value"]
     assert f"{fill} in `na_values`" in notes(dataset)["fill_value"]
 
-    mended = server.upload(content, name, na_values=f"NA,{fill}")
+    mended = api.upload(content, name, na_values=f"NA,{fill}")
     assert "fill_value" not in notes(mended)
     assert [column["missing"] for column in mended["columns"]] == [0, n_rows // 100, 0]
     expected = rows.astype(float)
     expected[50::100, 1] = np.nan
-    np.testing.assert_array_equal(np.array(cells_of(server, mended), float), expected)
+    np.testing.assert_array_equal(np.array(cells_of(api, mended), float), expected)
 
 
 def test_a_job_names_only_the_fill_values_that_it_uses(server):
@@ -147,7 +147,7 @@ def test_a_job_names_only_the_fill_values_that_it_uses(server):
     assert note(columns=["x0"]) is note(rows=list(range(20, 100))) is None
 
 
-def test_stated_cells_are_missing_in_text_and_numbers_alike(server):
+def test_stated_cells_are_missing_in_text_and_numbers_alike(api):
     rows = [
         ["a", "refused", "refused", "NA"],
         ["b", "refused", "-9.0", " refused "],
@@ -155,11 +155,11 @@ def test_stated_cells_are_missing_in_text_and_numbers_alike(server):
         ["d", "1.5", "4", "-9"],
         ["e", "2.5", "5", "FR"],
     ]
-    dataset = server.upload(as_csv(["name", "dose", "age", "refused"], rows), na_values="refused, -9")
+    dataset = api.upload(as_csv(["name", "dose", "age", "refused"], rows), na_values="refused, -9")
     assert list(notes(dataset)) == ["name_column"]
     assert dataset["read"]["na_values"] == "refused, -9"
     assert [column["name"] for column in dataset["columns"]] == ["name", "dose", "age", "refused"]
-    assert cells_of(server, dataset) == [
+    assert cells_of(api, dataset) == [
         ["a", None, None, "NA"],
         ["b", None, None, None],
         ["c", None, None, "US"],
@@ -168,21 +168,21 @@ def test_stated_cells_are_missing_in_text_and_numbers_alike(server):
     ]
 
 
-def test_a_large_text_file_takes_words_and_decimal_commas(server):
+def test_a_large_text_file_takes_words_and_decimal_commas(api):
     rows = [[f"{i},5", "none given" if i % 3 else "-999,9" if i % 2 else "1,5"] for i in range(90_000)]
-    dataset = server.upload(as_csv(["a", "b"], rows, ";"), na_values="none given,-999.9")
+    dataset = api.upload(as_csv(["a", "b"], rows, ";"), na_values="none given,-999.9")
     assert [(column["role"], column["missing"]) for column in dataset["columns"]] == [
         ("feature", 0),
         ("feature", 75_000),
     ]
 
 
-def test_an_array_with_no_such_cell_keeps_its_type(server):
-    assert server.upload(np.arange(12, dtype=np.uint8).reshape(4, 3), na_values="-9999,x")["dtype"] == "uint8"
+def test_an_array_with_no_such_cell_keeps_its_type(api):
+    assert api.upload(np.arange(12, dtype=np.uint8).reshape(4, 3), na_values="-9999,x")["dtype"] == "uint8"
 
 
-def test_distances_may_be_padded_with_stated_cells_but_not_lack_one(server):
+def test_distances_may_be_padded_with_stated_cells_but_not_lack_one(api):
     padded = ",a,b,c\na,0,x,x\nb,1,0,-1\nc,2,3,0\n"
-    assert server.upload(padded, kind="distances", na_values="x,-1")["n_rows"] == 3
-    reply = server.try_upload(np.array([1.0, 9999, 3]), kind="distances", na_values="9999")
+    assert api.upload(padded, kind="distances", na_values="x,-1")["n_rows"] == 3
+    reply = api.try_upload(np.array([1.0, 9999, 3]), kind="distances", na_values="9999")
     assert "missing" in refusal(reply, "invalid_distances")

@@ -70,9 +70,9 @@ def table(server, dataset):
         pytest.param(gzip.compress(CLEAN.encode("utf-16")), {"filename": "A.TXT.GZ"}, id="gzip"),
     ],
 )
-def test_ways_to_write_one_table(server, content, options):
-    dataset = server.upload(content, **{"filename": "Towns.CSV", **options})
-    assert table(server, dataset) == {"columns": HEADER, "rows": ROWS}
+def test_ways_to_write_one_table(api, content, options):
+    dataset = api.upload(content, **{"filename": "Towns.CSV", **options})
+    assert table(api, dataset) == {"columns": HEADER, "rows": ROWS}
     assert roles(dataset) == {"town": "name", "area": "feature", "people": "feature"}
 
 
@@ -101,17 +101,17 @@ def test_ways_to_write_one_table(server, content, options):
     ],
     ids=lambda value: value[:20],
 )
-def test_a_doubtful_file_is_refused_with_its_cause(server, content, code, named):
-    assert named in refusal(server.try_upload(content), code)
-    assert not list((server.data_dir / "staging").glob("*/upload"))
+def test_a_doubtful_file_is_refused_with_its_cause(api, content, code, named):
+    assert named in refusal(api.try_upload(content), code)
+    assert not list((api.data_dir / "staging").glob("*/upload"))
 
 
-def test_options_settle_what_is_ambiguous(server):
+def test_options_settle_what_is_ambiguous(api):
     text = 'a,b\n"1,234",5\n"2,500",6\n'
-    assert table(server, server.upload(text, decimal=","))["rows"] == [[1.234, 5], [2.5, 6]]
-    assert table(server, server.upload(text, decimal="."))["rows"] == [[1234, 5], [2500, 6]]
-    assert server.upload("0,1,2\n1,0,3\n2,3,0\n", kind="table")["n_rows"] == 3
-    assert table(server, server.upload("1,2\n3,4\n", header_row=0)) == {
+    assert table(api, api.upload(text, decimal=","))["rows"] == [[1.234, 5], [2.5, 6]]
+    assert table(api, api.upload(text, decimal="."))["rows"] == [[1234, 5], [2500, 6]]
+    assert api.upload("0,1,2\n1,0,3\n2,3,0\n", kind="table")["n_rows"] == 3
+    assert table(api, api.upload("1,2\n3,4\n", header_row=0)) == {
         "columns": ["1", "2"],
         "rows": [[3, 4]],
     }
@@ -136,8 +136,8 @@ def test_options_settle_what_is_ambiguous(server):
         ({"filename": "a.json"}, "unreadable_file"),
     ],
 )
-def test_bad_options(server, options, code):
-    assert refusal(server.try_upload(CLEAN, **options), code)
+def test_bad_options(api, options, code):
+    assert refusal(api.try_upload(CLEAN, **options), code)
 
 
 def test_penguins_read_as_pandas_reads_them(server, penguins, penguins_csv):
@@ -175,19 +175,19 @@ def test_a_file_of_many_blocks(server):
         ("z; 2,5 ;0,5;010\n;;;", ["z", 2.5, 0.5, "010"]),
     ],
 )
-def test_the_end_of_a_large_file_may_differ_from_its_start(server, last, expected):
-    dataset = server.upload("tag;x;n;code\n" + "north;0,25;12;007\n" * 70_000 + last)
-    rows = server.get(f"/v1/datasets/{dataset['id']}/rows", offset=69_999).json()["rows"]
+def test_the_end_of_a_large_file_may_differ_from_its_start(api, last, expected):
+    dataset = api.upload("tag;x;n;code\n" + "north;0,25;12;007\n" * 70_000 + last)
+    rows = api.get(f"/v1/datasets/{dataset['id']}/rows", offset=69_999).json()["rows"]
     assert rows == [["north", 0.25, 12, "007"], expected]
 
 
-def test_a_last_row_that_only_sounds_like_a_summary_stays(server):
-    assert server.upload("year,x,quality\n2020,1,good\n2020,7,poor\n2020,2,average\n")["n_rows"] == 3
-    assert server.upload("x,quality\n1,average\n3,poor\n2,average\n")["n_rows"] == 3
+def test_a_last_row_that_only_sounds_like_a_summary_stays(api):
+    assert api.upload("year,x,quality\n2020,1,good\n2020,7,poor\n2020,2,average\n")["n_rows"] == 3
+    assert api.upload("x,quality\n1,average\n3,poor\n2,average\n")["n_rows"] == 3
 
 
-def test_names_win_over_a_serial_number(server):
-    dataset = server.upload("序号,国家,x\n1,中国,1.5\n2,美国,2.5\n")
+def test_names_win_over_a_serial_number(api):
+    dataset = api.upload("序号,国家,x\n1,中国,1.5\n2,美国,2.5\n")
     assert roles(dataset) == {"序号": "annotation", "国家": "name", "x": "feature"}
 
 
@@ -209,41 +209,41 @@ def test_names_with_a_blank_or_a_repeat_still_name_the_rows(server, flaw):
         *(("−中", encoding) for encoding in ("utf-8", "utf-16", "utf-32")),
     ],
 )
-def test_one_name_tells_the_encoding(server, name, encoding, n_plain):
+def test_one_name_tells_the_encoding(api, name, encoding, n_plain):
     plain = "abc,1.5\n" * n_plain
-    dataset = server.upload(f"tag,x\n{plain}{name},2.5\n{plain}".encode(encoding))
-    assert server.get(f"/v1/datasets/{dataset['id']}/rows", offset=n_plain).json()["rows"][0] == [name, 2.5]
+    dataset = api.upload(f"tag,x\n{plain}{name},2.5\n{plain}".encode(encoding))
+    assert api.get(f"/v1/datasets/{dataset['id']}/rows", offset=n_plain).json()["rows"][0] == [name, 2.5]
 
 
-def test_a_late_change_of_encoding_is_refused(server):
+def test_a_late_change_of_encoding_is_refused(api):
     content = ("tag,x\n" + "Zürich,1.5\n" * 60_000).encode() + "Genève,2\n".encode("cp1252")
-    assert refusal(server.try_upload(content), "wrong_encoding")
+    assert refusal(api.try_upload(content), "wrong_encoding")
 
 
-def test_a_matrix_as_octave_saves_it(server):
+def test_a_matrix_as_octave_saves_it(api):
     text = "# Created by Octave\n# name: X\n# type: matrix\n# rows: 3\n# columns: 2\n 1 2\n 3 4\n 5 6\n\n\n"
-    assert table(server, server.upload(text, "x.txt"))["rows"] == [[1, 2], [3, 4], [5, 6]]
+    assert table(api, api.upload(text, "x.txt"))["rows"] == [[1, 2], [3, 4], [5, 6]]
 
 
-def test_a_header_of_rising_numbers_under_any_heading(server):
+def test_a_header_of_rising_numbers_under_any_heading(api):
     spectra = pd.DataFrame(blobs(6), pd.Index(list("abcdef"), name="Variety"), [400, 410, 425])
-    assert list(roles(server.upload(spectra.to_csv()))) == ["Variety", "400", "410", "425"]
+    assert list(roles(api.upload(spectra.to_csv()))) == ["Variety", "400", "410", "425"]
     counts = pd.DataFrame(np.random.default_rng(0).integers(0, 50, (8, 5)))
     for header in (True, False):
-        dataset = server.upload(counts.to_csv(index=False, header=header))
-        assert table(server, dataset)["rows"] == counts.to_numpy().tolist()
-    assert server.upload(as_csv(None, np.arange(1, 41).reshape(8, 5)))["n_rows"] == 8
+        dataset = api.upload(counts.to_csv(index=False, header=header))
+        assert table(api, dataset)["rows"] == counts.to_numpy().tolist()
+    assert api.upload(as_csv(None, np.arange(1, 41).reshape(8, 5)))["n_rows"] == 8
 
 
-def test_no_header(server):
-    dataset = server.upload("1.5,2\n3,NA\n5,6\n")
-    assert table(server, dataset) == {"columns": ["x0", "x1"], "rows": [[1.5, 2], [3, None], [5, 6]]}
+def test_no_header(api):
+    dataset = api.upload("1.5,2\n3,NA\n5,6\n")
+    assert table(api, dataset) == {"columns": ["x0", "x1"], "rows": [[1.5, 2], [3, None], [5, 6]]}
     assert dataset["read"]["header_row"] is None
 
 
 @pytest.mark.parametrize("header", ["country,1990,2000", "gene,0,30", ",0,1"])
-def test_a_header_of_numbers(server, header):
-    dataset = server.upload(f"{header}\na,1.5,2.5\nb,3.5,4.5\n")
+def test_a_header_of_numbers(api, header):
+    dataset = api.upload(f"{header}\na,1.5,2.5\nb,3.5,4.5\n")
     assert (dataset["n_rows"], list(roles(dataset))[1:]) == (2, header.split(",")[1:])
 
 
@@ -260,42 +260,42 @@ def test_an_id_column_names_the_rows_and_is_not_clustered(server, heading, first
     assert server.array(job, "labels").tolist() == [0, 1, 2] * 30
 
 
-def test_a_measurement_that_counts_upwards_stays_a_feature(server):
-    dataset = server.upload(as_csv(["x", "y"], [[i, i * i] for i in range(8)]))
+def test_a_measurement_that_counts_upwards_stays_a_feature(api):
+    dataset = api.upload(as_csv(["x", "y"], [[i, i * i] for i in range(8)]))
     assert roles(dataset) == {"x": "feature", "y": "feature"}
     assert "counting_column" in notes(dataset)
 
 
-def test_r_writes_its_header_one_cell_short(server):
-    dataset = server.upload('"mpg"\t"wt"\n"Fiat"\t32.4\t2.2\n"Volvo"\t21.4\t2.78\n', "cars.tsv")
+def test_r_writes_its_header_one_cell_short(api):
+    dataset = api.upload('"mpg"\t"wt"\n"Fiat"\t32.4\t2.2\n"Volvo"\t21.4\t2.78\n', "cars.tsv")
     assert roles(dataset) == {"x0": "name", "mpg": "feature", "wt": "feature"}
-    assert table(server, dataset)["rows"] == [["Fiat", 32.4, 2.2], ["Volvo", 21.4, 2.78]]
+    assert table(api, dataset)["rows"] == [["Fiat", 32.4, 2.2], ["Volvo", 21.4, 2.78]]
 
 
-def test_text_with_many_levels_is_an_annotation(server):
-    dataset = server.upload(as_csv(["x", "tag"], [[i / 7, f"tag{i % 5000}"] for i in range(6000)]))
+def test_text_with_many_levels_is_an_annotation(api):
+    dataset = api.upload(as_csv(["x", "tag"], [[i / 7, f"tag{i % 5000}"] for i in range(6000)]))
     assert dataset["columns"][1] == {"name": "tag", "type": "nominal", "role": "annotation", "missing": 0}
 
 
-def test_codes_stay_as_typed_beside_a_missing_number(server):
-    dataset = server.upload("x,country,zip,key\n1,NA,01234,9007199254740993\nNA,FR,75001,1\n3,007,10115,2\n")
-    assert table(server, dataset)["rows"] == [
+def test_codes_stay_as_typed_beside_a_missing_number(api):
+    dataset = api.upload("x,country,zip,key\n1,NA,01234,9007199254740993\nNA,FR,75001,1\n3,007,10115,2\n")
+    assert table(api, dataset)["rows"] == [
         [1, "NA", "01234", "9007199254740993"],
         [None, "FR", "75001", "1"],
         [3, "007", "10115", "2"],
     ]
 
 
-def test_one_long_id_late_in_a_file_keeps_its_digits(server):
+def test_one_long_id_late_in_a_file_keeps_its_digits(api):
     ids = [*range(30_011), 2**53 + 1, *range(40_000, 50_000)]
-    dataset = server.upload("id,x\n" + "".join(f"{number},1.5\n" for number in ids))
+    dataset = api.upload("id,x\n" + "".join(f"{number},1.5\n" for number in ids))
     assert [column["role"] for column in dataset["columns"]] == ["name", "feature"]
-    page = server.get(f"/v1/datasets/{dataset['id']}/rows", offset=30_011, limit=1).json()
+    page = api.get(f"/v1/datasets/{dataset['id']}/rows", offset=30_011, limit=1).json()
     assert page["rows"] == [["9007199254740993", 1.5]]
 
 
-def test_gap_markers_are_missing_cells(server):
-    dataset = server.upload("x,y\n..,1\n-,2\n1.5,3\nn/a,4\n#N/A,5\n2.5,7\n")
+def test_gap_markers_are_missing_cells(api):
+    dataset = api.upload("x,y\n..,1\n-,2\n1.5,3\nn/a,4\n#N/A,5\n2.5,7\n")
     assert dataset["columns"][0] == {"name": "x", "type": "interval", "role": "feature", "missing": 4}
 
 
@@ -308,47 +308,45 @@ def test_stray_text_is_named_and_the_column_stays_a_feature(server):
     assert "\n<0.1,3,\n" in server.get(f"/v1/jobs/{job['id']}/table.csv").text
 
 
-def test_numbers_with_units_are_named(server):
-    assert "'12 kg'" in notes(server.upload("x,mass\n1,12 kg\n5,40 kg\n"))["numbers_kept_as_text"]
-    assert "'12%'" in notes(server.upload("x,share\n1,12%\n5,40%\n"))["unit_dropped"]
+def test_numbers_with_units_are_named(api):
+    assert "'12 kg'" in notes(api.upload("x,mass\n1,12 kg\n5,40 kg\n"))["numbers_kept_as_text"]
+    assert "'12%'" in notes(api.upload("x,share\n1,12%\n5,40%\n"))["unit_dropped"]
 
 
-def test_what_surrounds_a_long_table_is_named(server):
+def test_what_surrounds_a_long_table_is_named(api):
     rows = [[f"r{i}", *row] for i, row in enumerate(blobs(5000).tolist())] + [["中国", None, None, None]]
-    dataset = server.upload(("Survey\n" + as_csv(["id", *"abc"], rows) + "注：估计值\n").encode("gb18030"))
-    assert server.get(f"/v1/datasets/{dataset['id']}/rows", limit=6000).json()["rows"] == rows
+    dataset = api.upload(("Survey\n" + as_csv(["id", *"abc"], rows) + "注：估计值\n").encode("gb18030"))
+    assert api.get(f"/v1/datasets/{dataset['id']}/rows", limit=6000).json()["rows"] == rows
     assert "'Survey'" in notes(dataset)["title_rows"]
     assert "估计值" in notes(dataset)["footnotes"]
     assert dataset["read"].items() >= {"encoding": "gb18030", "header_row": 1, "delimiter": ","}.items()
 
 
-def test_an_aligned_table_whose_names_have_spaces(server):
-    dataset = server.upload(
-        "car         mpg   wt\nFiat 128    32.4  2.2\nValiant     18.1  3.46\n", "cars.dat"
-    )
-    assert table(server, dataset)["rows"] == [["Fiat 128", 32.4, 2.2], ["Valiant", 18.1, 3.46]]
+def test_an_aligned_table_whose_names_have_spaces(api):
+    dataset = api.upload("car         mpg   wt\nFiat 128    32.4  2.2\nValiant     18.1  3.46\n", "cars.dat")
+    assert table(api, dataset)["rows"] == [["Fiat 128", 32.4, 2.2], ["Valiant", 18.1, 3.46]]
 
 
-def test_years_below_a_title_are_the_header(server):
-    dataset = server.upload("GDP,,\n\nCountry,1990,2000\nChad,1.5,2\nPeru,3,4.5\n")
-    assert table(server, dataset) == {
+def test_years_below_a_title_are_the_header(api):
+    dataset = api.upload("GDP,,\n\nCountry,1990,2000\nChad,1.5,2\nPeru,3,4.5\n")
+    assert table(api, dataset) == {
         "columns": ["Country", "1990", "2000"],
         "rows": [["Chad", 1.5, 2], ["Peru", 3, 4.5]],
     }
 
 
-def test_whole_numbers_under_an_empty_heading_stay_a_feature(server):
-    assert set(roles(server.upload("a,,c\n1.5,7,3\n2.5,9,1\n")).values()) == {"feature"}
+def test_whole_numbers_under_an_empty_heading_stay_a_feature(api):
+    assert set(roles(api.upload("a,,c\n1.5,7,3\n2.5,9,1\n")).values()) == {"feature"}
 
 
-def test_repeated_and_empty_headings_get_distinct_names(server):
-    assert list(roles(server.upload("a,a,,a_2\n1,2,3,4\n"))) == ["a", "a_3", "x2", "a_2"]
+def test_repeated_and_empty_headings_get_distinct_names(api):
+    assert list(roles(api.upload("a,a,,a_2\n1,2,3,4\n"))) == ["a", "a_3", "x2", "a_2"]
 
 
-def test_chinese_in_gb18030(server):
+def test_chinese_in_gb18030(api):
     rows = [["中国", 1.5], ["美国", 2.5], ["阿根廷", 3.5]]
-    dataset = server.upload(as_csv(["国家", "人口"], rows).encode("gb18030"), "国家.csv")
-    assert table(server, dataset) == {"columns": ["国家", "人口"], "rows": rows}
+    dataset = api.upload(as_csv(["国家", "人口"], rows).encode("gb18030"), "国家.csv")
+    assert table(api, dataset) == {"columns": ["国家", "人口"], "rows": rows}
     assert dataset["name"] == "国家.csv"
 
 
@@ -373,41 +371,41 @@ def test_an_array_keeps_its_dtype(server, dtype, order):
         (np.ones((1, 100_001)), "too_many_columns"),
     ],
 )
-def test_arrays_that_are_no_table(server, array, code):
-    assert refusal(server.try_upload(array), code)
+def test_arrays_that_are_no_table(api, array, code):
+    assert refusal(api.try_upload(array), code)
 
 
-def test_a_truncated_array_is_refused(server):
+def test_a_truncated_array_is_refused(api):
     np.save(buffer := io.BytesIO(), blobs())
-    assert refusal(server.try_upload(buffer.getvalue()[:-8], "a.npy"), "unreadable_file")
+    assert refusal(api.try_upload(buffer.getvalue()[:-8], "a.npy"), "unreadable_file")
 
 
 @pytest.mark.parametrize("orient", ["columns", "index", "split", "table"])
-def test_json_as_pandas_writes_it(server, orient):
+def test_json_as_pandas_writes_it(api, orient):
     frame = pd.DataFrame(ROWS, columns=HEADER).set_index("town").assign(lake=["yes", "yes", "no"])
-    found = table(server, server.upload(frame.to_json(orient=orient), "a.json"))
+    found = table(api, api.upload(frame.to_json(orient=orient), "a.json"))
     assert (found["columns"][1:], found["rows"]) == (list(frame), frame.reset_index().to_numpy().tolist())
 
 
-def test_the_name_of_an_index_under_two_levels_of_headings_is_no_row(server):
+def test_the_name_of_an_index_under_two_levels_of_headings_is_no_row(api):
     frame = pd.DataFrame([row[1:] for row in ROWS], pd.Index([row[0] for row in ROWS], name="city"))
     frame.columns = pd.MultiIndex.from_product([["census"], HEADER[1:]])
     frame.to_excel(content := io.BytesIO())
-    found = table(server, server.upload(content.getvalue(), "a.xlsx"))
+    found = table(api, api.upload(content.getvalue(), "a.xlsx"))
     assert found == {"columns": ["city", *HEADER[1:]], "rows": ROWS}
 
 
-def test_json_in_its_forms(server):
-    reply = server.http.post("/v1/datasets", json={"name": "towns", "columns": HEADER, "rows": ROWS})
+def test_json_in_its_forms(api):
+    reply = api.http.post("/v1/datasets", json={"name": "towns", "columns": HEADER, "rows": ROWS})
     assert (reply.status_code, reply.json()["name"]) == (201, "towns")
-    assert server.get(reply.headers["location"]).json() == reply.json()
-    records = server.upload(json.dumps([dict(zip(HEADER, row, strict=True)) for row in ROWS]), "towns.json")
+    assert api.get(reply.headers["location"]).json() == reply.json()
+    records = api.upload(json.dumps([dict(zip(HEADER, row, strict=True)) for row in ROWS]), "towns.json")
     frame = pd.DataFrame(ROWS, columns=HEADER)
-    by_row = table(server, server.upload(frame.to_json(), "a.json"))["rows"]
+    by_row = table(api, api.upload(frame.to_json(), "a.json"))["rows"]
     assert by_row == [[number, *row] for number, row in enumerate(ROWS)]
-    for dataset in (reply.json(), records, server.upload(json.dumps(frame.to_dict("list")), "a.json")):
-        assert table(server, dataset) == {"columns": HEADER, "rows": ROWS}
-    assert table(server, server.upload("[[1, null], [NaN, 2], [3, 4]]", "a.json"))["rows"][:2] == [
+    for dataset in (reply.json(), records, api.upload(json.dumps(frame.to_dict("list")), "a.json")):
+        assert table(api, dataset) == {"columns": HEADER, "rows": ROWS}
+    assert table(api, api.upload("[[1, null], [NaN, 2], [3, 4]]", "a.json"))["rows"][:2] == [
         [1, None],
         [None, 2],
     ]
@@ -423,15 +421,15 @@ def test_json_in_its_forms(server):
         ({"rows": []}, "empty_data"),
     ],
 )
-def test_bad_json_tables(server, body, code):
-    assert refusal(server.http.post("/v1/datasets", json=body), code)
+def test_bad_json_tables(api, body, code):
+    assert refusal(api.http.post("/v1/datasets", json=body), code)
 
 
-def test_multipart(server):
-    dataset = server.http.post("/v1/datasets", files={"file": ("städte.csv", CLEAN.encode())}).json()
-    assert (dataset["name"], table(server, dataset)["rows"]) == ("städte.csv", ROWS)
-    misnamed = server.http.post("/v1/datasets", files={"data": ("a.csv", CLEAN.encode())})
+def test_multipart(api):
+    dataset = api.http.post("/v1/datasets", files={"file": ("städte.csv", CLEAN.encode())}).json()
+    assert (dataset["name"], table(api, dataset)["rows"]) == ("städte.csv", ROWS)
+    misnamed = api.http.post("/v1/datasets", files={"data": ("a.csv", CLEAN.encode())})
     assert "`file`" in refusal(misnamed, "invalid_form")
     cut_short = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.csv"\r\n\r\nx\n1\n'
     headers = {"Content-Type": "multipart/form-data; boundary=b"}
-    assert refusal(server.http.post("/v1/datasets", content=cut_short, headers=headers), "invalid_form")
+    assert refusal(api.http.post("/v1/datasets", content=cut_short, headers=headers), "invalid_form")
