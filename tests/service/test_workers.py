@@ -75,10 +75,10 @@ def test_auto_leaves_serial_work_on_the_cpu(lab):
 
 
 def test_jobs_that_do_not_fit_together_take_turns(lab):
-    dataset = lab.upload(blobs(280_000, 8))
+    dataset = lab.upload(blobs(400_000, 8))
     first = start_endless(lab, dataset, device="cpu", standardize="range", covariance="diag")
     try:
-        second = lab.submit(dataset, "kmeans", wait=0.3, k=3, device="gpu", standardize="zscore")
+        second = lab.submit(dataset, "kmeans", wait=0.3, k=64, device="gpu", standardize="zscore")
         assert first["estimate"]["memory_bytes"] + second["estimate"]["memory_bytes"] > 100e6
         assert second["state"] == "queued"
     finally:
