@@ -165,7 +165,8 @@ def _require_more_than_rounding(rows: Array, deviation: Array, whitener: Array) 
     errors[errors * np.sqrt(12) > 1] = 0  # A column that varies by less than a step is exact, as 0 and 1 are.
     for axis in np.flatnonzero(is_thin & (columns_per_axis < 2.5)):
         # Two columns that move step for step, as age and school year do, differ by whole steps.
-        is_thin[axis] = not np.isclose(*errors[np.argsort(np.abs(whitener[:, axis]))[-2:]], rtol=0.1, atol=0)
+        first, second = errors[np.argsort(np.abs(whitener[:, axis]))[-2:]]
+        is_thin[axis] = abs(first - second) > 0.1 * second
     with repeatable_blas(n_features):
         share = np.linalg.norm(errors[:, None] * whitener * is_thin, 2) ** 2
     if share * shrinkage > _ROUNDING_SHARE:
