@@ -48,7 +48,9 @@ T = TypeVar("T")
 _SMALL_CELLS, _SMALL_CENTER_CELLS, _SMALL_COLUMNS = 1 << 17, 1 << 14, 128
 _TYPICAL_PASSES, _PASSES_TO_NO_CHANGE = 20, 60
 _LEAST_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER = 10_000, 200
-_RARE_ROWS = 10  # A group with fewer rows than this in the sample may count for far too much or too little.
+# A group with fewer rows in the sample, and under this share of an average cluster's, may be misjudged.
+_RARE_ROWS, _RARE_SHARE = 100, 0.05
+_SAMPLING_TOLERANCE = 0.004  # of the objective
 
 _RULES = {
     "sqeuclidean": CenterRule.MEAN,
@@ -264,7 +266,7 @@ def _refined_run(
     except InputError:  # Such as too few distinct rows, which need not hold for the whole table.
         return converge(_refined_centers(data, options, rng, progress, patience))
     run = converge(centers)
-    if not _rare_rows_matter(data, run, sample):
+    if not _sample_misleads(run, sample):
         return run
     fit = Clustering.of(run)
     del run
@@ -284,14 +286,15 @@ def _refined_centers(
     )
 
 
-def _rare_rows_matter(data: Matrix, run: LloydRun, sample: Array) -> bool:
-    """Whether a group too small for the sample to judge has a centre, or might gain more than one costs."""
+def _sample_misleads(run: LloydRun, sample: Array) -> bool:
+    """Whether a rare group has a centre, or the sample misjudged what the farthest rows cost."""
     sizes, costs = run.lloyd.sizes(run.number), run.lloyd.costs(run.number)
-    if sizes.min() * len(sample) < _RARE_ROWS * data.n_rows:
+    rows_per_sampled = len(costs) / len(sample)
+    if sizes.min() < min(_RARE_ROWS * rows_per_sampled, _RARE_SHARE * sizes.mean()):
         return True
-    far_costs = costs[costs > np.partition(costs[sample], -_RARE_ROWS)[-_RARE_ROWS]]
-    gain = far_costs.sum() - len(far_costs) * run.objective / data.n_rows
-    return bool(gain > breathing.cheapest_merges(data.backend, _centers_of(run), sizes)[1].min())
+    threshold = np.partition(costs[sample], -_RARE_ROWS)[-_RARE_ROWS]
+    excess, sampled = ((part[part > threshold] - threshold).sum() for part in (costs, costs[sample]))
+    return bool(abs(excess - rows_per_sampled * sampled) > _SAMPLING_TOLERANCE * run.objective)
 
 
 def _best_run(

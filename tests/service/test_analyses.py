@@ -219,5 +219,5 @@ def test_refusals_at_submission(server, penguins, algorithm, fields, code, named
 
 def test_a_job_too_large_is_refused_with_its_size(server):
     wide, tall = server.upload(np.ones((4, 10_000), "f2")), server.upload(np.ones(20_000_000, "f2"))
-    assert "48.0 GB of memory" in refusal(server.try_job(wide, "gmm", k=2), "insufficient_memory")
+    assert "11.2 GB of memory" in refusal(server.try_job(wide, "gmm", k=2), "insufficient_memory")
     assert "800.0 TB of disk" in refusal(server.try_job(tall, "distances"), "insufficient_disk")

@@ -16,6 +16,8 @@ from tests.service.test_pairwise_job_costs import (
     peak_and_disk,
 )
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"n_init": 2, "max_iter": 6}
 ZSCORE = {"standardize": "zscore"}
 PREDICT = {"then": {"algorithm": "predict"}}

@@ -7,6 +7,7 @@ import json
 import os
 
 import hypothesis
+import pytest
 import schemathesis
 from hypothesis import strategies
 from hypothesis.configuration import set_hypothesis_home_dir
@@ -14,6 +15,8 @@ from hypothesis.configuration import set_hypothesis_home_dir
 from service.api.examples import UPLOAD_BODY
 from tests.service.accounts.people import new_user
 from tests.service.server import Server
+
+pytestmark = pytest.mark.slow
 
 LONG_SEARCH = int(os.environ.get("JULEI_TEST_FUZZ", 0))
 # Whatever is drawn stays small. Removing its user stops a job that would not end.

@@ -10,6 +10,8 @@ from service.core.problems import problem_from
 from tests.service.helpers import SEEMS_LONG, blobs, cancel, refusal, start_endless
 from tests.service.server import Server, eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):

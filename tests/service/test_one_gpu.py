@@ -11,6 +11,8 @@ from gpu_kernels.backends.cuda import find_devices
 from tests.service.helpers import blobs, cancel, start_endless
 from tests.service.server import Server, eventually
 
+pytestmark = pytest.mark.slow
+
 FIT = {"k": 3, "init": {"rows": [0, 1, 2]}}
 
 

@@ -18,6 +18,8 @@ from service.workers.common.messages import Attempt
 from service.workers.worker.cache import ResidentCache
 from service.workers.worker.execute import execute
 
+pytestmark = pytest.mark.slow
+
 UNCOUNTED = 4 << 20  # blocks in flight, whatever the table's size
 ALLOWANCE = 32 << 20  # what only some data needs, such as an SVM's largest block
 FILE_HEADERS = 4 << 10

@@ -14,6 +14,8 @@ from tests.service.helpers import as_csv, blobs, cancel, notes, refusal, start_e
 from tests.service.joined import JoinedWorker
 from tests.service.server import Server, eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
@@ -163,7 +165,7 @@ def test_a_leader_killed_while_iterating_takes_no_follower_with_it(lab, untidy):
 def test_two_hosts_run_what_fits_neither(tmp_path):
     rows = blobs(400_000, 32).astype(np.float32)
     fields = {"k": 3, "standardize": "zscore", "init": {"rows": [0, 1, 2]}, "tol": 0}
-    budget = {"JULEI_MEMORY_BUDGET": "110MB"}
+    budget = {"JULEI_MEMORY_BUDGET": "80MB"}
     with (
         Server(tmp_path, "--device", "cpu", env=budget) as hub,
         JoinedWorker(hub.data_dir, tmp_path / "worker.log", "--device", "cpu", env=budget),

@@ -8,6 +8,8 @@ import pytest
 from tests.service.helpers import ENDLESS, blobs, cancel
 from tests.service.server import PATIENCE, Server, eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def impatient(tmp_path_factory):

@@ -9,6 +9,8 @@ import pytest
 from tests.service.helpers import SEEMS_LONG, as_csv, blobs, cancel, notes, start_endless
 from tests.service.server import Server, eventually
 
+pytestmark = pytest.mark.slow
+
 # The marks of mock_gpu/sitecustomize.py.
 HANGS, CRASHES, LOSES_THE_DEVICE = 1001, 1002, 1003
 

@@ -19,6 +19,8 @@ from tests.service.accounts.people import acting_with, client, new_user, path_of
 from tests.service.helpers import ENDLESS, blobs, cancel, refusal
 from tests.service.server import Server, eventually
 
+pytestmark = pytest.mark.slow
+
 PUBLIC = "https://lab.example.org"
 
 

@@ -10,6 +10,8 @@ from service.core.settings import Settings
 from service.maintenance import doctor
 from tests.service.maintenance.commands import contents, julei, unpack_release, with_database
 
+pytestmark = pytest.mark.slow
+
 
 def problems(data_dir, **settings):
     """Without the slow checks of the devices."""
@@ -64,8 +66,8 @@ def test_faults_of_the_storage_are_named(data_dir, postgres_url):
     shutil.rmtree(lost := min((data_dir / "datasets").iterdir()))
     assert lost.name in problems(data_dir)["files"]
     with (data_dir / "julei.db").open("r+b") as file:
-        file.seek(20 * 4096)
-        file.write(b"\xff" * 8192)
+        file.seek(20 * 4096)  # To the end, as some of the pages are free.
+        file.write(b"\xff" * (Path(file.name).stat().st_size - file.tell()))
     assert "julei.db" in problems(data_dir)["database"]
 
 

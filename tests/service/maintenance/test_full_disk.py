@@ -17,6 +17,8 @@ from tests.service.maintenance.commands import SQLITE
 from tests.service.maintenance.small_disk import small_disk
 from tests.service.server import eventually
 
+pytestmark = pytest.mark.slow
+
 FLOOR = 4_000_000
 ROWS = blobs(300)
 CSV = ("x,y\n" + "1.25,2.5\n" * 700_000).encode()  # Several of the batches in which an upload is written.

@@ -26,6 +26,8 @@ from service.workers.common.host_protocol import DisableWorker
 from service.workers.common.messages import Attempt, Success
 from tests.service.maintenance.commands import with_database
 
+pytestmark = pytest.mark.slow
+
 SPEC = load_spec({"algorithm": "kmeans", "dataset": "rows", "k": 2})
 
 

@@ -6,11 +6,14 @@ import subprocess
 from pathlib import Path
 
 import psycopg
+import pytest
 
 from service.core.settings import Settings
 from service.maintenance import doctor
 from tests.postgres import Postgres
 from tests.programs import require
+
+pytestmark = pytest.mark.slow
 
 MANUAL = Path(__file__).parents[3] / "docs" / "operations.md"
 
@@ -30,7 +33,8 @@ def test_the_documented_url_verifies_the_server(tmp_path):
             "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -keyout server.key -out server.crt"
         )
         subprocess.run(request.split(), cwd=folder, check=True, capture_output=True)
-        shutil.chown(folder / "server.key", folder.stat().st_uid)
+        for name in ("server.key", "server.crt"):
+            shutil.chown(folder / name, folder.stat().st_uid)
         postgres.stop()
         postgres.start()
 

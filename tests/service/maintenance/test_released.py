@@ -10,6 +10,8 @@ from tests.service.helpers import cancel, refusal, same_partition
 from tests.service.maintenance.commands import SQLITE, unpack_release
 from tests.service.server import Server
 
+pytestmark = pytest.mark.slow
+
 # A fit that was still queued runs under today's rules, and these algorithms' rules have changed.
 REFITTED_OTHERWISE = ("gmm", "lvq", "svm")
 
