@@ -11,7 +11,7 @@ import pytest
 
 from tests.service.server import eventually, is_running
 
-pytestmark = pytest.mark.usefixtures("towns")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("towns")]
 
 
 @pytest.fixture
